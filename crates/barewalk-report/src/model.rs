@@ -1,0 +1,137 @@
+//! What a report holds. The handler borrows every part; the command owns them.
+
+use alloc::{borrow::Cow, boxed::Box, string::String, vec::Vec};
+
+use barewalk_unwind::{Arch, End, Method, Os, Registers};
+
+/// The stacks of one process at one moment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Report<'a> {
+    /// The program's operating system.
+    pub os: Os,
+    /// The program's CPU.
+    pub arch: Arch,
+    /// What is known of the process.
+    pub process: Process<'a>,
+    /// The fault; `None` where nothing crashed.
+    pub crash: Option<Crash<'a>>,
+    /// The crashed thread comes first.
+    pub threads: Cow<'a, [Thread<'a>]>,
+    /// The loaded modules, in any order.
+    pub modules: Cow<'a, [Module<'a>]>,
+    /// What the reader should know, such as a truncated dump or a missing binary.
+    pub warnings: Cow<'a, [Cow<'a, str>]>,
+}
+
+/// Facts about the process as a whole.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Process<'a> {
+    /// The process id.
+    pub pid: Option<u32>,
+    /// The executable's path.
+    pub program: Option<Cow<'a, str>>,
+    /// The version that the program gave for itself.
+    pub version: Option<Cow<'a, str>>,
+    /// When the stacks were taken, in seconds since 1970.
+    pub unix_seconds: Option<u64>,
+    /// The program's own keys and values.
+    pub notes: Cow<'a, [(Cow<'a, str>, Cow<'a, str>)]>,
+}
+
+/// The signal or exception that ended the program.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Crash<'a> {
+    /// The exception code on Windows, the signal number on Linux.
+    pub code: u32,
+    /// `si_code` on Linux; the first exception parameter on Windows, where it says what kind of
+    /// access or fail-fast this was.
+    pub subcode: Option<i32>,
+    /// `ExceptionAddress` on Windows. On Linux `si_addr`, or the pc for a signal that has none.
+    pub address: u64,
+    /// The memory that a bad access tried to reach.
+    pub fault_address: Option<u64>,
+    /// The id of the crashed thread.
+    pub thread: u64,
+    /// The message of a Rust panic or an uncaught C++ exception.
+    pub message: Option<Cow<'a, str>>,
+}
+
+/// One thread's stack.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Thread<'a> {
+    /// The system's id for the thread.
+    pub id: u64,
+    /// The name that the program gave it.
+    pub name: Option<Cow<'a, str>>,
+    /// The registers that the walk began with.
+    pub registers: Option<Registers>,
+    /// Innermost first. Of more than 1,024 frames, both ends.
+    pub frames: Cow<'a, [Frame]>,
+    /// Why the stack ends.
+    pub end: End,
+    /// Why no further frame was found, where an explanation was asked for.
+    pub end_explanation: Vec<String>,
+}
+
+/// One real frame. Its module is the one whose addresses hold `pc`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Frame {
+    /// The interrupted instruction where [`Method::is_interrupted`], else a return address.
+    pub pc: u64,
+    /// The frame's address on the stack.
+    pub frame: Option<u64>,
+    /// How the frame was found.
+    pub method: Method,
+    /// Whether the frame is only likely, not proved.
+    pub guess: bool,
+    /// How many frames were left out just before this one.
+    pub omitted: u64,
+    /// The frame's names, once it is symbolized.
+    pub symbol: Option<Box<Symbol>>,
+    /// How the frame was found, step by step, where that was asked for.
+    pub explanation: Vec<String>,
+}
+
+impl From<barewalk_unwind::Frame> for Frame {
+    fn from(walked: barewalk_unwind::Frame) -> Self {
+        let barewalk_unwind::Frame { pc, frame, method, guess, .. } = walked;
+        Self { pc, frame, method, guess, omitted: 0, symbol: None, explanation: Vec::new() }
+    }
+}
+
+/// The names at one address.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Symbol {
+    /// The function that owns the frame.
+    pub place: Place,
+    /// The functions inlined into it at this address, innermost first.
+    pub inlined: Vec<Place>,
+}
+
+/// A function, and a position in its source.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Place {
+    /// The demangled name.
+    pub function: Option<String>,
+    /// The source file.
+    pub file: Option<String>,
+    /// The line, from 1.
+    pub line: Option<u32>,
+}
+
+/// A loaded executable or library.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Module<'a> {
+    /// The file's full path, without Linux's " (deleted)".
+    pub path: Cow<'a, str>,
+    /// The address of its file header.
+    pub base: u64,
+    /// The bytes from the base to the end of its last segment.
+    pub size: u64,
+    /// The executable's identity, as symbol servers spell it.
+    pub code_id: Option<Cow<'a, str>>,
+    /// The debug file's identity, as symbol servers spell it.
+    pub debug_id: Option<Cow<'a, str>>,
+    /// The PDB's name or path, as the linker recorded it.
+    pub debug_file: Option<Cow<'a, str>>,
+}

@@ -1,0 +1,123 @@
+use core::ops::Range;
+
+use super::{CodeId, Segment, field};
+use crate::{Arch, Memory};
+
+const PT_LOAD: u64 = 1;
+const PT_NOTE: u64 = 4;
+const PT_GNU_EH_FRAME: u64 = 0x6474_e550;
+const PF_X: u64 = 1;
+const PF_W: u64 = 2;
+const NT_GNU_BUILD_ID: u64 = 3;
+const MAX_SEGMENTS: u64 = 128;
+const MAX_NOTES: usize = 64;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Headers {
+    pub(super) bias: u64,
+    pub(super) entry: u64,
+    pub(super) size: u64,
+    wide: bool,
+    segments_at: u64,
+    segment_count: u64,
+}
+
+struct ProgramHeader {
+    kind: u64,
+    flags: u64,
+    file_offset: u64,
+    addresses: Range<u64>,
+    alignment: u64,
+}
+
+impl Headers {
+    pub(super) fn read(memory: &dyn Memory, base: u64) -> Option<(Arch, Self)> {
+        let header: [u8; 64] = memory.array(base)?;
+        let arch = match (header[4], header[5], field::<2>(&header, 18)) {
+            (1, 1, 3) => Arch::X86,
+            (2, 1, 62) => Arch::X86_64,
+            (2, 1, 183) => Arch::Aarch64,
+            _ => return None,
+        };
+        let wide = arch != Arch::X86;
+        let (entry, offset, count) = if wide {
+            (field::<8>(&header, 24), field::<8>(&header, 32), field::<2>(&header, 56))
+        } else {
+            (field::<4>(&header, 24), field::<4>(&header, 28), field::<2>(&header, 44))
+        };
+        let mut headers = Self {
+            bias: 0,
+            entry,
+            size: 0,
+            wide,
+            segments_at: base + u64::from(u32::try_from(offset).ok()?),
+            segment_count: count.min(MAX_SEGMENTS),
+        };
+        let first = headers.of_kind(memory, PT_LOAD).next()?;
+        let linked_base = first.addresses.start.wrapping_sub(first.file_offset);
+        let end = headers.of_kind(memory, PT_LOAD).map(|load| load.addresses.end).max()?;
+        headers.size = end.checked_sub(linked_base)?;
+        headers.bias = base.wrapping_sub(linked_base);
+        headers.entry = entry.wrapping_add(headers.bias);
+        Some((arch, headers))
+    }
+
+    fn of_kind(self, memory: &dyn Memory, kind: u64) -> impl Iterator<Item = ProgramHeader> {
+        let all =
+            (0..self.segment_count).map_while(move |index| self.program_header(memory, index));
+        all.filter(move |header| header.kind == kind)
+    }
+
+    fn program_header(&self, memory: &dyn Memory, index: u64) -> Option<ProgramHeader> {
+        let [kind, flags, file_offset, start, size, alignment] = if self.wide {
+            let bytes: [u8; 56] = memory.array(self.segments_at + index * 56)?;
+            let [offset, start, size, alignment] = [8, 16, 40, 48].map(|at| field::<8>(&bytes, at));
+            [field::<4>(&bytes, 0), field::<4>(&bytes, 4), offset, start, size, alignment]
+        } else {
+            let bytes: [u8; 32] = memory.array(self.segments_at + index * 32)?;
+            [0, 24, 4, 8, 20, 28].map(|at| field::<4>(&bytes, at))
+        };
+        let start = start.wrapping_add(self.bias);
+        let addresses = start..start.saturating_add(size);
+        Some(ProgramHeader { kind, flags, file_offset, addresses, alignment })
+    }
+
+    pub(super) fn eh_frame_hdr(&self, memory: &dyn Memory) -> Option<u64> {
+        let header = self.of_kind(memory, PT_GNU_EH_FRAME).next()?;
+        (!header.addresses.is_empty()).then_some(header.addresses.start)
+    }
+
+    pub(super) fn segment(&self, memory: &dyn Memory, address: u64) -> Option<Segment> {
+        let load = self.of_kind(memory, PT_LOAD).find(|load| load.addresses.contains(&address))?;
+        Some(Segment {
+            addresses: load.addresses,
+            executable: load.flags & PF_X != 0,
+            writable: load.flags & PF_W != 0,
+        })
+    }
+
+    pub(super) fn build_id(&self, memory: &dyn Memory) -> Option<CodeId> {
+        self.of_kind(memory, PT_NOTE).find_map(|notes| build_id_among(memory, &notes))
+    }
+}
+
+fn build_id_among(memory: &dyn Memory, notes: &ProgramHeader) -> Option<CodeId> {
+    let alignment = if notes.alignment == 8 { 8 } else { 4 };
+    let mut at = notes.addresses.start;
+    for _ in 0..MAX_NOTES {
+        if notes.addresses.end.saturating_sub(at) < 16 {
+            break;
+        }
+        let note: [u8; 16] = memory.array(at)?;
+        let [name_bytes, value_bytes, kind] = [0, 4, 8].map(|at| field::<4>(&note, at));
+        let value_offset = (12 + name_bytes).next_multiple_of(alignment);
+        if kind == NT_GNU_BUILD_ID && name_bytes == 4 && note.ends_with(b"GNU\0") {
+            let mut id = [0; CodeId::MAX_BUILD_ID_BYTES];
+            let id = id.get_mut(..value_bytes as usize)?;
+            let whole = memory.read(at + value_offset, id) == id.len();
+            return CodeId::elf(id).filter(|_| whole);
+        }
+        at = at.checked_add(value_offset + value_bytes.next_multiple_of(alignment))?;
+    }
+    None
+}

@@ -1,0 +1,135 @@
+//! The headers of a loaded module, read from memory without a heap.
+
+mod elf;
+mod identity;
+mod pe;
+
+pub use identity::{CodeId, DebugId};
+
+use core::ops::Range;
+
+use crate::{Arch, Memory};
+
+/// A loaded ELF or PE module.
+#[derive(Clone, Copy, Debug)]
+pub struct Image {
+    base: u64,
+    arch: Arch,
+    headers: Headers,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Headers {
+    Elf(elf::Headers),
+    Pe(pe::Headers),
+}
+
+/// Where a module keeps its unwind table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Table {
+    EhFrameHdr(u64),
+    EhFrame(Range<u64>),
+    Pdata(Range<u64>),
+}
+
+impl Image {
+    /// Reads the file header at `base`; `None` if it is no module of a supported CPU.
+    pub fn at(memory: &dyn Memory, base: u64) -> Option<Self> {
+        // Far above any user address; below it, header offsets cannot overflow an address.
+        if base >= 1 << 62 {
+            return None;
+        }
+        let (arch, headers) = match memory.array(base)? {
+            [0x7f, b'E', b'L', b'F'] => {
+                elf::Headers::read(memory, base).map(|(arch, elf)| (arch, Headers::Elf(elf)))?
+            }
+            [b'M', b'Z', ..] => {
+                pe::Headers::read(memory, base).map(|(arch, pe)| (arch, Headers::Pe(pe)))?
+            }
+            _ => return None,
+        };
+        Some(Self { base, arch, headers })
+    }
+
+    /// The CPU that the module was built for.
+    pub fn arch(&self) -> Arch {
+        self.arch
+    }
+
+    /// The bytes from the base to the end of the last segment.
+    pub fn size(&self) -> u64 {
+        match &self.headers {
+            Headers::Elf(elf) => elf.size,
+            Headers::Pe(pe) => pe.size.into(),
+        }
+    }
+
+    /// The ELF build id, or the PE timestamp and size.
+    pub fn code_id(&self, memory: &dyn Memory) -> Option<CodeId> {
+        match &self.headers {
+            Headers::Elf(elf) => elf.build_id(memory),
+            Headers::Pe(pe) => Some(CodeId::pe(pe.timestamp, pe.size)),
+        }
+    }
+
+    /// The PDB's GUID and age, or Breakpad's form of the ELF build id.
+    pub fn debug_id(&self, memory: &dyn Memory) -> Option<DebugId> {
+        match &self.headers {
+            Headers::Elf(elf) => Some(DebugId::of_build_id(elf.build_id(memory)?.build_id()?)),
+            Headers::Pe(_) => {
+                DebugId::of_codeview(&memory.array::<24>(self.codeview(memory)?.start)?)
+            }
+        }
+    }
+
+    /// Where a PE module's CodeView record lies. From its byte 24 on it holds the PDB's path.
+    pub fn codeview(&self, memory: &dyn Memory) -> Option<Range<u64>> {
+        match &self.headers {
+            Headers::Elf(_) => None,
+            Headers::Pe(pe) => pe.codeview(memory, self.base),
+        }
+    }
+
+    /// What to add to an address in the module's file to get the address in memory.
+    pub(crate) fn bias(&self) -> u64 {
+        match &self.headers {
+            Headers::Elf(elf) => elf.bias,
+            Headers::Pe(pe) => self.base.wrapping_sub(pe.preferred_base),
+        }
+    }
+
+    pub(crate) fn entry(&self) -> u64 {
+        match &self.headers {
+            Headers::Elf(elf) => elf.entry,
+            Headers::Pe(pe) => self.base + u64::from(pe.entry),
+        }
+    }
+
+    pub(crate) fn table(&self, memory: &dyn Memory) -> Option<Table> {
+        match &self.headers {
+            Headers::Elf(elf) => elf.eh_frame_hdr(memory).map(Table::EhFrameHdr),
+            Headers::Pe(pe) => pe.table(memory, self.base, self.arch),
+        }
+    }
+
+    /// The segment or section that holds `address`.
+    pub(crate) fn segment(&self, memory: &dyn Memory, address: u64) -> Option<Segment> {
+        match &self.headers {
+            Headers::Elf(elf) => elf.segment(memory, address),
+            Headers::Pe(pe) => pe.section(memory, self.base, address),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Segment {
+    pub(crate) addresses: Range<u64>,
+    pub(crate) executable: bool,
+    pub(crate) writable: bool,
+}
+
+/// The little-endian number of `N` bytes at `offset`; 0 beyond the end.
+fn field<const N: usize>(bytes: &[u8], offset: usize) -> u64 {
+    let field = bytes.get(offset..offset + N).unwrap_or_default();
+    field.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}

@@ -1,0 +1,114 @@
+use core::ops::Range;
+
+use super::{Segment, Table, field};
+use crate::{Arch, Memory};
+
+const EXCEPTION_DIRECTORY: u64 = 3;
+const DEBUG_DIRECTORY: u64 = 6;
+const DEBUG_ENTRY_BYTES: usize = 28;
+const DEBUG_TYPE_CODEVIEW: u64 = 2;
+const SECTION_EXECUTE: u64 = 0x2000_0000;
+const SECTION_WRITE: u64 = 0x8000_0000;
+/// The limit of the Windows loader.
+const MAX_SECTIONS: u64 = 96;
+const MAX_DEBUG_ENTRIES: usize = 32;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Headers {
+    pub(super) timestamp: u32,
+    pub(super) size: u32,
+    pub(super) entry: u32,
+    pub(super) preferred_base: u64,
+    directories_at: u64,
+    directory_count: u64,
+    sections_at: u64,
+    section_count: u64,
+}
+
+impl Headers {
+    pub(super) fn read(memory: &dyn Memory, base: u64) -> Option<(Arch, Self)> {
+        let signature_at = base + u64::from(memory.u32(base + 0x3c)?);
+        let file: [u8; 24] = memory.array(signature_at)?;
+        let optional_at = signature_at + 24;
+        let optional: [u8; 112] = memory.array(optional_at)?;
+        let arch = match (file.starts_with(b"PE\0\0"), field::<2>(&file, 4)) {
+            (true, 0x14c) => Arch::X86,
+            (true, 0x8664) => Arch::X86_64,
+            (true, 0xaa64) => Arch::Aarch64,
+            _ => return None,
+        };
+        let (preferred_base, directories_offset) = match field::<2>(&optional, 0) {
+            0x10b => (field::<4>(&optional, 28), 96),
+            0x20b => (field::<8>(&optional, 24), 112),
+            _ => return None,
+        };
+        let headers = Self {
+            timestamp: field::<4>(&file, 8) as u32,
+            size: field::<4>(&optional, 56) as u32,
+            entry: field::<4>(&optional, 16) as u32,
+            preferred_base,
+            directories_at: optional_at + directories_offset as u64,
+            directory_count: field::<4>(&optional, directories_offset - 4),
+            sections_at: optional_at + field::<2>(&file, 20),
+            section_count: field::<2>(&file, 6).min(MAX_SECTIONS),
+        };
+        Some((arch, headers))
+    }
+
+    fn directory(&self, memory: &dyn Memory, base: u64, index: u64) -> Option<Range<u64>> {
+        let entry: [u8; 8] = memory.array(self.directories_at + 8 * index)?;
+        let addresses = span(base, field::<4>(&entry, 0), field::<4>(&entry, 4));
+        (index < self.directory_count && !addresses.is_empty()).then_some(addresses)
+    }
+
+    fn sections(self, memory: &dyn Memory) -> impl Iterator<Item = [u8; 40]> {
+        (0..self.section_count).map_while(move |index| memory.array(self.sections_at + 40 * index))
+    }
+
+    pub(super) fn section(&self, memory: &dyn Memory, base: u64, address: u64) -> Option<Segment> {
+        let header =
+            self.sections(memory).find(|one| section_span(base, one).contains(&address))?;
+        let flags = field::<4>(&header, 36);
+        Some(Segment {
+            addresses: section_span(base, &header),
+            executable: flags & SECTION_EXECUTE != 0,
+            writable: flags & SECTION_WRITE != 0,
+        })
+    }
+
+    pub(super) fn table(&self, memory: &dyn Memory, base: u64, arch: Arch) -> Option<Table> {
+        match arch {
+            Arch::X86_64 => self.directory(memory, base, EXCEPTION_DIRECTORY).map(Table::Pdata),
+            // MinGW's 32-bit table; a stripped file keeps eight letters of a section's name.
+            Arch::X86 => self
+                .sections(memory)
+                .find(|header| header.starts_with(b".eh_fram"))
+                .map(|header| Table::EhFrame(section_span(base, &header))),
+            Arch::Aarch64 => None,
+        }
+    }
+
+    pub(super) fn codeview(&self, memory: &dyn Memory, base: u64) -> Option<Range<u64>> {
+        let entries = self.directory(memory, base, DEBUG_DIRECTORY)?.step_by(DEBUG_ENTRY_BYTES);
+        entries
+            .take(MAX_DEBUG_ENTRIES)
+            .map_while(|at| memory.array::<DEBUG_ENTRY_BYTES>(at))
+            .find(|entry| {
+                field::<4>(entry, 12) == DEBUG_TYPE_CODEVIEW && field::<4>(entry, 20) != 0
+            })
+            .map(|entry| span(base, field::<4>(&entry, 20), field::<4>(&entry, 16)))
+    }
+}
+
+fn span(base: u64, rva: u64, size: u64) -> Range<u64> {
+    base + rva..base + rva + size
+}
+
+fn section_span(base: u64, header: &[u8; 40]) -> Range<u64> {
+    // Old linkers leave the virtual size zero.
+    let size = match field::<4>(header, 8) {
+        0 => field::<4>(header, 16),
+        size => size,
+    };
+    span(base, field::<4>(header, 12), size)
+}

@@ -1,0 +1,71 @@
+//! What the walker asks of the program that it walks.
+
+use core::ops::Range;
+
+use crate::{Os, Rule};
+
+/// Memory that can be copied from. Any address may be asked for.
+pub trait Memory {
+    /// Copies the bytes at `address`, and returns how many leading ones could be read.
+    fn read(&self, address: u64, into: &mut [u8]) -> usize;
+}
+
+/// A program's memory and modules: this process, another one, or a dump.
+///
+/// Modules must read as the loader left them: headers at the base, segments at their addresses,
+/// relocations applied and imports bound.
+pub trait Target: Memory {
+    /// The system whose conventions the program follows.
+    fn os(&self) -> Os;
+
+    /// The addresses of the loaded module that holds `address`, starting at its file header.
+    fn module(&self, address: u64) -> Option<Range<u64>>;
+
+    /// Whether `address` may be executed. With `None` the module's headers decide.
+    fn is_executable(&self, address: u64) -> Option<bool>;
+
+    /// Where the `.eh_frame` of an ELF module without `PT_GNU_EH_FRAME` is mapped. Static
+    /// executables are linked so, and only their file's section headers tell.
+    fn unindexed_eh_frame(&self, _module_base: u64) -> Option<Range<u64>> {
+        None
+    }
+
+    /// A module's `.debug_frame` section, which is in its file but never in memory.
+    fn debug_frame(&self, _module_base: u64) -> Option<&[u8]> {
+        None
+    }
+
+    /// What [`Target::keep_rule`] was given for the same place in a module with the same code.
+    fn kept_rule(&self, _module_base: u64, _key: RuleKey) -> Option<Rule> {
+        None
+    }
+
+    /// Offers a rule that depends on the module's code alone, for later walks.
+    fn keep_rule(&self, _module_base: u64, _key: RuleKey, _rule: &Rule) {}
+}
+
+/// A place within a module, wherever that module is loaded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RuleKey(pub(crate) u64);
+
+impl dyn Memory + '_ {
+    pub(crate) fn array<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        (self.read(address, &mut bytes) == N).then_some(bytes)
+    }
+
+    pub(crate) fn u16(&self, address: u64) -> Option<u16> {
+        self.array(address).map(u16::from_le_bytes)
+    }
+
+    pub(crate) fn u32(&self, address: u64) -> Option<u32> {
+        self.array(address).map(u32::from_le_bytes)
+    }
+
+    pub(crate) fn word(&self, word_bytes: u64, address: u64) -> Option<u64> {
+        match word_bytes {
+            4 => self.u32(address).map(u64::from),
+            _ => self.array(address).map(u64::from_le_bytes),
+        }
+    }
+}
