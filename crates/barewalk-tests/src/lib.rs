@@ -1,0 +1,42 @@
+//! A kit for end-to-end tests. They run on the host and drive programs of one [`Target`], which
+//! `BAREWALK_TEST_TARGET` names. The default is the host.
+//!
+//! A test file's name tells `scripts/test` which targets to run it for:
+//!
+//! | File | Targets |
+//! |---|---|
+//! | `tests/all_*` | all five |
+//! | `tests/linux_*` | the three Linux targets |
+//! | `tests/windows` | the two Windows targets; plain `cargo test` leaves it out |
+//! | any other | the host |
+//!
+//! `tests/all_kit.rs` shows the kit in use. Every function panics where it fails.
+
+mod process;
+pub mod product;
+mod program;
+mod report;
+mod symbols;
+mod target;
+
+pub use process::{Launch, Outcome, Running, wait_until};
+pub use program::{Build, Link, Program};
+pub use report::{Frame, Report, TextReport, TextRow, hex};
+pub use serde_json::Value;
+pub use symbols::Symbols;
+pub use target::Target;
+pub use tempfile::TempDir;
+
+use std::{fs, path::Path};
+
+/// The root of the checkout.
+pub fn workspace() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+/// An empty folder that is removed when dropped.
+pub fn scratch() -> TempDir {
+    let parent = product::target_dir().join("scratch");
+    fs::create_dir_all(&parent).unwrap();
+    TempDir::with_prefix_in("t", parent).unwrap()
+}

@@ -1,0 +1,90 @@
+//! barewalk itself, built by Cargo once for each test process and target.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::{Mutex, PoisonError},
+};
+
+use crate::{Target, Value, workspace};
+
+/// Cargo's output folder.
+pub fn target_dir() -> PathBuf {
+    workspace().join(env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// The `barewalk` command. It is a dev build, since its dependencies are slow to optimise.
+pub fn cli_path(target: Target) -> PathBuf {
+    let name = if target.is_windows() { "barewalk.exe" } else { "barewalk" };
+    artifact(target, "barewalk-cli", "dev", name)
+}
+
+/// A command that runs [`cli_path`].
+pub fn cli(target: Target) -> Command {
+    target.command(cli_path(target))
+}
+
+/// `libbarewalk.so` or `barewalk.dll`, in release.
+pub fn shared_library(target: Target) -> PathBuf {
+    let name = if target.is_windows() { "barewalk.dll" } else { "libbarewalk.so" };
+    artifact(target, "barewalk-capi", "release", name)
+}
+
+/// `libbarewalk.a`, in release.
+pub fn static_library(target: Target) -> PathBuf {
+    artifact(target, "barewalk-capi", "release", "libbarewalk.a")
+}
+
+/// `libbarewalk_preload.so`, in release.
+pub fn preload_library(target: Target) -> PathBuf {
+    artifact(target, "barewalk-preload", "release", "libbarewalk_preload.so")
+}
+
+/// The `barewalk` crate, in release.
+pub fn rust_library(target: Target) -> PathBuf {
+    artifact(target, "barewalk", "release", "libbarewalk.rlib")
+}
+
+/// Builds `package` in a Cargo profile, and finds the file called `name` among the results.
+pub fn artifact(target: Target, package: &str, profile: &str, name: &str) -> PathBuf {
+    static BUILT: Mutex<BTreeMap<String, Vec<PathBuf>>> = Mutex::new(BTreeMap::new());
+    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    let key = format!("{} {package} {profile}", target.triple);
+    let files = built.entry(key).or_insert_with(|| build(target, package, profile));
+    let found = files.iter().rfind(|file| file.file_name().is_some_and(|own| own == name));
+    found.unwrap_or_else(|| panic!("{package} has no {name} for {}", target.triple)).clone()
+}
+
+fn build(target: Target, package: &str, profile: &str) -> Vec<PathBuf> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.current_dir(workspace()).args(["build", "--package", package, "--profile", profile]);
+    cargo.arg("--message-format=json-render-diagnostics");
+    // Without `--target` the host shares what plain `cargo` commands have built.
+    if target != Target::HOST {
+        cargo.args(["--target", target.triple]);
+    }
+    // Cargo sets these for the test. Build scripts that watch them would run again.
+    for (name, _) in env::vars_os() {
+        if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|p| name.to_string_lossy().starts_with(p)) {
+            cargo.env_remove(name);
+        }
+    }
+    let files = |line: &str| {
+        let message: Value = serde_json::from_str(line).unwrap_or_default();
+        let names = message["filenames"].as_array().cloned().unwrap_or_default();
+        names.into_iter().map(|name| Path::new(name.as_str().unwrap()).to_owned())
+    };
+    output_of(&mut cargo).lines().flat_map(files).collect()
+}
+
+/// Runs a build tool, with no time limit, and returns its standard output.
+#[track_caller]
+pub fn output_of(tool: &mut Command) -> String {
+    let output = tool.output().unwrap_or_else(|error| {
+        panic!("cannot start {tool:?}: {error}; scripts/setup installs every tool")
+    });
+    assert!(output.status.success(), "{tool:?}\n{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).into_owned()
+}

@@ -1,0 +1,102 @@
+//! The five targets, their tools and their runners.
+
+use std::{env, ffi::OsStr, path::Path, process::Command};
+
+/// A CPU and an operating system that programs are built for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// Rust's name for it.
+    pub triple: &'static str,
+    /// The CPU, as reports name it.
+    pub arch: &'static str,
+    tool_prefix: &'static str,
+}
+
+impl Target {
+    /// x86-64 Linux.
+    pub const LINUX_64: Self = Self::new("x86_64-unknown-linux-gnu", "x86_64", "x86_64-linux-gnu");
+    /// 32-bit x86 Linux.
+    pub const LINUX_32: Self = Self::new("i686-unknown-linux-gnu", "x86", "i686-linux-gnu");
+    /// AArch64 Linux.
+    pub const LINUX_ARM: Self =
+        Self::new("aarch64-unknown-linux-gnu", "aarch64", "aarch64-linux-gnu");
+    /// x64 Windows.
+    pub const WINDOWS_64: Self = Self::new("x86_64-pc-windows-gnu", "x86_64", "x86_64-w64-mingw32");
+    /// 32-bit Windows.
+    pub const WINDOWS_32: Self = Self::new("i686-pc-windows-gnu", "x86", "i686-w64-mingw32");
+    /// Every target.
+    pub const ALL: [Self; 5] =
+        [Self::LINUX_64, Self::LINUX_32, Self::LINUX_ARM, Self::WINDOWS_64, Self::WINDOWS_32];
+    /// The target that the tests themselves run on.
+    pub const HOST: Self =
+        if cfg!(target_arch = "aarch64") { Self::LINUX_ARM } else { Self::LINUX_64 };
+
+    const fn new(triple: &'static str, arch: &'static str, tool_prefix: &'static str) -> Self {
+        Self { triple, arch, tool_prefix }
+    }
+
+    /// The target that `BAREWALK_TEST_TARGET` names, or else the host.
+    pub fn chosen() -> Self {
+        let Ok(triple) = env::var("BAREWALK_TEST_TARGET") else { return Self::HOST };
+        let found = Self::ALL.into_iter().find(|target| target.triple == triple);
+        found.unwrap_or_else(|| {
+            panic!("BAREWALK_TEST_TARGET={triple} is none of {:?}", Self::ALL.map(|t| t.triple))
+        })
+    }
+
+    /// Whether programs run under Wine.
+    pub fn is_windows(self) -> bool {
+        self.triple.contains("windows")
+    }
+
+    /// Whether programs run under qemu-user, which has no ptrace.
+    pub fn is_emulated(self) -> bool {
+        self == Self::LINUX_ARM && self != Self::HOST
+    }
+
+    /// The values for [`Build::tables`](crate::Build::tables) with which stacks must be exact.
+    pub fn table_choices(self) -> &'static [bool] {
+        if self == Self::LINUX_ARM { &[true] } else { &[true, false] }
+    }
+
+    /// The name of this target's `gcc`, `g++`, `nm`, `strip` and so on.
+    pub fn tool(self, name: &str) -> String {
+        format!("{}-{name}", self.tool_prefix)
+    }
+
+    /// A command that runs one of this target's executables: natively, under Wine or under QEMU.
+    pub fn command(self, executable: impl AsRef<OsStr>) -> Command {
+        let mut command;
+        if self.is_windows() {
+            command = Command::new("wine");
+            // Wine's own crash dialog would start for every crash, and print a second backtrace.
+            command.env("WINEDLLOVERRIDES", "winedbg.exe=d").env("WINEDEBUG", "-all");
+            // Wine decodes file names by the locale.
+            command.env("LC_ALL", "C.UTF-8").arg(executable);
+        } else if self.is_emulated() {
+            command = Command::new("qemu-aarch64");
+            command.args(["-L", "/usr/aarch64-linux-gnu"]).arg(executable);
+        } else {
+            command = Command::new(executable);
+        }
+        for inherited in ["BAREWALK_REPORT_DIR", "RUST_BACKTRACE", "LD_LIBRARY_PATH"] {
+            command.env_remove(inherited);
+        }
+        command
+    }
+
+    /// Makes a [`Target::command`] preload `library` into the program, and not into its emulator.
+    pub fn preload(self, command: &mut Command, library: &Path) {
+        if self.is_emulated() {
+            command.env("QEMU_SET_ENV", format!("LD_PRELOAD={}", library.display()));
+        } else {
+            command.env("LD_PRELOAD", library);
+        }
+    }
+
+    /// An absolute path of the host, as this target's programs spell it.
+    pub fn path(self, path: &Path) -> String {
+        let path = path.to_str().unwrap();
+        if self.is_windows() { format!("Z:{}", path.replace('/', "\\")) } else { path.to_owned() }
+    }
+}
