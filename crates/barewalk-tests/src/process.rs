@@ -121,7 +121,13 @@ impl Drop for Running {
 
 impl fmt::Debug for Running {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}\n-- stdout\n{}-- stderr\n{}", self.description, self.stdout(), self.stderr())
+        write!(
+            out,
+            "{}\n-- stdout\n{}-- stderr\n{}",
+            self.description,
+            self.stdout(),
+            self.stderr()
+        )
     }
 }
 

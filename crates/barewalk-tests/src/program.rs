@@ -158,7 +158,11 @@ impl Build {
             true => ["-g", "-fasynchronous-unwind-tables"],
             false => ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"],
         });
-        cc.arg(if self.frame_pointers { "-fno-omit-frame-pointer" } else { "-fomit-frame-pointer" });
+        cc.arg(if self.frame_pointers {
+            "-fno-omit-frame-pointer"
+        } else {
+            "-fomit-frame-pointer"
+        });
         if self.library {
             cc.args(["-shared", "-fPIC"]);
         }

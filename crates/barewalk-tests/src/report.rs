@@ -137,7 +137,8 @@ impl TextReport {
     pub fn all_in(text: &str) -> Vec<Self> {
         let mut reports = Vec::new();
         let mut lines = text.lines();
-        let is_headline = |line: &&str| line.contains("Exception code:") || line.starts_with("Signal:");
+        let is_headline =
+            |line: &&str| line.contains("Exception code:") || line.starts_with("Signal:");
         while let Some(headline) = lines.find(is_headline) {
             let table = lines.clone().skip_while(|line| !line.starts_with("Address"));
             let rows = table.take_while(|line| !line.is_empty()).filter_map(TextRow::parse);
@@ -160,9 +161,10 @@ impl TextRow {
     fn parse(line: &str) -> Option<Self> {
         let (address, rest) = line.split_once(' ')?;
         let (frame, rest) = rest.trim_start().split_once(' ').unwrap_or((rest.trim(), ""));
-        let place = rest.trim_start().split_once("+0x").and_then(|(path, rest)| {
-            Some((path.to_owned(), try_hex(rest.split(' ').next()?)?))
-        });
+        let place = rest
+            .trim_start()
+            .split_once("+0x")
+            .and_then(|(path, rest)| Some((path.to_owned(), try_hex(rest.split(' ').next()?)?)));
         Some(Self { address: try_hex(address)?, frame: try_hex(frame), place, line: line.into() })
     }
 }

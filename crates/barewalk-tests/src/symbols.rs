@@ -29,7 +29,8 @@ impl Symbols {
             let (address, rest) = line.split_once(' ')?;
             let (kind, name) = rest.split_once(' ')?;
             // Sections and AArch64's mapping symbols are listed as if they were functions.
-            let is_function = matches!(kind, "T" | "t" | "W" | "i") && !name.starts_with(['.', '$']);
+            let is_function =
+                matches!(kind, "T" | "t" | "W" | "i") && !name.starts_with(['.', '$']);
             is_function.then(|| (hex(address).wrapping_sub(base), plain(name).to_owned()))
         };
         Self { starts: listing.lines().filter_map(function).collect() }
