@@ -135,3 +135,73 @@ pub struct Module<'a> {
     /// The PDB's name or path, as the linker recorded it.
     pub debug_file: Option<Cow<'a, str>>,
 }
+
+impl<'a> Report<'a> {
+    /// A report that holds nothing yet.
+    pub fn new(os: Os, arch: Arch) -> Self {
+        Self {
+            os,
+            arch,
+            process: Process::default(),
+            crash: None,
+            threads: Cow::Borrowed(&[]),
+            modules: Cow::Borrowed(&[]),
+            warnings: Cow::Borrowed(&[]),
+        }
+    }
+
+    /// The module whose addresses hold `address`.
+    pub fn module_at(&self, address: u64) -> Option<&Module<'a>> {
+        self.modules.iter().find(|module| module.contains(address))
+    }
+
+    /// The thread that crashed, if its stack is in the report.
+    pub fn crashed_thread(&self) -> Option<&Thread<'a>> {
+        let crash = self.crash.as_ref()?;
+        self.threads.iter().find(|thread| thread.id == crash.thread)
+    }
+}
+
+impl<'a> Thread<'a> {
+    /// A thread with no name and no registers.
+    pub fn new(id: u64, frames: impl Into<Cow<'a, [Frame]>>, end: End) -> Self {
+        let frames = frames.into();
+        Self { id, name: None, registers: None, frames, end, end_explanation: Vec::new() }
+    }
+}
+
+impl Frame {
+    /// What fills the storage of a [`FrameBuffer`](crate::FrameBuffer) before its first use.
+    pub const EMPTY: Self = Self::new(0, Method::Context);
+
+    /// A proved frame whose place on the stack is unknown.
+    pub const fn new(pc: u64, method: Method) -> Self {
+        let explanation = Vec::new();
+        Self { pc, frame: None, method, guess: false, omitted: 0, symbol: None, explanation }
+    }
+
+    /// An address within the frame's current instruction: for a caller, within its call.
+    pub const fn instruction(&self) -> u64 {
+        if self.method.is_interrupted() { self.pc } else { self.pc.saturating_sub(1) }
+    }
+}
+
+impl Symbol {
+    /// The inlined functions, innermost first, and then the one that owns the frame.
+    pub fn places(&self) -> impl Iterator<Item = &Place> {
+        self.inlined.iter().chain([&self.place])
+    }
+}
+
+impl Module<'_> {
+    /// The last part of the path. A backslash divides it only on Windows.
+    pub fn name(&self, os: Os) -> &str {
+        let divides = |letter| letter == '/' || (letter == '\\' && os == Os::Windows);
+        self.path.rsplit(divides).next().unwrap_or_default()
+    }
+
+    /// Whether `address` lies in the module.
+    pub fn contains(&self, address: u64) -> bool {
+        address.checked_sub(self.base).is_some_and(|offset| offset < self.size)
+    }
+}

@@ -1,0 +1,193 @@
+//! The JSON report. `docs/report.schema.json` describes it.
+
+use alloc::string::String;
+use core::fmt::{self, Display, Formatter, Write};
+
+use crate::{Crash, Frame, Module, Os, Place, Report, Thread, Utc, escape::Quoted};
+
+/// The `format` of the reports written here. It changes only when old readers would go wrong.
+pub const FORMAT: u64 = 1;
+
+/// Displays a report as JSON, on one line and without a line end.
+#[derive(Clone, Copy, Debug)]
+pub struct Json<'a>(pub &'a Report<'a>);
+
+impl Display for Json<'_> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        let report = self.0;
+        let process = &report.process;
+        Object::new(out)
+            .field("format", &FORMAT)
+            .text("os", Some(report.os.name()))
+            .text("arch", Some(report.arch.name()))
+            .field("pid", &OrNull(process.pid))
+            .text("program", process.program.as_deref())
+            .text("version", process.version.as_deref())
+            .field("time", &OrNull(process.unix_seconds.map(|seconds| Quoted(Utc(seconds)))))
+            .nested("notes", &|out| {
+                let mut notes = Object::new(out);
+                for (key, value) in process.notes.iter() {
+                    notes.text(key, Some(value));
+                }
+                notes.end()
+            })
+            .nested("crash", &|out| match &report.crash {
+                Some(fault) => crash(out, report.os, fault),
+                None => out.write_str("null"),
+            })
+            .array("threads", &report.threads, |out, each| thread(out, report, each))
+            .array("modules", &report.modules, |out, each| module(out, report.os, each))
+            .array("warnings", &report.warnings, |out, each| Quoted(each).fmt(out))
+            .end()
+    }
+}
+
+fn crash(out: &mut Formatter<'_>, os: Os, crash: &Crash<'_>) -> fmt::Result {
+    let (meaning, cause) = (crash.meaning(os), crash.cause(os));
+    Object::new(out)
+        .hex("code", Some(crash.code.into()))
+        .text("name", meaning.map(|meaning| meaning.name))
+        .hex("address", Some(crash.address))
+        .field("thread", &crash.thread)
+        .text("description", meaning.map(|meaning| meaning.description))
+        .field("subcode", &OrNull(crash.subcode))
+        .text("subcode_name", cause.map(|cause| cause.name))
+        .text("subcode_description", cause.map(|cause| cause.description))
+        .hex("fault_address", crash.fault_address)
+        .text("message", crash.message.as_deref())
+        .end()
+}
+
+fn thread(out: &mut Formatter<'_>, report: &Report<'_>, thread: &Thread<'_>) -> fmt::Result {
+    Object::new(out)
+        .field("id", &thread.id)
+        .text("name", thread.name.as_deref())
+        .text("end", Some(thread.end.name()))
+        .explanation("end_explanation", &thread.end_explanation)
+        .nested("registers", &|out| {
+            let Some(registers) = &thread.registers else { return out.write_str("null") };
+            let mut object = Object::new(out);
+            for (name, value) in registers.named() {
+                object.hex(name, Some(value));
+            }
+            object.end()
+        })
+        .array("frames", &thread.frames, |out, each| frame(out, report, each))
+        .end()
+}
+
+fn frame(out: &mut Formatter<'_>, report: &Report<'_>, frame: &Frame) -> fmt::Result {
+    let module = report.module_at(frame.pc);
+    let mut object = Object::new(out);
+    object
+        .hex("pc", Some(frame.pc))
+        .hex("frame", frame.frame)
+        .text("module", module.map(|module| module.name(report.os)))
+        .hex("offset", module.map(|module| frame.pc - module.base))
+        .text("method", Some(frame.method.name()))
+        .field("guess", &frame.guess);
+    if frame.omitted > 0 {
+        object.field("omitted", &frame.omitted);
+    }
+    if let Some(symbol) = &frame.symbol {
+        object.place(&symbol.place);
+        object.array("inlined", &symbol.inlined, |out, each| Object::new(out).place(each).end());
+    }
+    object.explanation("explanation", &frame.explanation).end()
+}
+
+fn module(out: &mut Formatter<'_>, os: Os, module: &Module<'_>) -> fmt::Result {
+    Object::new(out)
+        .text("name", Some(module.name(os)))
+        .text("path", Some(&module.path))
+        .hex("base", Some(module.base))
+        .hex("size", Some(module.size))
+        .text("code_id", module.code_id.as_deref())
+        .text("debug_id", module.debug_id.as_deref())
+        .text("debug_file", module.debug_file.as_deref())
+        .end()
+}
+
+struct OrNull<T>(Option<T>);
+
+impl<T: Display> Display for OrNull<T> {
+    fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some(value) => value.fmt(out),
+            None => out.write_str("null"),
+        }
+    }
+}
+
+/// An object being written. The first error is kept for [`Object::end`].
+struct Object<'a, 'f> {
+    out: &'a mut Formatter<'f>,
+    separator: &'static str,
+    result: fmt::Result,
+}
+
+impl<'a, 'f> Object<'a, 'f> {
+    fn new(out: &'a mut Formatter<'f>) -> Self {
+        Self { result: out.write_char('{'), separator: "", out }
+    }
+
+    fn nested(
+        &mut self,
+        key: &str,
+        value: &dyn Fn(&mut Formatter<'_>) -> fmt::Result,
+    ) -> &mut Self {
+        let separator = core::mem::replace(&mut self.separator, ",");
+        self.result = self.result.and_then(|()| {
+            write!(self.out, "{separator}{}:", Quoted(key))?;
+            value(self.out)
+        });
+        self
+    }
+
+    fn field(&mut self, key: &str, value: &dyn Display) -> &mut Self {
+        self.nested(key, &|out| write!(out, "{value}"))
+    }
+
+    fn text(&mut self, key: &str, value: Option<&str>) -> &mut Self {
+        self.field(key, &OrNull(value.map(Quoted)))
+    }
+
+    /// Addresses are strings, because many readers keep only 53 bits of a number.
+    fn hex(&mut self, key: &str, value: Option<u64>) -> &mut Self {
+        let hex = |value| fmt::from_fn(move |out| write!(out, "\"{value:#x}\""));
+        self.field(key, &OrNull(value.map(hex)))
+    }
+
+    fn array<T>(
+        &mut self,
+        key: &str,
+        items: &[T],
+        item: impl Fn(&mut Formatter<'_>, &T) -> fmt::Result,
+    ) -> &mut Self {
+        self.nested(key, &|out| {
+            out.write_char('[')?;
+            for (index, each) in items.iter().enumerate() {
+                out.write_str(if index == 0 { "" } else { "," })?;
+                item(out, each)?;
+            }
+            out.write_char(']')
+        })
+    }
+
+    fn explanation(&mut self, key: &str, lines: &[String]) -> &mut Self {
+        if lines.is_empty() {
+            return self;
+        }
+        self.array(key, lines, |out, line| Quoted(line).fmt(out))
+    }
+
+    fn place(&mut self, place: &Place) -> &mut Self {
+        self.text("function", place.function.as_deref())
+            .text("file", place.file.as_deref())
+            .field("line", &OrNull(place.line))
+    }
+
+    fn end(&mut self) -> fmt::Result {
+        self.result.and_then(|()| self.out.write_char('}'))
+    }
+}

@@ -1,0 +1,145 @@
+//! The text report. Every line can be recognized alone, so it reads back from mail and logs.
+
+mod closing;
+mod fold;
+mod stack;
+
+use core::fmt::{self, Display, Write};
+
+use crate::{Harmless, Os, Report, Thread, fault};
+
+/// A report as text. It displays whole; a handler can instead write [`Text::heading`], then
+/// [`Text::stack`] for each thread, then [`Text::modules`], each as soon as its facts are known.
+#[derive(Clone, Copy, Debug)]
+pub struct Text<'a> {
+    report: &'a Report<'a>,
+    coloured: bool,
+}
+
+/// The parameters of a terminal's "select graphic rendition" sequence.
+#[derive(Clone, Copy)]
+struct Colour(&'static str);
+
+impl Colour {
+    const FAULT: Self = Self("1;31");
+    const TITLE: Self = Self("1");
+    const FUNCTION: Self = Self("1;36");
+    const SOURCE: Self = Self("32");
+    const CAUTION: Self = Self("33");
+    const ASIDE: Self = Self("2");
+}
+
+impl<'a> Text<'a> {
+    /// Plain text, with names for the frames that have them.
+    pub const fn new(report: &'a Report<'a>) -> Self {
+        Self { report, coloured: false }
+    }
+
+    /// Turns a terminal's colours on or off.
+    pub const fn coloured(self, coloured: bool) -> Self {
+        Self { coloured, ..self }
+    }
+
+    /// Writes what the fault was. It needs only the report's `os` and `crash`.
+    pub fn heading(&self, out: &mut dyn Write) -> fmt::Result {
+        let Some(crash) = &self.report.crash else { return Ok(()) };
+        let os = self.report.os;
+        let line = fmt::from_fn(|out| {
+            match (os, crash.meaning(os)) {
+                (Os::Windows, meaning) => {
+                    let words = meaning.map_or("unknown exception", |known| known.description);
+                    write!(out, "Exception code: [{:08x}] {words}", crash.code)?;
+                }
+                (_, Some(known)) => {
+                    write!(out, "Signal: {} [{}] {}", known.name, crash.code, known.description)?;
+                }
+                (_, None) => write!(out, "Signal: [{}] unknown signal", crash.code)?,
+            }
+            if let Some(cause) = crash.cause(os) {
+                write!(out, ": {} ({})", cause.description, cause.name)?;
+            } else if let Some(subcode) = crash.subcode
+                && fault::causes(os, crash.code).next().is_some()
+            {
+                write!(out, " (subcode {subcode})")?;
+            }
+            crash.fault_address.map_or(Ok(()), |address| write!(out, " at {address:#x}"))
+        });
+        writeln!(out, "{}", self.paint(Colour::FAULT, &line))?;
+        let mut message = crash.message.iter().flat_map(|message| message.split('\n'));
+        message.try_for_each(|line| writeln!(out, "Message: {}", Harmless(line)))
+    }
+
+    /// Writes one stack and the blank line after it. It needs the report's `modules`; `thread`
+    /// need not be among its `threads` yet.
+    pub fn stack(&self, out: &mut dyn Write, thread: &Thread<'_>) -> fmt::Result {
+        self.shared_stack(out, thread, &[])
+    }
+
+    /// Writes the modules that the report's threads name, and the closing facts about the process.
+    pub fn modules(&self, out: &mut dyn Write) -> fmt::Result {
+        self.named_modules(out)?;
+        self.closing_facts(out)
+    }
+
+    /// Writes a stack once for `thread` and for those of `later` that have the same.
+    fn shared_stack(
+        &self,
+        out: &mut dyn Write,
+        thread: &Thread<'_>,
+        later: &[Thread<'_>],
+    ) -> fmt::Result {
+        // The crashed thread's rows follow the heading at once, and it is introduced at the end.
+        if !self.crashed(thread) {
+            self.thread_line(out, "Thread", thread)?;
+            for twin in later.iter().filter(|other| self.same_stack(thread, other)) {
+                self.thread_line(out, "Same stack: thread", twin)?;
+            }
+            self.methods(out, thread)?;
+        }
+        self.rows(out, thread)
+    }
+
+    fn thread_line(&self, out: &mut dyn Write, label: &str, thread: &Thread<'_>) -> fmt::Result {
+        write!(out, "{}", self.paint(Colour::TITLE, &format_args!("{label} {}", thread.id)))?;
+        match &thread.name {
+            Some(name) => writeln!(out, " \"{}\"", Harmless(name)),
+            None => writeln!(out),
+        }
+    }
+
+    fn crashed(&self, thread: &Thread<'_>) -> bool {
+        self.report.crash.as_ref().is_some_and(|crash| crash.thread == thread.id)
+    }
+
+    fn same_stack(&self, one: &Thread<'_>, other: &Thread<'_>) -> bool {
+        let mut pairs = one.frames.iter().zip(other.frames.iter());
+        (one.frames.len(), one.end) == (other.frames.len(), other.end)
+            && pairs.all(|(one, other)| fold::alike(one, other) && one.omitted == other.omitted)
+            && !self.crashed(one)
+            && !self.crashed(other)
+    }
+
+    fn digits(&self) -> usize {
+        self.report.arch.word_bytes() as usize * 2
+    }
+
+    fn paint(&self, colour: Colour, text: &dyn Display) -> impl Display {
+        fmt::from_fn(move |out| match self.coloured {
+            true => write!(out, "\x1b[{}m{text}\x1b[0m", colour.0),
+            false => write!(out, "{text}"),
+        })
+    }
+}
+
+impl Display for Text<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.heading(out)?;
+        let threads = &*self.report.threads;
+        for (index, thread) in threads.iter().enumerate() {
+            if !threads.iter().take(index).any(|earlier| self.same_stack(earlier, thread)) {
+                self.shared_stack(out, thread, threads.get(index + 1..).unwrap_or_default())?;
+            }
+        }
+        self.modules(out)
+    }
+}
