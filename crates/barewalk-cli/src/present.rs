@@ -3,9 +3,10 @@
 use std::{
     fmt,
     io::{self, Write},
+    path::PathBuf,
 };
 
-use barewalk_report::Report;
+use barewalk_report::{Json, Report, Text};
 
 /// The flags that say how reports look.
 #[derive(clap::Args)]
@@ -41,7 +42,15 @@ impl Presenter {
 
     /// The report as it is to be printed, with its last line ended.
     pub(crate) fn render(&self, report: Report<'_>) -> String {
-        if self.options.json { format!("{report:?}\n") } else { format!("{report:#?}\n") }
+        self.render_with(report, &[])
+    }
+
+    /// The same, given the files of this machine that some modules, named by base, were read from.
+    pub(crate) fn render_with(&self, report: Report<'_>, _binaries: &[(u64, PathBuf)]) -> String {
+        match self.options.json {
+            true => format!("{}\n", Json(&report)),
+            false => Text::new(&report).to_string(),
+        }
     }
 
     pub(crate) fn print(&self, rendered: &str) -> io::Result<()> {
