@@ -10,9 +10,9 @@ pub const FORMAT: u64 = 1;
 
 /// Displays a report as JSON, on one line and without a line end.
 #[derive(Clone, Copy, Debug)]
-pub struct Json<'a>(pub &'a Report<'a>);
+pub struct Json<'r, 'a>(pub &'r Report<'a>);
 
-impl Display for Json<'_> {
+impl Display for Json<'_, '_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
         let report = self.0;
         let process = &report.process;

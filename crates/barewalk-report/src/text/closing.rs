@@ -15,7 +15,7 @@ impl Report<'_> {
     }
 }
 
-impl Text<'_> {
+impl Text<'_, '_> {
     pub(super) fn named_modules(&self, out: &mut dyn Write) -> fmt::Result {
         writeln!(out, "Modules:")?;
         for module in self.report.modules.iter() {

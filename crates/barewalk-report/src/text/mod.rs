@@ -11,8 +11,8 @@ use crate::{Harmless, Os, Report, Thread, fault};
 /// A report as text. It displays whole; a handler can instead write [`Text::heading`], then
 /// [`Text::stack`] for each thread, then [`Text::modules`], each as soon as its facts are known.
 #[derive(Clone, Copy, Debug)]
-pub struct Text<'a> {
-    report: &'a Report<'a>,
+pub struct Text<'r, 'a> {
+    report: &'r Report<'a>,
     coloured: bool,
 }
 
@@ -29,9 +29,9 @@ impl Colour {
     const ASIDE: Self = Self("2");
 }
 
-impl<'a> Text<'a> {
+impl<'r, 'a> Text<'r, 'a> {
     /// Plain text, with names for the frames that have them.
-    pub const fn new(report: &'a Report<'a>) -> Self {
+    pub const fn new(report: &'r Report<'a>) -> Self {
         Self { report, coloured: false }
     }
 
@@ -131,7 +131,7 @@ impl<'a> Text<'a> {
     }
 }
 
-impl Display for Text<'_> {
+impl Display for Text<'_, '_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.heading(out)?;
         let threads = &*self.report.threads;

@@ -8,7 +8,7 @@ use crate::{End, Frame, Harmless, Method, Place, Thread};
 
 const GAP: usize = 4;
 
-impl Text<'_> {
+impl Text<'_, '_> {
     pub(super) fn rows(&self, out: &mut dyn Write, thread: &Thread<'_>) -> fmt::Result {
         let column = self.digits() + GAP;
         writeln!(out, "Callstack:\n{:column$}{:column$}Module", "Address", "Frame")?;
