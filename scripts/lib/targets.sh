@@ -1,0 +1,10 @@
+# shellcheck shell=bash disable=SC2034
+# The targets that the project supports, for the scripts that source this file.
+
+host_target=x86_64-unknown-linux-gnu
+cross_targets=(i686-unknown-linux-gnu aarch64-unknown-linux-gnu x86_64-pc-windows-gnu i686-pc-windows-gnu)
+# These can be checked but not linked, since Microsoft's libraries are not free to install.
+checked_targets=(x86_64-pc-windows-msvc i686-pc-windows-msvc)
+
+step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2; }
+fail() { printf '%s: %s\n' "$0" "$*" >&2; exit 1; }
