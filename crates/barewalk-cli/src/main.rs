@@ -1,11 +1,13 @@
 //! The `barewalk` command.
 
+mod binaries;
 mod dump;
+mod parallel;
 mod pid;
 mod present;
 mod run;
 
-use std::process::ExitCode;
+use std::{fmt, io, process::ExitCode};
 
 use clap::Parser;
 
@@ -26,5 +28,20 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::main(arguments),
         Command::Pid(arguments) => pid::main(arguments),
         Command::Dump(arguments) => dump::main(arguments),
+    }
+}
+
+fn fail(message: impl fmt::Display) -> ExitCode {
+    present::complain(message);
+    ExitCode::FAILURE
+}
+
+/// A reader that has seen enough, as `head` does, is no failure.
+fn after_printing(printed: io::Result<()>, status: ExitCode) -> ExitCode {
+    match printed {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            fail(format_args!("cannot write the report: {cause}"))
+        }
+        _ => status,
     }
 }

@@ -10,19 +10,25 @@ use crate::present::{self, Presenter, Stream, complain};
 pub(crate) struct Arguments {
     #[command(flatten)]
     present: present::Options,
+    /// Say for each frame how it was found, and why other methods failed
+    #[arg(long)]
+    explain: bool,
+    /// Tell on stderr the longest time for which a thread was stopped
+    #[arg(long)]
+    pause: bool,
     /// The process's id
     pid: u32,
 }
 
 pub(crate) fn main(arguments: Arguments) -> ExitCode {
+    let found = match Inspector::new().explain(arguments.explain).process(arguments.pid) {
+        Ok(found) => found,
+        Err(error) => return crate::fail(error),
+    };
     let presenter = Presenter::new(arguments.present, Stream::Stdout);
-    match Inspector::default().process(arguments.pid) {
-        Ok(sample) => {
-            ExitCode::from(u8::from(presenter.print(&presenter.render(sample.report)).is_err()))
-        }
-        Err(error) => {
-            complain(error);
-            ExitCode::FAILURE
-        }
+    let printed = presenter.print(&presenter.render_with(found.report, &found.files));
+    if arguments.pause {
+        complain(format_args!("longest pause: {} us", found.longest_pause.as_micros()));
     }
+    crate::after_printing(printed, ExitCode::SUCCESS)
 }

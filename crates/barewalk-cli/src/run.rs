@@ -22,7 +22,9 @@ pub(crate) struct Arguments {
 
 pub(crate) fn main(arguments: Arguments) -> ExitCode {
     let presenter = Presenter::new(arguments.present, Stream::Stderr);
-    let mut on_crash = |report| drop(presenter.print(&presenter.render(report)));
+    let mut on_crash = |found: barewalk_inspect::Inspection| {
+        drop(presenter.print(&presenter.render_with(found.report, &found.files)))
+    };
     match Inspector::default().run(&arguments.command[0], &arguments.command[1..], &mut on_crash) {
         // `ExitCode` holds 8 bits, and Windows has 32.
         Ok(status) => std::process::exit(status),

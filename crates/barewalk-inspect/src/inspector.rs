@@ -1,76 +1,133 @@
-use std::{ffi::OsString, time::Duration};
+use std::{
+    collections::HashSet,
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use barewalk_report::{Module, Report, Thread};
-use barewalk_unwind::{End, Scratch, Walk};
+use barewalk_report::{Module, Report};
 
-use crate::{Error, snapshot::Snapshot, sys, view::View};
+use crate::{
+    Error, advice,
+    dump::DumpFile,
+    search::Binaries,
+    snapshot::{LoadedModule, Snapshot},
+    stacks::Stacks,
+    sys,
+    view::{Storage, View},
+};
 
 /// Turns processes and dumps into reports.
+///
+/// Any number of threads may use one at once, and they share what is learnt of each module.
+///
+/// ```no_run
+/// let inspector = barewalk_inspect::Inspector::new().binaries("build/bin");
+/// let report = inspector.dump("crash.dmp".as_ref())?.report;
+/// println!("{}", barewalk_report::Text::new(&report));
+/// # Ok::<(), barewalk_inspect::Error>(())
+/// ```
 #[derive(Default)]
-pub struct Inspector {}
+pub struct Inspector {
+    binaries: Binaries,
+    explain: bool,
+}
 
-/// The stacks of a running process.
+/// A report, and what else was learnt in making it.
 #[derive(Debug)]
 #[non_exhaustive]
-pub struct Sample {
+pub struct Inspection {
     /// Every thread.
     pub report: Report<'static>,
-    /// The longest time for which any one thread stood still.
+    /// The base of each module on a stack whose file is at hand, and a path that opens that file.
+    pub files: Vec<(u64, PathBuf)>,
+    /// Whether the dump is truncated or damaged. The report's warnings say how.
+    pub is_salvaged: bool,
+    /// The longest time for which [`Inspector::process`] kept any one thread from running.
     pub longest_pause: Duration,
 }
 
 impl Inspector {
+    /// An inspector that takes code from the target itself and from the paths that it records.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Also looks for modules' files in a folder: a plain one, a symbol store or a `.build-id` tree.
+    pub fn binaries(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.binaries.add_folder(folder.into());
+        self
+    }
+
+    /// Asks `source`, once for each module, for a file that is needed and found nowhere else. What
+    /// it returns is used only if the identity matches.
+    pub fn binary_source(
+        mut self,
+        source: impl Fn(&Module<'_>) -> Option<PathBuf> + Send + Sync + 'static,
+    ) -> Self {
+        self.binaries.add_source(Box::new(source));
+        self
+    }
+
+    /// Whether reports say, step by step, how each frame was found.
+    pub fn explain(self, explain: bool) -> Self {
+        Self { explain, ..self }
+    }
+
+    /// Walks every thread of a minidump or an ELF core, which may be compressed with zstd.
+    pub fn dump(&self, path: &Path) -> Result<Inspection, Error> {
+        let file = DumpFile::open(path)?;
+        Ok(self.inspect(file.snapshot(&self.binaries)?))
+    }
+
     /// Walks every thread of a running process, which carries on.
-    pub fn process(&self, pid: u32) -> Result<Sample, Error> {
+    pub fn process(&self, pid: u32) -> Result<Inspection, Error> {
         let (snapshot, longest_pause) = sys::snapshot(pid)?;
-        Ok(Sample { report: self.report(&snapshot), longest_pause })
+        Ok(Inspection { longest_pause, ..self.inspect(snapshot) })
     }
 
     /// Runs a program, reports each crash of it or its children, and returns the status to exit with.
     pub fn run(
         &self,
-        program: &OsString,
+        program: &OsStr,
         arguments: &[OsString],
-        on_crash: &mut dyn FnMut(Report<'static>),
+        on_crash: &mut dyn FnMut(Inspection),
     ) -> Result<i32, Error> {
-        sys::run(program, arguments, &mut |snapshot| on_crash(self.report(&snapshot)))
+        sys::run(program, arguments, &mut |snapshot| on_crash(self.inspect(snapshot)))
     }
 
-    fn report(&self, snapshot: &Snapshot<'_>) -> Report<'static> {
-        let view = View(snapshot);
-        let mut scratch = Box::new(Scratch::new());
-        let threads = snapshot.threads.iter().map(|saved| {
-            let (mut frames, mut end) = (Vec::new(), End::NoRegisters);
-            if let Some(registers) = saved.registers {
-                let mut walk = Walk::new(&view, &mut scratch, registers);
-                frames.extend(walk.by_ref().map(Into::into));
-                end = walk.end();
-            }
-            Thread {
-                id: saved.id,
-                name: saved.name.clone().map(Into::into),
-                registers: saved.registers,
-                frames: frames.into(),
-                end,
-                end_explanation: Vec::new(),
-            }
-        });
-        let modules = snapshot.modules.iter().map(|module| Module {
-            path: module.path.clone().into(),
-            base: module.base,
-            size: module.size,
-            code_id: module.code_id.map(|id| id.to_string().into()),
-            debug_id: module.debug_id.map(|id| id.to_string().into()),
-            debug_file: module.debug_file.clone().map(Into::into),
-        });
-        Report {
-            os: snapshot.os,
-            arch: snapshot.arch,
+    fn inspect(&self, mut snapshot: Snapshot<'_>) -> Inspection {
+        snapshot.tidy();
+        let storage = Storage::new(&snapshot);
+        let view = View::new(&snapshot, &self.binaries, &storage);
+        let mut stacks = Stacks::new(&view, self.explain);
+        let threads: Vec<_> = snapshot.threads.iter().map(|saved| stacks.thread(saved)).collect();
+
+        let mut warnings = snapshot.warnings.clone();
+        if snapshot.live.is_none() {
+            warnings.extend(advice::about_files(&view, &threads, snapshot.os));
+        }
+        let mut seen = HashSet::new();
+        let files = threads
+            .iter()
+            .flat_map(|thread| thread.frames.iter())
+            .filter_map(|frame| view.module_at(frame.instruction()))
+            .filter(|module| seen.insert(module.loaded.base))
+            .filter_map(|module| Some((module.loaded.base, view.binary(module)?.path.clone())))
+            .collect();
+        let report = Report {
             process: snapshot.process.clone(),
             crash: snapshot.crash.clone(),
-            threads: threads.collect(),
-            modules: modules.collect(),
-            warnings: snapshot.warnings.iter().cloned().map(Into::into).collect(),
+            threads: threads.into(),
+            modules: snapshot.modules.iter().map(LoadedModule::describe).collect(),
+            warnings: warnings.into_iter().map(Into::into).collect(),
+            ..Report::new(snapshot.os, snapshot.arch)
+        };
+        Inspection {
+            report,
+            files,
+            is_salvaged: snapshot.is_salvaged,
+            longest_pause: Duration::ZERO,
         }
     }
 }

@@ -3,11 +3,21 @@
 //! Each source becomes the same snapshot of threads, modules and memory, and one walker reads it.
 #![allow(dead_code)]
 
+mod advice;
+mod binary;
+mod bytes;
+mod dump;
 mod error;
+mod file;
 mod inspector;
+mod linux;
+mod rules;
+mod search;
 mod snapshot;
+mod stacks;
 mod sys;
 mod view;
 
+pub use dump::is_dump;
 pub use error::Error;
-pub use inspector::{Inspector, Sample};
+pub use inspector::{Inspection, Inspector};

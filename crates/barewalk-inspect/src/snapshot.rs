@@ -2,14 +2,18 @@
 
 use std::{borrow::Cow, ops::Range, path::PathBuf};
 
-use barewalk_report::{Crash, Process};
+use barewalk_report::{Crash, Module, Process};
 use barewalk_unwind::{Arch, CodeId, DebugId, Image, Memory, Os, Registers};
 
+use crate::linux::maps::VDSO;
+
+pub(crate) const MAX_THREADS: usize = 65_536;
+pub(crate) const MAX_MODULES: usize = 16_384;
 /// A CodeView record's path begins after its signature, GUID and age.
 const CODEVIEW_PATH_AT: usize = 24;
 const MAX_CODEVIEW_BYTES: u64 = 4096;
 
-/// No list need be sorted.
+/// No list need be sorted, but the program comes first among the modules.
 pub(crate) struct Snapshot<'a> {
     pub(crate) os: Os,
     pub(crate) arch: Arch,
@@ -21,9 +25,12 @@ pub(crate) struct Snapshot<'a> {
     pub(crate) saved: Vec<SavedMemory<'a>>,
     /// The process itself, for what is not saved. It is asked for whole pages, each of them once.
     pub(crate) live: Option<Box<dyn Memory + 'a>>,
-    /// What is mapped. If there is any entry, every other address counts as not executable.
+    /// What is mapped. If there is any entry, every other address outside the modules counts
+    /// as not executable.
     pub(crate) mappings: Vec<Mapping>,
     pub(crate) warnings: Vec<String>,
+    /// Whether the dump is truncated or damaged.
+    pub(crate) is_salvaged: bool,
 }
 
 pub(crate) struct SavedThread {
@@ -53,6 +60,8 @@ pub(crate) struct LoadedModule {
     pub(crate) code_id: Option<CodeId>,
     pub(crate) debug_id: Option<DebugId>,
     pub(crate) debug_file: Option<String>,
+    /// The dump has no identity, and the one given here is that of a file that fits.
+    pub(crate) identity_is_assumed: bool,
     /// Other names by which this machine may open the very file that is mapped.
     pub(crate) local_paths: Vec<PathBuf>,
 }
@@ -70,6 +79,22 @@ impl Snapshot<'_> {
             live: None,
             mappings: Vec::new(),
             warnings: Vec::new(),
+            is_salvaged: false,
+        }
+    }
+
+    /// Puts the crashed thread first, and keeps the lists within their limits.
+    pub(crate) fn tidy(&mut self) {
+        if let Some(crash) = &self.crash {
+            self.threads.sort_by_key(|thread| thread.id != crash.thread);
+        }
+        if self.threads.len() > MAX_THREADS {
+            self.threads.truncate(MAX_THREADS);
+            self.warnings.push(format!("only the first {MAX_THREADS} threads are shown"));
+        }
+        if self.modules.len() > MAX_MODULES {
+            self.modules.truncate(MAX_MODULES);
+            self.warnings.push(format!("only the first {MAX_MODULES} modules are used"));
         }
     }
 }
@@ -90,8 +115,31 @@ impl LoadedModule {
             code_id: image.code_id(memory),
             debug_id: image.debug_id(memory),
             debug_file,
-            local_paths: Vec::new(),
+            ..Self::default()
         })
+    }
+
+    pub(crate) fn describe(&self) -> Module<'static> {
+        Module {
+            path: self.path.clone().into(),
+            base: self.base,
+            size: self.size,
+            code_id: self.code_id.map(|id| id.to_string().into()),
+            debug_id: self.debug_id.map(|id| id.to_string().into()),
+            debug_file: self.debug_file.clone().map(Into::into),
+        }
+    }
+
+    /// The last part of the path.
+    pub(crate) fn name(&self, os: Os) -> &str {
+        let is_separator = |letter| letter == '/' || letter == '\\' && os == Os::Windows;
+        self.path.rsplit(is_separator).next().unwrap_or_default()
+    }
+
+    /// The kernel's own module has no file.
+    pub(crate) fn is_vdso(&self) -> bool {
+        self.path == VDSO
+            || ["linux-gate.so", "linux-vdso.so"].iter().any(|n| self.path.starts_with(n))
     }
 
     pub(crate) fn addresses(&self) -> Range<u64> {

@@ -1,37 +1,197 @@
-//! A snapshot as the walker sees it.
+//! A snapshot as the walker sees it: the target's own bytes, and behind them its modules' files.
 
-use std::ops::Range;
+mod binding;
+mod loaded;
+mod own;
 
-use barewalk_unwind::{Memory, Os, Target};
+use std::{
+    cell::{Cell, OnceCell, RefCell},
+    collections::HashMap,
+    ops::Range,
+};
 
-use crate::snapshot::Snapshot;
+use barewalk_unwind::{Memory, Os, Rule, RuleKey, Target};
+use typed_arena::Arena;
 
-pub(crate) struct View<'a>(pub(crate) &'a Snapshot<'a>);
+pub(crate) use own::{OwnMemory, PAGE_BYTES};
+use own::{Span, read_across};
+
+use crate::{
+    binary::Binary,
+    rules::Rules,
+    search::{Binaries, Search, Wanted},
+    snapshot::{LoadedModule, Mapping, Snapshot},
+};
+
+/// The walker reads a few bytes at a time, from a few pages of stack, code and tables.
+const RECENT_SPANS: usize = 128;
+
+/// Owns what a [`View`] works out, so that the view can hand out plain references.
+pub(crate) struct Storage {
+    bytes: Arena<u8>,
+    /// One for each of the snapshot's modules, in its order.
+    modules: Vec<ModuleState>,
+}
+
+#[derive(Default)]
+struct ModuleState {
+    search: OnceCell<Search>,
+    /// Whether the walker asked for bytes that only the module's file has.
+    needed_file: Cell<bool>,
+    shares_rules: OnceCell<bool>,
+    own_rules: Rules,
+}
+
+impl Storage {
+    pub(crate) fn new(snapshot: &Snapshot<'_>) -> Self {
+        let modules = snapshot.modules.iter().map(|_| ModuleState::default()).collect();
+        Self { bytes: Arena::new(), modules }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Module<'a> {
+    pub(crate) loaded: &'a LoadedModule,
+    state: &'a ModuleState,
+}
+
+impl<'a> Module<'a> {
+    /// How the search for its file went, if there was any need of one.
+    pub(crate) fn search(&self) -> Option<&'a Search> {
+        self.state.search.get()
+    }
+
+    pub(crate) fn needed_its_file(&self) -> bool {
+        self.state.needed_file.get()
+    }
+}
+
+pub(crate) struct View<'a> {
+    snapshot: &'a Snapshot<'a>,
+    binaries: &'a Binaries,
+    storage: &'a Storage,
+    own: OwnMemory<'a>,
+    /// By base.
+    modules: Vec<Module<'a>>,
+    /// By start.
+    mappings: Vec<&'a Mapping>,
+    recent: [Cell<Span<'a>>; RECENT_SPANS],
+    /// By their first address.
+    loaded_pages: RefCell<HashMap<u64, loaded::Page<'a>>>,
+    /// By the address of the slot.
+    bound_slots: RefCell<HashMap<u64, Option<&'a [u8]>>>,
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn new(
+        snapshot: &'a Snapshot<'a>,
+        binaries: &'a Binaries,
+        storage: &'a Storage,
+    ) -> Self {
+        let live = snapshot.live.as_deref().map(|live| (live as &dyn Memory, &storage.bytes));
+        let mut view = Self {
+            snapshot,
+            binaries,
+            storage,
+            own: OwnMemory::new(&snapshot.saved, live),
+            modules: Vec::new(),
+            mappings: snapshot.mappings.iter().collect(),
+            recent: std::array::from_fn(|_| Cell::default()),
+            loaded_pages: RefCell::default(),
+            bound_slots: RefCell::default(),
+        };
+        view.modules = view.listed_modules().collect();
+        view.modules.sort_by_key(|module| module.loaded.base);
+        view.mappings.sort_by_key(|mapping| mapping.addresses.start);
+        view
+    }
+
+    /// In the snapshot's order, which begins with the program.
+    pub(crate) fn listed_modules(&self) -> impl Iterator<Item = Module<'a>> + use<'a> {
+        let pairs = self.snapshot.modules.iter().zip(&self.storage.modules);
+        pairs.map(|(loaded, state)| Module { loaded, state })
+    }
+
+    pub(crate) fn module_at(&self, address: u64) -> Option<Module<'a>> {
+        let after = self.modules.partition_point(|module| module.loaded.base <= address);
+        let module = *self.modules[..after].last()?;
+        (address - module.loaded.base < module.loaded.size).then_some(module)
+    }
+
+    pub(crate) fn binary(&self, module: Module<'a>) -> Option<&'a Binary> {
+        let (os, arch) = (self.snapshot.os, self.snapshot.arch);
+        let wanted = Wanted { module: module.loaded, os, arch, memory: &self.own };
+        module.state.search.get_or_init(|| self.binaries.find(&wanted)).binary.as_deref()
+    }
+
+    fn rules(&self, module_base: u64) -> Option<&'a Rules> {
+        let module = self.module_at(module_base)?;
+        let shares = *module.state.shares_rules.get_or_init(|| self.code_is_as_in_file(module));
+        Some(if shares { &self.binary(module)?.rules } else { &module.state.own_rules })
+    }
+
+    #[inline]
+    fn recent(&self, address: u64) -> &Cell<Span<'a>> {
+        &self.recent[(address / PAGE_BYTES) as usize % RECENT_SPANS]
+    }
+
+    fn span_at(&self, address: u64) -> Option<Span<'a>> {
+        let span = match self.own.span_at(address) {
+            Ok(span) => span,
+            Err(gap) => self.loaded_span_at(address)?.clipped(&gap),
+        };
+        self.recent(address).set(span);
+        Some(span)
+    }
+}
 
 impl Memory for View<'_> {
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
-        let saved = self.0.saved.iter().find_map(|saved| {
-            let offset = usize::try_from(address.checked_sub(saved.start)?).ok()?;
-            saved.bytes.get(offset..)?.get(..into.len())
-        });
-        let Some(bytes) = saved else {
-            return self.0.live.as_ref().map_or(0, |live| live.read(address, into));
-        };
-        into.copy_from_slice(bytes);
-        bytes.len()
+        match self.recent(address).get().from(address).get(..into.len()) {
+            Some(bytes) => {
+                into.copy_from_slice(bytes);
+                into.len()
+            }
+            None => read_across(address, into, |at| self.span_at(at)),
+        }
     }
 }
 
 impl Target for View<'_> {
     fn os(&self) -> Os {
-        self.0.os
+        self.snapshot.os
     }
 
     fn module(&self, address: u64) -> Option<Range<u64>> {
-        self.0.modules.iter().map(|module| module.addresses()).find(|at| at.contains(&address))
+        self.module_at(address).map(|module| module.loaded.addresses())
     }
 
-    fn is_executable(&self, _address: u64) -> Option<bool> {
-        None
+    fn is_executable(&self, address: u64) -> Option<bool> {
+        let after = self.mappings.partition_point(|mapping| mapping.addresses.start <= address);
+        match self.mappings[..after].last() {
+            Some(mapping) if address < mapping.addresses.end => Some(mapping.executable),
+            // gdb's cores do not list the parts of a module that they leave out.
+            _ if self.mappings.is_empty() || self.module_at(address).is_some() => None,
+            _ => Some(false),
+        }
+    }
+
+    fn unindexed_eh_frame(&self, module_base: u64) -> Option<Range<u64>> {
+        let offsets = self.binary(self.module_at(module_base)?)?.eh_frame()?;
+        Some(module_base.checked_add(offsets.start)?..module_base.checked_add(offsets.end)?)
+    }
+
+    fn debug_frame(&self, module_base: u64) -> Option<&[u8]> {
+        self.binary(self.module_at(module_base)?)?.debug_frame()
+    }
+
+    fn kept_rule(&self, module_base: u64, key: RuleKey) -> Option<Rule> {
+        self.rules(module_base)?.get(key)
+    }
+
+    fn keep_rule(&self, module_base: u64, key: RuleKey, rule: &Rule) {
+        if let Some(rules) = self.rules(module_base) {
+            rules.keep(key, rule);
+        }
     }
 }

@@ -1,0 +1,56 @@
+//! Works on many files at once, and hands the results on in their order.
+
+use std::{
+    num::NonZero,
+    sync::{Mutex, PoisonError, mpsc},
+    thread,
+};
+
+use indicatif::{ProgressBar, ProgressStyle};
+
+/// Bounds the results that wait in memory behind one slow file.
+const MAX_WAITING: usize = 256;
+
+/// Calls `work` for each item on every core, and `deliver` on this thread, until that fails.
+/// Meanwhile a terminal shows the progress.
+pub(crate) fn for_each_in_order<T: Sync, R: Send, E>(
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+    mut deliver: impl FnMut(&T, R) -> Result<(), E>,
+) -> Result<(), E> {
+    if let [only] = items {
+        return deliver(only, work(only));
+    }
+    let progress = progress_bar(items.len());
+    let (promises, in_order) = mpsc::sync_channel(MAX_WAITING);
+    let queue = Mutex::new((items.iter(), promises));
+    let take = || {
+        let (items, promises) = &mut *queue.lock().unwrap_or_else(PoisonError::into_inner);
+        let (item, (result, promise)) = (items.next()?, mpsc::sync_channel(1));
+        promises.send(promise).ok().map(|()| (item, result))
+    };
+    let workers = thread::available_parallelism().map_or(1, NonZero::get).min(items.len());
+    let outcome = thread::scope(|scope| {
+        for _ in 0..workers {
+            scope.spawn(|| {
+                while let Some((item, result)) = take() {
+                    drop(result.send(work(item)));
+                }
+            });
+        }
+        // A promise is broken only by a worker's panic, which the scope passes on.
+        let results = in_order.into_iter().map_while(|promise| promise.recv().ok());
+        items.iter().zip(results).try_for_each(|(item, result)| {
+            progress.inc(1);
+            progress.suspend(|| deliver(item, result))
+        })
+    });
+    progress.finish_and_clear();
+    outcome
+}
+
+/// It draws nothing unless stderr is a terminal.
+fn progress_bar(length: usize) -> ProgressBar {
+    let style = ProgressStyle::with_template("{pos}/{len} files {wide_bar} {eta}");
+    ProgressBar::new(length as u64).with_style(style.expect("the template is valid"))
+}

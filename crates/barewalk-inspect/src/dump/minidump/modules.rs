@@ -1,0 +1,44 @@
+use barewalk_unwind::{Arch, CodeId, DebugId, Os};
+
+use super::{Stream, Streams, address};
+use crate::{
+    bytes::{Fields, MAX_STRING_BYTES},
+    snapshot::{LoadedModule, pdb_path},
+};
+
+const MODULE_BYTES: u64 = 108;
+/// Breakpad's CodeView record for an ELF build id.
+const BUILD_ID_SIGNATURE: &[u8] = b"LEpB";
+const VERSION_SIGNATURE: u32 = 0xfeef_04bd;
+
+pub(super) fn read(streams: &Streams<'_>, os: Os, arch: Arch) -> Vec<LoadedModule> {
+    let module = |record: &[u8]| {
+        let size = record.u32_at(8)?;
+        let codeview = streams.located(record, 76).up_to(0, MAX_STRING_BYTES);
+        let mut module = LoadedModule {
+            path: streams.string(record.size_at(20)?).unwrap_or_default(),
+            base: address(record, 0, arch)?,
+            size: size.into(),
+            debug_id: DebugId::of_codeview(codeview),
+            ..LoadedModule::default()
+        };
+        if let Some(build_id) = codeview.strip_prefix(BUILD_ID_SIGNATURE) {
+            // Zeros stand for an id that the writer could not read.
+            module.code_id = CodeId::elf(build_id).filter(|_| build_id.iter().any(|&b| b != 0));
+            module.debug_id = module.code_id.map(|_| DebugId::of_build_id(build_id));
+        } else if os == Os::Windows {
+            module.code_id = Some(CodeId::pe(record.u32_at(16)?, size));
+            module.debug_file = pdb_path(codeview).filter(|path| streams.spend(path.len()));
+        }
+        Some(module)
+    };
+    streams.list(Stream::Modules, MODULE_BYTES).filter_map(module).collect()
+}
+
+/// The file version in the first module's `VS_FIXEDFILEINFO`.
+pub(super) fn program_version(streams: &Streams<'_>) -> Option<String> {
+    let info = streams.list(Stream::Modules, MODULE_BYTES).next()?.rest(24);
+    let [major, minor, patch, build] = [10, 8, 14, 12].map(|at| info.u16_at(at).unwrap_or(0));
+    let is_set = info.u32_at(0)? == VERSION_SIGNATURE && major | minor | patch | build != 0;
+    is_set.then(|| format!("{major}.{minor}.{patch}.{build}"))
+}

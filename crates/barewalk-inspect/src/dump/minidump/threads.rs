@@ -1,0 +1,97 @@
+//! The threads, and the exception that one of them met.
+
+use std::collections::HashMap;
+
+use barewalk_report::Crash;
+use barewalk_unwind::{Arch, Context, Os};
+
+use super::{Stream, Streams, address};
+use crate::{
+    bytes::Fields,
+    linux::signal::Signal,
+    snapshot::{MAX_THREADS, SavedThread, Snapshot},
+};
+
+const THREAD_BYTES: u64 = 48;
+const THREAD_CONTEXT_AT: u64 = 40;
+const EXCEPTION_CONTEXT_AT: u64 = 160;
+const ACCESS_VIOLATION: u32 = 0xc000_0005;
+const IN_PAGE_ERROR: u32 = 0xc000_0006;
+/// The codes with which Breakpad and Crashpad mark a dump that was asked for.
+const NO_CRASH: [u32; 2] = [0xffff_ffff, 0x0517_a7ed];
+
+pub(super) fn records<'a>(streams: &Streams<'a>) -> impl Iterator<Item = &'a [u8]> {
+    streams.list(Stream::Threads, THREAD_BYTES)
+}
+
+pub(super) fn arch_by_context_size(streams: &Streams<'_>) -> Option<Arch> {
+    match records(streams).next()?.u32_at(THREAD_CONTEXT_AT)? {
+        716 => Some(Arch::X86),
+        1232 => Some(Arch::X86_64),
+        796 | 912 => Some(Arch::Aarch64),
+        _ => None,
+    }
+}
+
+pub(super) fn read(streams: &Streams<'_>, snapshot: &mut Snapshot<'_>) {
+    let arch = snapshot.arch;
+    let registers = |record: &[u8], at| {
+        let registers = Context::Windows.read(arch, streams.located(record, at))?;
+        // Writers leave zeros for a thread that they could not read.
+        (registers.pc() != 0 || registers.sp() != Some(0)).then_some(registers)
+    };
+    let name = |record: &[u8]| Some((record.size_at(0)?, streams.string(record.u64_at(4)?)?));
+    let mut names: HashMap<_, _> = streams.list(Stream::ThreadNames, 12).filter_map(name).collect();
+    let thread = |record: &[u8]| {
+        let id = record.size_at(0)?;
+        let name = names.remove(&id).filter(|name| !name.is_empty());
+        Some(SavedThread { id, name, registers: registers(record, THREAD_CONTEXT_AT) })
+    };
+    snapshot.threads = records(streams).take(MAX_THREADS + 1).filter_map(thread).collect();
+
+    let exception = streams.get(Stream::Exception);
+    let Some(id) = exception.size_at(0) else { return };
+    let listed = snapshot.threads.iter().position(|thread| thread.id == id);
+    let mut thread = match listed {
+        Some(index) => snapshot.threads.remove(index),
+        None => SavedThread { id, name: None, registers: None },
+    };
+    // The list has the thread as it waited for the dump, and the exception as it faulted.
+    thread.registers = registers(exception, EXCEPTION_CONTEXT_AT).or(thread.registers);
+    let pc = thread.registers.map_or(0, |registers| registers.pc());
+    snapshot.crash = match snapshot.os {
+        Os::Windows => windows_crash(exception.rest(8), arch, id),
+        _ => linux_crash(exception.rest(8), arch, id, pc),
+    }
+    .filter(|crash| !NO_CRASH.contains(&crash.code));
+    if listed.is_some() || thread.registers.is_some() {
+        snapshot.threads.insert(0, thread);
+    }
+}
+
+fn windows_crash(record: &[u8], arch: Arch, thread: u64) -> Option<Crash<'static>> {
+    let (code, count) = (record.u32_at(0)?, record.size_at(24)?);
+    let parameter = |index| address(record, 32 + 8 * index, arch).filter(|_| index < count);
+    Some(Crash {
+        code,
+        subcode: parameter(0).map(|kind| kind as i32),
+        address: address(record, 16, arch)?,
+        fault_address: parameter(1).filter(|_| matches!(code, ACCESS_VIOLATION | IN_PAGE_ERROR)),
+        thread,
+        ..Crash::default()
+    })
+}
+
+fn linux_crash(record: &[u8], arch: Arch, thread: u64, pc: u64) -> Option<Crash<'static>> {
+    let (number, code) = (record.u32_at(0)?, record.u32_at(4)? as i32);
+    let signal = Signal { number, code: Some(code), address: address(record, 16, arch)? };
+    let mut crash = signal.crash(thread, pc);
+    // Breakpad long left the code zero, which would otherwise say that a process sent the signal.
+    if code == 0 {
+        crash.subcode = None;
+        if signal.is_about_memory() {
+            (crash.address, crash.fault_address) = (signal.address, Some(signal.address));
+        }
+    }
+    Some(crash)
+}

@@ -1,0 +1,61 @@
+//! Signals, numbered as on x86 and AArch64.
+
+use barewalk_report::Crash;
+use barewalk_unwind::Arch;
+
+use crate::bytes::Fields;
+
+const SIGILL: u32 = 4;
+const SIGTRAP: u32 = 5;
+const SIGABRT: u32 = 6;
+const SIGBUS: u32 = 7;
+const SIGFPE: u32 = 8;
+const SIGSEGV: u32 = 11;
+const SIGSYS: u32 = 31;
+const SI_KERNEL: i32 = 0x80;
+
+/// What a `siginfo_t` says of a crash.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Signal {
+    pub(crate) number: u32,
+    pub(crate) code: Option<i32>,
+    /// `si_addr`, whose bytes mean something else unless [`Signal::is_fault`].
+    pub(crate) address: u64,
+}
+
+impl Signal {
+    pub(crate) fn from_siginfo(info: &[u8], arch: Arch) -> Option<Self> {
+        let word = arch.word_bytes();
+        Some(Self {
+            number: info.u32_at(0)?,
+            code: Some(info.u32_at(8)? as i32),
+            address: info.word_at(8 + word, word)?,
+        })
+    }
+
+    pub(crate) fn means_crash(number: u32) -> bool {
+        matches!(number, SIGILL | SIGTRAP | SIGABRT | SIGBUS | SIGFPE | SIGSEGV | SIGSYS)
+    }
+
+    /// Whether an instruction caused it and the kernel gave an address.
+    pub(crate) fn is_fault(&self) -> bool {
+        Self::means_crash(self.number)
+            && self.number != SIGABRT
+            && self.code.is_some_and(|code| code > 0 && code != SI_KERNEL)
+    }
+
+    pub(crate) fn is_about_memory(&self) -> bool {
+        matches!(self.number, SIGSEGV | SIGBUS)
+    }
+
+    pub(crate) fn crash(&self, thread: u64, pc: u64) -> Crash<'static> {
+        Crash {
+            code: self.number,
+            subcode: self.code,
+            address: if self.is_fault() { self.address } else { pc },
+            fault_address: (self.is_fault() && self.is_about_memory()).then_some(self.address),
+            thread,
+            ..Crash::default()
+        }
+    }
+}
