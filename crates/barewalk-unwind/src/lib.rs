@@ -1,17 +1,30 @@
 //! barewalk's stack walker: registers and memory in, frames out.
 //!
 //! It needs no heap, no `unsafe` and no operating system, and walks any supported CPU on any host.
+//! Implement [`Target`] for the program, then iterate over a [`Walk`].
 #![no_std]
 #![forbid(unsafe_code)]
 
+mod call_site;
+mod code;
 mod cpu;
 mod frame;
+mod frame_pointer;
 mod image;
+mod link_register;
+mod position;
+mod program;
+mod rule;
+mod scan;
+mod signal;
+mod table;
 mod target;
+mod term;
 mod walk;
 
 pub use cpu::{Arch, Context, Os, Register, Registers};
 pub use frame::{End, Frame, Method};
 pub use image::{CodeId, DebugId, Image};
-pub use target::{Memory, RuleKey, Target};
-pub use walk::{Rule, Scratch, Walk, Witness};
+pub use rule::Rule;
+pub use target::{Memory, RuleKey, Target, Witness};
+pub use walk::{Scratch, Walk};

@@ -1,6 +1,6 @@
 //! What the walker asks of the program that it walks.
 
-use core::ops::Range;
+use core::{fmt, ops::Range};
 
 use crate::{Os, Rule};
 
@@ -47,6 +47,13 @@ pub trait Target: Memory {
 /// A place within a module, wherever that module is loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct RuleKey(pub(crate) u64);
+
+/// Hears why each frame was chosen, and why other methods failed.
+pub trait Witness {
+    /// One line on how the frame at `depth` (0 is the innermost) was sought. Lines one past the
+    /// last frame tell why the walk ended.
+    fn note(&self, depth: usize, line: fmt::Arguments<'_>);
+}
 
 impl dyn Memory + '_ {
     pub(crate) fn array<const N: usize>(&self, address: u64) -> Option<[u8; N]> {

@@ -97,6 +97,16 @@ impl Arch {
         }
     }
 
+    /// The registers that a function hands back to its caller unchanged, besides the stack pointer.
+    pub(crate) const fn callee_saved(self, os: Os) -> &'static [u8] {
+        match (self, os) {
+            (Self::X86, _) => &[5, 3, 6, 7],
+            (Self::X86_64, Os::Linux) => &[5, 3, 12, 13, 14, 15],
+            (Self::X86_64, Os::Windows) => &[5, 3, 6, 7, 12, 13, 14, 15],
+            (Self::Aarch64, _) => &[29, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
+        }
+    }
+
     /// Cuts the result of address arithmetic to this CPU's word.
     pub(crate) const fn wrap(self, value: u64) -> u64 {
         match self {

@@ -4,6 +4,11 @@ use super::Arch;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register(pub u8);
 
+impl Register {
+    /// AArch64's link register.
+    pub(crate) const LR: Self = Self(30);
+}
+
 const MAX_REGISTERS: usize = 32;
 
 /// A thread's program counter, and those of its general registers that are known.
@@ -53,6 +58,13 @@ impl Registers {
         if index < self.arch.register_names().len() {
             self.values[index] = self.arch.wrap(value);
             self.known |= 1 << index;
+        }
+    }
+
+    pub(crate) fn forget(&mut self, register: Register) {
+        if let Some(value) = self.values.get_mut(usize::from(register.0)) {
+            *value = 0;
+            self.known &= !(1 << register.0);
         }
     }
 

@@ -4,10 +4,12 @@ use super::{CodeId, Segment, field};
 use crate::{Arch, Memory};
 
 const PT_LOAD: u64 = 1;
+const PT_DYNAMIC: u64 = 2;
 const PT_NOTE: u64 = 4;
 const PT_GNU_EH_FRAME: u64 = 0x6474_e550;
 const PF_X: u64 = 1;
-const PF_W: u64 = 2;
+const DT_PLTGOT: u64 = 3;
+const MAX_DYNAMIC_ENTRIES: usize = 512;
 const NT_GNU_BUILD_ID: u64 = 3;
 const MAX_SEGMENTS: u64 = 128;
 const MAX_NOTES: usize = 64;
@@ -87,13 +89,17 @@ impl Headers {
         (!header.addresses.is_empty()).then_some(header.addresses.start)
     }
 
+    pub(super) fn plt_got(&self, memory: &dyn Memory) -> Option<u64> {
+        let word = if self.wide { 8 } else { 4 };
+        let entries = self.of_kind(memory, PT_DYNAMIC).next()?.addresses.step_by(2 * word as usize);
+        let mut entries = entries.take(MAX_DYNAMIC_ENTRIES);
+        let entry = entries.find(|&entry| memory.word(word, entry) == Some(DT_PLTGOT))?;
+        memory.word(word, entry.wrapping_add(word))
+    }
+
     pub(super) fn segment(&self, memory: &dyn Memory, address: u64) -> Option<Segment> {
         let load = self.of_kind(memory, PT_LOAD).find(|load| load.addresses.contains(&address))?;
-        Some(Segment {
-            addresses: load.addresses,
-            executable: load.flags & PF_X != 0,
-            writable: load.flags & PF_W != 0,
-        })
+        Some(Segment { addresses: load.addresses, executable: load.flags & PF_X != 0 })
     }
 
     pub(super) fn build_id(&self, memory: &dyn Memory) -> Option<CodeId> {

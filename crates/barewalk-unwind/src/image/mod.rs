@@ -1,6 +1,7 @@
 //! The headers of a loaded module, read from memory without a heap.
 
 mod elf;
+mod exports;
 mod identity;
 mod pe;
 
@@ -112,6 +113,29 @@ impl Image {
         }
     }
 
+    /// The address of an ELF module's `.got.plt`.
+    pub(crate) fn plt_got(&self, memory: &dyn Memory) -> Option<u64> {
+        let Headers::Elf(elf) = &self.headers else { return None };
+        let address = elf.plt_got(memory)?;
+        // glibc relocates the dynamic section in place; musl and files do not.
+        Some(if address < self.base { address.wrapping_add(elf.bias) } else { address })
+    }
+
+    /// Whether a PE module calls itself `name` in its export table, in any letter case.
+    pub(crate) fn is_named(&self, memory: &dyn Memory, name: &str) -> bool {
+        self.exports(memory).is_some_and(|exports| exports.is_named(name))
+    }
+
+    /// The address that a PE module exports as `name`.
+    pub(crate) fn export(&self, memory: &dyn Memory, name: &str) -> Option<u64> {
+        self.exports(memory)?.find(name)
+    }
+
+    fn exports<'a>(&self, memory: &'a dyn Memory) -> Option<exports::Exports<'a>> {
+        let Headers::Pe(pe) = &self.headers else { return None };
+        exports::Exports::read(memory, self.base, pe.exports(memory, self.base)?)
+    }
+
     /// The segment or section that holds `address`.
     pub(crate) fn segment(&self, memory: &dyn Memory, address: u64) -> Option<Segment> {
         match &self.headers {
@@ -125,7 +149,6 @@ impl Image {
 pub(crate) struct Segment {
     pub(crate) addresses: Range<u64>,
     pub(crate) executable: bool,
-    pub(crate) writable: bool,
 }
 
 /// The little-endian number of `N` bytes at `offset`; 0 beyond the end.

@@ -3,12 +3,12 @@ use core::ops::Range;
 use super::{Segment, Table, field};
 use crate::{Arch, Memory};
 
+const EXPORT_DIRECTORY: u64 = 0;
 const EXCEPTION_DIRECTORY: u64 = 3;
 const DEBUG_DIRECTORY: u64 = 6;
 const DEBUG_ENTRY_BYTES: usize = 28;
 const DEBUG_TYPE_CODEVIEW: u64 = 2;
 const SECTION_EXECUTE: u64 = 0x2000_0000;
-const SECTION_WRITE: u64 = 0x8000_0000;
 /// The limit of the Windows loader.
 const MAX_SECTIONS: u64 = 96;
 const MAX_DEBUG_ENTRIES: usize = 32;
@@ -72,8 +72,11 @@ impl Headers {
         Some(Segment {
             addresses: section_span(base, &header),
             executable: flags & SECTION_EXECUTE != 0,
-            writable: flags & SECTION_WRITE != 0,
         })
+    }
+
+    pub(super) fn exports(&self, memory: &dyn Memory, base: u64) -> Option<u64> {
+        Some(self.directory(memory, base, EXPORT_DIRECTORY)?.start)
     }
 
     pub(super) fn table(&self, memory: &dyn Memory, base: u64, arch: Arch) -> Option<Table> {

@@ -1,0 +1,73 @@
+//! Whether a word is a return address, judged by the code before it.
+
+use crate::{Arch, code::x86, program::Program, signal};
+
+/// What stands before a return address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Site {
+    /// A call whose target is fixed, or is read from a fixed slot.
+    Call { target: u64 },
+    /// A call whose target is unknown.
+    IndirectCall,
+    /// The kernel's way back from a signal handler.
+    SignalReturn,
+    /// Code that is not at hand.
+    Unreadable,
+    /// Code that no call precedes.
+    NoCall,
+    /// No code at all.
+    Data,
+}
+
+impl Site {
+    pub(crate) fn before(program: &Program, return_address: u64) -> Self {
+        let is_code = program.may_be_code(return_address.wrapping_sub(1));
+        let site = match program.arch {
+            _ if !is_code => Self::Data,
+            Arch::X86 | Arch::X86_64 => x86::call_before(program, return_address),
+            Arch::Aarch64 => aarch64_call_before(program, return_address),
+        };
+        let is_uncalled = matches!(site, Self::NoCall | Self::Data);
+        if is_uncalled && signal::is_return_trampoline(program, return_address) {
+            return Self::SignalReturn;
+        }
+        site
+    }
+
+    /// Whether the code shows that a function may return here.
+    pub(crate) fn is_checked(self) -> bool {
+        matches!(self, Self::Call { .. } | Self::IndirectCall | Self::SignalReturn)
+    }
+
+    /// Whether nothing speaks against it.
+    pub(crate) fn is_possible(self) -> bool {
+        self.is_checked() || self == Self::Unreadable
+    }
+
+    pub(crate) fn description(self) -> &'static str {
+        match self {
+            Self::Call { .. } => "follows a call",
+            Self::IndirectCall => "follows an indirect call",
+            Self::SignalReturn => "returns from a signal",
+            Self::Unreadable => "lies in code that is not at hand",
+            Self::NoCall => "follows no call",
+            Self::Data => "is not in executable memory",
+        }
+    }
+}
+
+fn aarch64_call_before(program: &Program, return_address: u64) -> Site {
+    let call = return_address.wrapping_sub(4);
+    match program.memory().u32(call) {
+        _ if !call.is_multiple_of(4) => Site::NoCall,
+        None => Site::Unreadable,
+        // bl
+        Some(word) if word >> 26 == 0b10_0101 => {
+            let distance = ((word << 6) as i32 >> 4).into();
+            Site::Call { target: call.wrapping_add_signed(distance) }
+        }
+        // blr, and its forms that authenticate the target
+        Some(word) if word & 0xfeff_f000 == 0xd63f_0000 => Site::IndirectCall,
+        Some(_) => Site::NoCall,
+    }
+}

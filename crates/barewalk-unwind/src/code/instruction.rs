@@ -1,0 +1,162 @@
+//! What the analysis needs to know of an instruction, whatever decoder found it out.
+
+use core::fmt;
+
+use crate::{
+    Arch, Register,
+    term::{Term, signed},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Instruction {
+    pub(crate) length: u8,
+    pub(crate) op: Op,
+    /// An indirect jump that the ABI's encoding marks as leaving the function.
+    pub(crate) is_marked_tail_call: bool,
+}
+
+/// Destinations come first. An operation on less than a word appears only where its result is
+/// still known; the others are [`Op::Other`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Op {
+    Move(Operand, Operand),
+    /// Loads 32 bits, as from a jump table, into a wider register.
+    LoadHalf(Register, Address),
+    /// Extends the low 32 bits of a register.
+    Extend(Register, Register),
+    Lea(Register, Address),
+    Add(Operand, Operand),
+    Subtract(Operand, Operand),
+    And(Register, Operand),
+    Not(Register),
+    /// Shifts left by so many bits.
+    Shift(Register, u8),
+    /// Sets a register to minus the carry flag.
+    Borrow(Register),
+    Exchange(Register, Operand),
+    Compare(Operand, Operand),
+    Push(Operand),
+    Pop(Operand),
+    /// Pushes every register, or pops them.
+    PushAll,
+    PopAll,
+    /// Builds a frame of so many bytes.
+    Enter(u16),
+    Leave,
+    Call(Operand),
+    Jump(Operand),
+    Branch(Condition, u64),
+    /// Returns, and removes so many bytes of arguments.
+    Return(u16),
+    SystemCall,
+    /// Execution does not continue.
+    Trap,
+    Nop,
+    /// Overwrites the registers in this mask, and perhaps memory.
+    Other(u16),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operand {
+    Register(Register),
+    Constant(i64),
+    Memory(Address),
+    /// Something that the analysis does not follow.
+    Opaque,
+}
+
+/// `base + index * scale + displacement`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Address {
+    pub(crate) base: Option<Register>,
+    pub(crate) index: Option<(Register, u8)>,
+    pub(crate) displacement: i64,
+}
+
+impl Address {
+    pub(crate) fn fixed(self) -> Option<u64> {
+        (self.base.is_none() && self.index.is_none()).then_some(self.displacement as u64)
+    }
+}
+
+/// When a branch is taken. Comparisons are unsigned.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Condition {
+    Equal,
+    NotEqual,
+    Above,
+    AboveOrEqual,
+    Below,
+    BelowOrEqual,
+    Other,
+}
+
+impl Condition {
+    pub(crate) fn negated(self) -> Self {
+        match self {
+            Self::Equal => Self::NotEqual,
+            Self::NotEqual => Self::Equal,
+            Self::Above => Self::BelowOrEqual,
+            Self::BelowOrEqual => Self::Above,
+            Self::AboveOrEqual => Self::Below,
+            Self::Below => Self::AboveOrEqual,
+            Self::Other => Self::Other,
+        }
+    }
+}
+
+impl Op {
+    pub(crate) fn display(self, arch: Arch) -> impl fmt::Display {
+        fmt::from_fn(move |out| {
+            let (of, memory) = (Operand::Register, Operand::Memory);
+            let (mnemonic, operands): (&str, &[Operand]) = match self {
+                Self::Move(to, from) => ("mov", &[to, from]),
+                Self::LoadHalf(to, from) => ("mov", &[of(to), memory(from)]),
+                Self::Extend(to, from) => ("mov", &[of(to), of(from)]),
+                Self::Lea(to, from) => ("lea", &[of(to), memory(from)]),
+                Self::Add(to, from) => ("add", &[to, from]),
+                Self::Subtract(to, from) => ("sub", &[to, from]),
+                Self::And(to, from) => ("and", &[of(to), from]),
+                Self::Exchange(to, from) => ("xchg", &[of(to), from]),
+                Self::Push(from) => ("push", &[from]),
+                Self::Pop(to) => ("pop", &[to]),
+                Self::PushAll => ("pusha", &[]),
+                Self::PopAll => ("popa", &[]),
+                Self::Enter(bytes) => ("enter", &[Operand::Constant(bytes.into())]),
+                Self::Leave => ("leave", &[]),
+                Self::Call(target) => ("call", &[target]),
+                Self::Jump(target) => ("jmp", &[target]),
+                Self::Branch(_, target) => ("jcc", &[Operand::Constant(target as i64)]),
+                Self::Return(0) => ("ret", &[]),
+                Self::Return(bytes) => ("ret", &[Operand::Constant(bytes.into())]),
+                _ => ("(another instruction)", &[]),
+            };
+            out.write_str(mnemonic)?;
+            let separators = [" ", ", "];
+            separators.iter().zip(operands).try_for_each(|(separator, operand)| {
+                write!(out, "{separator}{}", operand.display(arch))
+            })
+        })
+    }
+}
+
+impl Operand {
+    fn display(self, arch: Arch) -> impl fmt::Display {
+        let name = move |register: Register| Term::of(register).display(arch);
+        fmt::from_fn(move |out| match self {
+            Self::Register(register) => write!(out, "{}", name(register)),
+            Self::Constant(value @ ..0) => write!(out, "{}", signed(value)),
+            Self::Constant(value) => write!(out, "{value:#x}"),
+            Self::Memory(Address { base, index, displacement }) => match (base, index) {
+                (None, None) => write!(out, "[{displacement:#x}]"),
+                (Some(base), None) => write!(out, "[{}{}]", name(base), signed(displacement)),
+                (_, Some((index, scale))) => {
+                    out.write_str("[")?;
+                    base.map_or(Ok(()), |base| write!(out, "{}+", name(base)))?;
+                    write!(out, "{}*{scale}{}]", name(index), signed(displacement))
+                }
+            },
+            Self::Opaque => out.write_str("..."),
+        })
+    }
+}

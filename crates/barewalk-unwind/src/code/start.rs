@@ -1,0 +1,237 @@
+//! Looks backwards for the function's entry, where no call on the stack names it.
+
+use super::{
+    Derived, Machine, Op, calls, entry,
+    path::doubt,
+    search::{Exit, Purpose, Search},
+    value::Value,
+    x86,
+};
+use crate::{
+    Arch, Os,
+    position::{Pc, Position},
+    program::Program,
+    term::Term,
+};
+
+const MAX_FUNCTION_BYTES: u64 = 96 * 1024;
+/// How much further to look for an earlier entry, after one that no return bears out.
+const MAX_SECOND_LOOK_BYTES: u64 = 1024;
+const MAX_VALIDATION_INSTRUCTIONS: u32 = 1500;
+const MAX_PROLOGUE_INSTRUCTIONS: usize = 48;
+const MAX_ARRIVALS: usize = 3;
+const CHUNK_BYTES: usize = 512;
+/// How far before the pc a jump into a cold half may land.
+const MAX_COLD_BLOCK_BYTES: u64 = 512;
+const MAX_JUMP_SOURCES: usize = 6;
+/// Scanning so many bytes for jumps costs as much as one instruction.
+const BYTES_PER_INSTRUCTION: usize = 128;
+
+/// A place from which the code reaches the pc, and behaves as a function does.
+#[derive(Clone, Copy)]
+pub(super) struct Start {
+    pub(super) entry: u64,
+    pub(super) derived: Derived,
+    /// Whether some path from there returns with the stack as it found it.
+    pub(super) is_borne_out: bool,
+    /// Whether it cleared the frame pointer without saving it, as a thread's first function does.
+    pub(super) clears_fp: bool,
+}
+
+/// The start of the function at `position`, among those whose rule `accepts` takes.
+pub(super) fn find(
+    machine: &mut Machine,
+    position: &Position,
+    accepts: &impl Fn(&Start) -> bool,
+) -> Option<Start> {
+    before(machine, position.pc.inside(), position, accepts)
+}
+
+/// The same for a cold half, which lies apart from its function and is entered by a jump.
+pub(super) fn find_through_jump(
+    machine: &mut Machine,
+    position: &Position,
+    accepts: &impl Fn(&Start) -> bool,
+) -> Option<Start> {
+    let program = machine.program;
+    let pc = position.pc.inside();
+    let segment = program.module(pc)?.image.segment(program.memory(), pc)?.addresses;
+    let mut chunk = [0; CHUNK_BYTES + 5];
+    let mut sources = 0;
+    for address in segment.step_by(CHUNK_BYTES) {
+        if !machine.spend((CHUNK_BYTES / BYTES_PER_INSTRUCTION) as u32) {
+            break;
+        }
+        let length = program.memory().read(address, &mut chunk).min(chunk.len());
+        for (end, bytes) in
+            (address.saturating_add(6)..=u64::MAX).zip(chunk[..length].array_windows())
+        {
+            let is_near = |&target: &u64| {
+                pc.wrapping_sub(target) <= MAX_COLD_BLOCK_BYTES
+                    && end.abs_diff(pc) > MAX_COLD_BLOCK_BYTES
+            };
+            let Some(target) = x86::near_jump_target(bytes, end).filter(is_near) else { continue };
+            if !reaches(machine, target, position.pc) {
+                continue;
+            }
+            machine.renew_budget();
+            let start = before(machine, end - 1, position, accepts);
+            sources += 1;
+            if start.is_some() || sources == MAX_JUMP_SOURCES {
+                return start;
+            }
+        }
+    }
+    None
+}
+
+/// Whether a short run leads from `address` to `goal`.
+pub(super) fn reaches(machine: &mut Machine, address: u64, goal: Pc) -> bool {
+    const MAX_INSTRUCTIONS: u32 = 200;
+    let mut search = Search::new(machine, None, Purpose::Reach(goal), address);
+    search.limit_to(MAX_INSTRUCTIONS);
+    // The run may release stack, as a function's start could not.
+    search.path.state.set(machine.program, machine.program.arch.sp(), Value::Unknown);
+    core::iter::from_fn(|| search.next_exit(machine)).any(|exit| matches!(exit, Exit::Goal))
+        && search.path.doubt < doubt::PADDING
+}
+
+fn before(
+    machine: &mut Machine,
+    last: u64,
+    position: &Position,
+    accepts: &impl Fn(&Start) -> bool,
+) -> Option<Start> {
+    let program = machine.program;
+    let mut best: Option<Start> = None;
+    let mut lowest = last.saturating_sub(MAX_FUNCTION_BYTES);
+    let mut address = last;
+    while address > lowest && !machine.is_spent() {
+        let previous = program.memory().array(address.wrapping_sub(6));
+        // Data may precede a function, or nothing at all.
+        let may_start = previous
+            .is_none_or(|bytes| address.is_multiple_of(16) || x86::is_after_boundary(&bytes));
+        if may_start && begins_like_function(machine, address) {
+            match examine(machine, address, position, accepts) {
+                Some(start)
+                    if start.is_borne_out
+                        && best
+                            .is_none_or(|best| start.derived.doubt <= best.derived.doubt | 1) =>
+                {
+                    return Some(start);
+                }
+                Some(start)
+                    if best.is_none_or(|best| start.derived.doubt <= best.derived.doubt | 1) =>
+                {
+                    best = Some(start);
+                    lowest = lowest.max(address.saturating_sub(MAX_SECOND_LOOK_BYTES));
+                }
+                _ => {}
+            }
+        }
+        if previous.is_none() || (address.is_multiple_of(16) && !machine.spend(1)) {
+            break;
+        }
+        address -= 1;
+    }
+    best
+}
+
+/// A cheap test that most blocks inside a function fail: before its first call or return, a
+/// function has saved each register that it changes, and has aligned the stack.
+fn begins_like_function(machine: &mut Machine, start: u64) -> bool {
+    let program = machine.program;
+    let mut state = super::state::State::initial();
+    let mut address = start;
+    for _ in 0..MAX_PROLOGUE_INSTRUCTIONS {
+        let Some(instruction) = machine.decode(address).filter(|_| machine.spend(1)) else {
+            return false;
+        };
+        let depth = state.sp(program).minus(program.sp());
+        match instruction.op {
+            Op::Nop if address == start && is_filler(program, address, instruction.length) => {
+                return false;
+            }
+            Op::Trap => return address != start,
+            Op::Call(_) if state.get(program.arch.fp()) == Value::Constant(0) => return true,
+            Op::Call(_) => return program.arch == Arch::X86 || depth != Some(0),
+            Op::Return(_) => return depth == Some(0),
+            Op::Jump(_) => return true,
+            op => state.execute(program, op),
+        }
+        if state.sp(program).minus(program.sp()).is_some_and(|bytes| bytes > 0) {
+            return state.get(program.arch.fp()) == Value::Constant(0);
+        }
+        let is_lost = |register| {
+            !state.is_untouched(register)
+                && state.stores().iter().all(|&(_, value)| value != Term::of(register).into())
+        };
+        let may_be_root =
+            state.get(program.arch.fp()) == Value::Constant(0) && program.os == Os::Linux;
+        if program.callee_saved().any(is_lost) && !may_be_root {
+            return false;
+        }
+        address = address.wrapping_add(instruction.length.into());
+    }
+    true
+}
+
+/// Functions may begin with a nop, but padding begins before the aligned address.
+fn is_filler(program: &Program, address: u64, length: u8) -> bool {
+    let is_marker = matches!(program.memory().array(address), Some([0xf3, 0x0f] | [0x8b, 0xff]));
+    !is_marker && (length == 1 || !address.is_multiple_of(16))
+}
+
+fn examine(
+    machine: &mut Machine,
+    entry: u64,
+    position: &Position,
+    accepts: &impl Fn(&Start) -> bool,
+) -> Option<Start> {
+    let program = machine.program;
+    let mut search = Search::new(machine, None, Purpose::Reach(position.pc), entry);
+    let mut found: Option<Start> = None;
+    let (mut is_borne_out, mut arrivals) = (false, 0);
+    while let Some(exit) = search.next_exit(machine) {
+        let path = &search.path;
+        let is_certain = path.doubt < doubt::UNBOUNDED_CASE && !path.is_estimated;
+        match exit {
+            Exit::Return { slot, target, .. }
+                if slot == program.sp() || target == program.sp().load().into() =>
+            {
+                is_borne_out |= path.doubt < doubt::PADDING
+                    && calls::doubt_in_frame(program, path.highest_call_sp, slot) == 0;
+            }
+            Exit::Return { .. } if is_certain && path.highest_call_sp == Term::UNKNOWN => {
+                return None;
+            }
+            Exit::Goal if found.is_none() => {
+                arrivals += 1;
+                found = entry::at_goal(machine, &mut search, position).and_then(|path| {
+                    let clears_fp = path.state.get(program.arch.fp()) == Value::Constant(0);
+                    let start = |derived: Derived| Start {
+                        entry,
+                        derived,
+                        is_borne_out: false,
+                        clears_fp: clears_fp && derived.rule.caller_fp() == Term::UNKNOWN,
+                    };
+                    entry::rules(program, &path).map(start).find(accepts)
+                });
+                if found.is_none() && (is_certain || arrivals == MAX_ARRIVALS) {
+                    return None;
+                }
+                if found.is_some() {
+                    // Go on past the goal, to see whether the function returns as it should.
+                    search.purpose = Purpose::Reach(Pc::Interrupted(u64::MAX));
+                    search.limit_to(MAX_VALIDATION_INSTRUCTIONS);
+                    search.set_running(true);
+                }
+            }
+            _ => {}
+        }
+        if search.has_overpopped || (is_borne_out && found.is_some()) {
+            break;
+        }
+    }
+    found.filter(|_| !search.has_overpopped).map(|start| Start { is_borne_out, ..start })
+}

@@ -1,0 +1,319 @@
+//! Checks the proofs against the stack and against each other, and picks the caller.
+
+use super::{
+    Derived, Machine,
+    entry::{self, Verdict},
+    forward::Forward,
+    path::doubt,
+    root,
+    start::{self, Start},
+    workspace::Lane,
+};
+use crate::{
+    Arch, Os, Rule,
+    call_site::Site,
+    position::{Position, Step},
+    program::{Program, note},
+    rule::Ending,
+    scan::{self, Candidate},
+    term::Lack,
+};
+
+const MAX_FORWARD_RULES: usize = 12;
+/// How much of the stack is searched for a call whose callee's frame fits.
+const MAX_FRAME_WORDS: usize = 32 * 1024;
+const MAX_JUDGED_CALLS: usize = 64;
+
+#[expect(clippy::large_enum_variant, reason = "there is no heap to box a step in")]
+pub(crate) enum Finding {
+    Caller(Step),
+    Root,
+    /// The code shows where the return address is, but the stack holds none there.
+    Unchecked(Result<Step, Lack>),
+    Nothing,
+}
+
+/// A step that passed its check, with what speaks for it.
+#[derive(Clone, Copy)]
+struct Lead {
+    step: Step,
+    strength: Strength,
+}
+
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Strength {
+    /// The call before the return address leads elsewhere.
+    Contradicted,
+    /// One proof, with unlikely assumptions.
+    Weak,
+    /// One proof, with assumptions that nearly always hold.
+    Good,
+}
+
+/// What the proofs have found so far, short of certainty.
+struct Scales<'a> {
+    position: &'a Position,
+    best: Option<Lead>,
+    unchecked: Option<Result<Step, Lack>>,
+}
+
+pub(crate) fn find_caller(machine: &mut Machine, position: &Position) -> Finding {
+    let program = machine.program;
+    if program.arch == Arch::Aarch64 || !program.is_readable(position.pc.inside()) {
+        note!(
+            program,
+            "code: {}",
+            if program.arch == Arch::Aarch64 { "not followed on this CPU" } else { "not at hand" }
+        );
+        return Finding::Nothing;
+    }
+    if root::is_at_entry_point(machine, position) {
+        return Finding::Root;
+    }
+    let mut scales = Scales { position, best: None, unchecked: None };
+    if let Some(finding) = scales.by_forward_proof(machine) {
+        return finding;
+    }
+    let proved = scales.by_calls_on_stack(machine).or_else(|| scales.by_function_start(machine));
+    match (proved, scales.best, scales.unchecked) {
+        (Some(step), ..) | (_, Some(Lead { step, strength: Strength::Good }), _) => {
+            Finding::Caller(step)
+        }
+        (_, _, Some(result)) => Finding::Unchecked(result),
+        (_, Some(lead), _) => Finding::Caller(lead.step.guessed()),
+        _ => Finding::Nothing,
+    }
+}
+
+fn slot_of(program: &Program, step: &Step) -> u64 {
+    step.frame.map_or(0, |frame| program.words_from(frame, 1))
+}
+
+/// The step that `rule` gives and the call before its return address, if there is such a call.
+fn checked(program: &Program, position: &Position, rule: &Rule) -> Option<(Step, Site)> {
+    let step = rule.apply(program, position).ok().filter(|step| step.climbs_from(position))?;
+    let site = Site::before(program, step.return_address());
+    site.is_possible().then_some((step, site))
+}
+
+impl Scales<'_> {
+    fn by_forward_proof(&mut self, machine: &mut Machine) -> Option<Finding> {
+        let (program, position) = (machine.program, self.position);
+        let mut forward = Forward::new(machine, position.pc, position.callee);
+        let mut last_rule = None;
+        for _ in 0..MAX_FORWARD_RULES {
+            let Some(derived) = forward.next(machine) else { break };
+            if last_rule.replace(derived.rule) == Some(derived.rule) {
+                continue;
+            }
+            derived.explain(machine, "forward from the pc", position.pc.address());
+            let Some((step, site)) = checked(program, position, &derived.rule) else {
+                if let Some(step) = after_jump_by_return(program, position, &derived) {
+                    return Some(Finding::Caller(step));
+                }
+                note!(program, "check: no return address lies there");
+                if derived.is_sure() && self.unchecked.is_none() {
+                    self.unchecked = Some(derived.rule.apply(program, position));
+                }
+                if derived.is_sure() && !derived.passes_calls {
+                    return self.unchecked.map(Finding::Unchecked);
+                }
+                continue;
+            };
+            note!(
+                program,
+                "check: {:#x} holds {:#x}, which {}",
+                slot_of(program, &step),
+                step.return_address(),
+                site.description()
+            );
+            if derived.is_sure() {
+                return Some(Finding::Caller(step));
+            }
+            if let Some(step) =
+                self.cross_check(machine, Some(forward.search.lane), &derived, step, site)
+            {
+                return Some(Finding::Caller(step));
+            }
+            if self.best.is_some_and(|best| best.strength == Strength::Good) {
+                break;
+            }
+        }
+        if last_rule.is_none() {
+            note!(program, "code: no path from the pc returns");
+        }
+        let is_root = last_rule.is_none()
+            && root::is_after_clone(machine, position, forward.search.has_met_system_call);
+        is_root.then_some(Finding::Root)
+    }
+
+    /// Asks the call before the return address. Returns the step if that settles it.
+    fn cross_check(
+        &mut self,
+        machine: &mut Machine,
+        outer: Option<Lane>,
+        derived: &Derived,
+        step: Step,
+        site: Site,
+    ) -> Option<Step> {
+        let program = machine.program;
+        let slot = slot_of(program, &step);
+        if self.best.is_some_and(|best| slot_of(program, &best.step) == slot) {
+            return None;
+        }
+        let mut strength =
+            if derived.doubt < doubt::PADDING { Strength::Good } else { Strength::Weak };
+        if let Site::Call { target } = site {
+            match entry::judge(machine, outer, target, slot, self.position) {
+                Verdict::Fits(from_entry) | Verdict::NearlyFits(from_entry) => {
+                    return Some(combined(step, from_entry, derived));
+                }
+                Verdict::Misfits => {
+                    note!(program, "code: but its callee {target:#x} has another frame at the pc");
+                    return None;
+                }
+                Verdict::Closed if derived.doubt > doubt::UNKNOWN_CALLEE => {
+                    strength = Strength::Contradicted
+                }
+                Verdict::Closed | Verdict::Open => {}
+            }
+        }
+        self.offer(step, strength);
+        None
+    }
+
+    fn offer(&mut self, step: Step, strength: Strength) {
+        if self.best.is_none_or(|best| strength > best.strength) {
+            self.best = Some(Lead { step, strength });
+        }
+    }
+
+    /// Looks for a call on the stack whose callee reaches the pc with a frame that fits.
+    fn by_calls_on_stack(&mut self, machine: &mut Machine) -> Option<Step> {
+        let (program, position) = (machine.program, self.position);
+        machine.renew_budget();
+        let end = match self.best {
+            Some(Lead { step, strength: Strength::Good }) => slot_of(program, &step),
+            _ => u64::MAX,
+        };
+        let words = (end.saturating_sub(position.sp()) / program.arch.word_bytes())
+            .min(MAX_FRAME_WORDS as u64);
+        let calls =
+            scan::candidates(program, position.sp(), words as usize).filter_map(|candidate| {
+                match candidate.site {
+                    Site::Call { target } => Some((candidate, target)),
+                    _ => None,
+                }
+            });
+        for (Candidate { slot, return_address, .. }, target) in calls.take(MAX_JUDGED_CALLS) {
+            match entry::judge(machine, None, target, slot, position) {
+                Verdict::Fits(step) => {
+                    note!(
+                        program,
+                        "check: {slot:#x} holds {return_address:#x}, which follows a call to that entry"
+                    );
+                    return Some(step);
+                }
+                Verdict::NearlyFits(step) => {
+                    note!(
+                        program,
+                        "code: {slot:#x} holds {return_address:#x}, whose callee {target:#x} reaches the pc with about that frame"
+                    );
+                    self.offer(step, Strength::Good);
+                }
+                _ if machine.is_spent() => break,
+                _ => {}
+            }
+        }
+        note!(program, "code: no call on the stack enters a function whose frame fits exactly");
+        None
+    }
+
+    fn by_function_start(&mut self, machine: &mut Machine) -> Option<Step> {
+        let (program, position) = (machine.program, self.position);
+        let is_settled = |best: Lead| best.strength == Strength::Good;
+        if self.best.is_some_and(is_settled) {
+            return None;
+        }
+        let accepts = |start: &Start| {
+            let is_thread_start = || {
+                let step = start.derived.rule.apply(program, position);
+                program.os == Os::Windows && step.is_ok_and(|step| step.return_address() == 0)
+            };
+            checked(program, position, &start.derived.rule).is_some() || is_thread_start()
+        };
+        machine.renew_budget();
+        let start = start::find(machine, position, &accepts).or_else(|| {
+            machine.renew_budget();
+            start::find_through_jump(machine, position, &accepts)
+        });
+        let Some(start) = start else {
+            note!(
+                program,
+                "code: no function start before the pc leads to it and to a return address"
+            );
+            return None;
+        };
+        start.derived.explain(machine, "from a likely entry", start.entry);
+        let Some((step, site)) = checked(program, position, &start.derived.rule) else {
+            self.unchecked = Some(start.derived.rule.apply(program, position));
+            return None;
+        };
+        note!(
+            program,
+            "check: {:#x} holds {:#x}, which {}",
+            slot_of(program, &step),
+            step.return_address(),
+            site.description()
+        );
+        if let Some(best) = self.best.filter(|best| best.step.frame == step.frame) {
+            return Some(best.step);
+        }
+        machine.renew_budget();
+        self.cross_check(machine, None, &start.derived, step, site)
+    }
+}
+
+/// Two proofs agree on the slot. The one that estimated nothing knows the saved registers, and
+/// the forward one knows how the function returns.
+fn combined(step: Step, from_entry: Step, derived: &Derived) -> Step {
+    if derived.doubt <= doubt::UNKNOWN_CALLEE || derived.rule.ending == Ending::Rebuilt {
+        return step;
+    }
+    from_entry
+}
+
+/// A `ret n` whose slot holds a function, as in i386's lazy binding, is a tail call.
+fn after_jump_by_return(program: &Program, position: &Position, derived: &Derived) -> Option<Step> {
+    let Rule { cfa, ending, .. } = derived.rule;
+    let slot = match ending {
+        Ending::Pops(pops @ 1..) => cfa.plus(pops.into()),
+        Ending::Rebuilt => cfa,
+        _ => return None,
+    };
+    let target = derived.rule.apply(program, position).ok()?.return_address();
+    let cfa = slot.plus(program.word_bytes());
+    let rule = Rule { cfa, return_address: slot.load(), ending: Ending::Unknown, ..derived.rule };
+    let (step, _) = checked(program, position, &rule)
+        .filter(|_| derived.is_sure() && program.may_be_code(target))?;
+    note!(program, "code: that return is a jump to {target:#x}, so {}", rule.display(program));
+    Some(step)
+}
+
+/// Whether the scan may take `candidate`: nothing shows that its call leads elsewhere.
+pub(crate) fn could_lead_to(
+    machine: &mut Machine,
+    candidate: Candidate,
+    position: &Position,
+) -> bool {
+    let program = machine.program;
+    let Site::Call { target } = candidate.site else { return true };
+    if program.arch == Arch::Aarch64 || !program.is_readable(position.pc.inside()) {
+        return true;
+    }
+    machine.renew_budget();
+    !matches!(
+        entry::judge(machine, None, target, candidate.slot, position),
+        Verdict::Misfits | Verdict::Closed
+    )
+}

@@ -1,0 +1,76 @@
+//! Decodes x86 and x86-64 into the analysis's instructions.
+
+mod encoding;
+mod lower;
+
+use yaxpeax_arch::LengthedInstruction;
+use yaxpeax_x86::long_mode::InstDecoder;
+
+use super::{Instruction, Op, Operand};
+use crate::{Arch, call_site::Site, program::Program};
+
+pub(crate) use encoding::{is_after_boundary, near_jump_target};
+
+pub(crate) const MAX_INSTRUCTION_BYTES: usize = 15;
+
+/// The instruction at the start of `bytes`, which lie at `address`.
+pub(crate) fn decode(arch: Arch, bytes: &[u8], address: u64) -> Option<Instruction> {
+    // One decoder serves both CPUs, which keeps a second one out of every program. 32-bit code
+    // differs in the few encodings that `legacy` covers, and in what `lower` makes of operands.
+    if arch == Arch::X86
+        && let Some(instruction) = encoding::legacy(bytes)
+    {
+        return Some(instruction);
+    }
+    match InstDecoder::default().decode_slice(bytes) {
+        Ok(decoded) => {
+            let length = decoded.len().to_const() as u8;
+            Some(lower::instruction(arch, &decoded, length, address.wrapping_add(length.into())))
+        }
+        Err(_) => encoding::vector(bytes),
+    }
+}
+
+pub(crate) fn decode_at(program: &Program, address: u64) -> Option<Instruction> {
+    let mut bytes = [0; MAX_INSTRUCTION_BYTES];
+    let length = program.memory().read(address, &mut bytes);
+    decode(program.arch, bytes.get(..length)?, address)
+}
+
+pub(crate) fn call_before(program: &Program, return_address: u64) -> Site {
+    let Some(bytes) = program.memory().array::<7>(return_address.wrapping_sub(7)) else {
+        return Site::Unreadable;
+    };
+    let [_, first, second, displacement @ ..] = bytes;
+    let displacement = i32::from_le_bytes(displacement).into();
+    let relative = program.arch.wrap(return_address.wrapping_add_signed(displacement));
+    let call_to = |target: u64| program.may_be_code(target).then_some(Site::Call { target });
+    if second == 0xe8
+        && let Some(site) = call_to(relative)
+    {
+        return site;
+    }
+    if [first, second] == [0xff, 0x15] {
+        let slot = if program.arch == Arch::X86 {
+            program.arch.wrap(displacement as u64)
+        } else {
+            relative
+        };
+        return program.word(slot).and_then(call_to).unwrap_or(Site::IndirectCall);
+    }
+    if encoding::ends_in_indirect_call(&bytes) { Site::IndirectCall } else { Site::NoCall }
+}
+
+/// Whether the jump at `address` through `slot` is that of a PLT's first entry, which pushes the
+/// slot before and enters the lazy-binding resolver.
+pub(crate) fn is_resolver_jump(program: &Program, address: u64, slot: super::Address) -> bool {
+    const PUSH_BYTES: u8 = 6;
+    let pushed = super::Address {
+        displacement: slot.displacement.wrapping_sub(program.word_bytes()),
+        ..slot
+    };
+    let before = decode_at(program, address.wrapping_sub(PUSH_BYTES.into()));
+    before.is_some_and(|push| {
+        push.length == PUSH_BYTES && push.op == Op::Push(Operand::Memory(pushed))
+    })
+}

@@ -1,0 +1,129 @@
+//! Where a walk stands, and one step from there to the caller.
+
+use crate::{Method, Register, Registers, Rule, program::Program, rule::Ending};
+
+/// Stack pointers further apart than this may belong to different stacks.
+const OTHER_STACK_BYTES: u64 = 4096;
+
+/// An address in code, with what it means for the frame that stands there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pc {
+    /// The instruction here is the next to run.
+    Interrupted(u64),
+    /// The call that ends here has not returned.
+    Return(u64),
+}
+
+impl Pc {
+    pub(crate) fn address(self) -> u64 {
+        let (Self::Interrupted(address) | Self::Return(address)) = self;
+        address
+    }
+
+    /// An address inside the frame's current instruction. A call can be the last of its function.
+    pub(crate) fn inside(self) -> u64 {
+        match self {
+            Self::Interrupted(address) => address,
+            Self::Return(address) => address.wrapping_sub(1),
+        }
+    }
+}
+
+/// What is known about one frame.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Position {
+    pub(crate) pc: Pc,
+    pub(crate) registers: Registers,
+    /// False after an AArch64 frame record, which bounds the stack pointer from below only.
+    pub(crate) sp_is_exact: bool,
+    /// The frame that this one called, and how that one will return.
+    pub(crate) callee: Option<(Pc, Ending)>,
+}
+
+impl Position {
+    pub(crate) fn interrupted(registers: Registers) -> Self {
+        Self { pc: Pc::Interrupted(registers.pc()), registers, sp_is_exact: true, callee: None }
+    }
+
+    pub(crate) fn sp(&self) -> u64 {
+        self.registers.sp().unwrap_or(0)
+    }
+
+    pub(crate) fn fp(&self) -> Option<u64> {
+        self.registers.get(self.registers.arch().fp())
+    }
+
+    pub(crate) fn callee_ending(&self) -> Ending {
+        self.callee.map_or(Ending::Unknown, |(_, ending)| ending)
+    }
+
+    /// The caller, of which only these three registers are known.
+    pub(crate) fn caller(&self, return_address: u64, sp: u64, fp: Option<u64>) -> Self {
+        let arch = self.registers.arch();
+        let mut registers = Registers::new(arch, return_address);
+        registers.set(arch.sp(), sp);
+        if let Some(fp) = fp {
+            registers.set(arch.fp(), fp);
+        }
+        let callee = Some((self.pc, Ending::Unknown));
+        Self { pc: Pc::Return(return_address), registers, sp_is_exact: true, callee }
+    }
+
+    /// The caller of a frame that has changed nothing yet.
+    pub(crate) fn untouched_caller(&self, program: &Program, return_address: u64, sp: u64) -> Self {
+        let mut caller = self.caller(return_address, sp, None);
+        for register in program.callee_saved() {
+            caller.copy_register(register, self);
+        }
+        caller
+    }
+
+    fn copy_register(&mut self, register: Register, from: &Self) {
+        if let Some(value) = from.registers.get(register) {
+            self.registers.set(register, value);
+        }
+    }
+}
+
+/// How far a step can be trusted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Trust {
+    Proved,
+    /// The frames beyond rest on this guess too.
+    Guess,
+    /// A guess that the frames beyond do not depend on.
+    LoneGuess,
+}
+
+/// The way from a frame to its caller.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Step {
+    pub(crate) caller: Position,
+    /// The address of the frame that was left, as reports show it.
+    pub(crate) frame: Option<u64>,
+    pub(crate) method: Method,
+    pub(crate) trust: Trust,
+    /// The rule behind the step, if it depends on code alone.
+    pub(crate) rule: Option<Rule>,
+}
+
+impl Step {
+    pub(crate) fn return_address(&self) -> u64 {
+        self.caller.pc.address()
+    }
+
+    /// Whether the caller's frame lies above, as it must unless the return address is in a
+    /// register or the callee is building the caller's frame.
+    pub(crate) fn climbs_from(&self, position: &Position) -> bool {
+        let is_innermost = matches!(position.pc, Pc::Interrupted(_));
+        self.caller.sp() > position.sp()
+            || (is_innermost && self.caller.sp() == position.sp())
+            || self.caller.callee_ending() == Ending::Rebuilt
+            // A function may have called its callee on another stack.
+            || (!is_innermost && self.caller.sp().abs_diff(position.sp()) > OTHER_STACK_BYTES)
+    }
+
+    pub(crate) fn guessed(self) -> Self {
+        Self { trust: Trust::Guess, rule: None, ..self }
+    }
+}

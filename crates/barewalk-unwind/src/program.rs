@@ -1,0 +1,131 @@
+//! The target as the methods see it: words, modules and what may be executed.
+
+use core::{
+    cell::{Cell, RefCell},
+    fmt,
+};
+
+use crate::{Arch, Image, Memory, Os, Register, Target, Witness, image::Table, term::Term};
+
+/// Writes a line of the explanation, if one was asked for.
+macro_rules! note {
+    ($program:expr, $($line:tt)*) => {
+        if $program.is_explaining() {
+            $program.note(format_args!($($line)*));
+        }
+    };
+}
+pub(crate) use note;
+
+/// A stack seldom passes through more modules than this between two visits to one.
+const REMEMBERED_MODULES: usize = 4;
+/// The sizes of user address space that Arm kernels are built with, widest first.
+const AARCH64_ADDRESS_BITS: [u32; 5] = [52, 48, 47, 42, 39];
+
+pub(crate) struct Program<'a> {
+    pub(crate) target: &'a dyn Target,
+    pub(crate) arch: Arch,
+    pub(crate) os: Os,
+    pub(crate) witness: Option<&'a dyn Witness>,
+    /// The depth of the frame being sought.
+    pub(crate) depth: usize,
+    modules: RefCell<[Option<Module>; REMEMBERED_MODULES]>,
+    next_module: Cell<usize>,
+}
+
+/// A module whose headers could be read.
+#[derive(Clone, Debug)]
+pub(crate) struct Module {
+    pub(crate) base: u64,
+    pub(crate) image: Image,
+    pub(crate) table: Option<Table>,
+    /// ntdll's `KiUserExceptionDispatcher`.
+    pub(crate) exception_dispatcher: Option<u64>,
+}
+
+impl<'a> Program<'a> {
+    pub(crate) fn new(target: &'a dyn Target, arch: Arch) -> Self {
+        let (modules, next_module) = Default::default();
+        Self { target, arch, os: target.os(), witness: None, depth: 0, modules, next_module }
+    }
+
+    pub(crate) fn memory(&self) -> &'a dyn Memory {
+        self.target
+    }
+
+    pub(crate) fn word(&self, address: u64) -> Option<u64> {
+        self.memory().word(self.arch.word_bytes(), address)
+    }
+
+    pub(crate) fn word_bytes(&self) -> i64 {
+        self.arch.word_bytes() as i64
+    }
+
+    /// The address `count` words above `address`.
+    pub(crate) fn words_from(&self, address: u64, count: i64) -> u64 {
+        self.arch.wrap(address.wrapping_add_signed(count * self.word_bytes()))
+    }
+
+    pub(crate) fn sp(&self) -> Term {
+        Term::of(self.arch.sp())
+    }
+
+    pub(crate) fn callee_saved(&self) -> impl Iterator<Item = Register> + use<> {
+        self.arch.callee_saved(self.os).iter().map(|&number| Register(number))
+    }
+
+    pub(crate) fn module(&self, address: u64) -> Option<Module> {
+        let base = self.target.module(address)?.start;
+        let mut modules = self.modules.try_borrow_mut().ok()?;
+        if let Some(module) = modules.iter().flatten().find(|module| module.base == base) {
+            return Some(module.clone());
+        }
+        let memory = self.memory();
+        let image = Image::at(memory, base).filter(|image| image.arch() == self.arch)?;
+        let exception_dispatcher = image
+            .is_named(memory, "ntdll.dll")
+            .then(|| image.export(memory, "KiUserExceptionDispatcher"))
+            .flatten();
+        let module = Module { base, image, table: image.table(memory), exception_dispatcher };
+        let index = self.next_module.get();
+        self.next_module.set((index + 1) % REMEMBERED_MODULES);
+        modules[index] = Some(module.clone());
+        Some(module)
+    }
+
+    /// `None` where neither the target nor a module's headers tell.
+    pub(crate) fn is_executable(&self, address: u64) -> Option<bool> {
+        self.target.is_executable(address).or_else(|| {
+            let segment = self.module(address)?.image.segment(self.memory(), address);
+            Some(segment.is_some_and(|segment| segment.executable))
+        })
+    }
+
+    /// Whether `address` is executable, or lies in a module of which nothing more is known.
+    pub(crate) fn may_be_code(&self, address: u64) -> bool {
+        self.is_executable(address).unwrap_or_else(|| self.target.module(address).is_some())
+    }
+
+    pub(crate) fn is_readable(&self, address: u64) -> bool {
+        self.memory().array::<1>(address).is_some()
+    }
+
+    /// Removes AArch64's pointer authentication code, whose width no register records.
+    pub(crate) fn strip_signature(&self, address: u64) -> u64 {
+        if self.arch != Arch::Aarch64 {
+            return address;
+        }
+        let mut stripped = AARCH64_ADDRESS_BITS.iter().map(|bits| address & ((1 << bits) - 1));
+        stripped.find(|&address| self.may_be_code(address)).unwrap_or(address)
+    }
+
+    pub(crate) fn is_explaining(&self) -> bool {
+        self.witness.is_some()
+    }
+
+    pub(crate) fn note(&self, line: fmt::Arguments<'_>) {
+        if let Some(witness) = self.witness {
+            witness.note(self.depth, line);
+        }
+    }
+}

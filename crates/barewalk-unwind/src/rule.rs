@@ -1,0 +1,136 @@
+//! The one form to which tables and machine code are lowered, and how it is applied.
+
+use core::fmt;
+
+use crate::{
+    Arch, Method, Register,
+    position::{Pc, Position, Step, Trust},
+    program::Program,
+    term::{Lack, Term},
+};
+
+const MAX_CALLEE_SAVED: usize = 11;
+
+/// Where a frame keeps its caller's stack pointer, return address and saved registers.
+///
+/// A rule holds no stack contents, so it serves every frame that stands at the same instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rule {
+    pub(crate) method: Method,
+    /// The caller's stack pointer at its call: DWARF's canonical frame address.
+    pub(crate) cfa: Term,
+    /// Unknown in a thread's first frame.
+    pub(crate) return_address: Term,
+    /// The caller's values, in the order of [`Program::callee_saved`].
+    pub(crate) saved: [Term; MAX_CALLEE_SAVED],
+    pub(crate) ending: Ending,
+}
+
+/// What a function does to its caller's stack pointer as it returns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub(crate) enum Ending {
+    Unknown,
+    /// It returns, and removes so many bytes of arguments.
+    Pops(u16),
+    /// It rebuilds the caller's frame, and the rule gives the registers after the return.
+    Rebuilt,
+    /// It rebuilds the caller's frame, and the stack pointer after the return is unknown.
+    Lost,
+}
+
+impl Rule {
+    pub(crate) const EMPTY: Self = Self {
+        method: Method::Context,
+        cfa: Term::UNKNOWN,
+        return_address: Term::UNKNOWN,
+        saved: [Term::UNKNOWN; MAX_CALLEE_SAVED],
+        ending: Ending::Unknown,
+    };
+
+    /// A rule whose saved registers are `place(register)`.
+    pub(crate) fn new(
+        program: &Program,
+        method: Method,
+        cfa: Term,
+        return_address: Term,
+        mut place: impl FnMut(Register) -> Term,
+    ) -> Self {
+        let mut rule = Self { method, cfa, return_address, ..Self::EMPTY };
+        for (term, register) in rule.saved.iter_mut().zip(program.callee_saved()) {
+            *term = place(register);
+        }
+        rule
+    }
+
+    /// The rule of an x86 frame that returns through `slot`.
+    pub(crate) fn through(
+        program: &Program,
+        method: Method,
+        slot: Term,
+        place: impl FnMut(Register) -> Term,
+    ) -> Self {
+        Self::new(program, method, slot.plus(program.word_bytes()), slot.load(), place)
+    }
+
+    pub(crate) fn is_outermost(&self) -> bool {
+        self.return_address == Term::UNKNOWN
+    }
+
+    /// The caller's frame pointer, which every CPU lists first among the callee-saved.
+    pub(crate) fn caller_fp(&self) -> Term {
+        self.saved[0]
+    }
+
+    pub(crate) fn apply(&self, program: &Program, position: &Position) -> Result<Step, Lack> {
+        let mut registers = position.registers;
+        if !position.sp_is_exact {
+            registers.set(program.arch.sp(), self.sp_by_frame_record(program, position)?);
+        }
+        let value = |term: Term| term.evaluate(program, &registers);
+        let return_address = program.strip_signature(value(self.return_address)?);
+        let mut caller = position.caller(return_address, value(self.cfa)?, None);
+        for (&term, register) in self.saved.iter().zip(program.callee_saved()) {
+            if let Ok(saved) = value(term) {
+                caller.registers.set(register, saved);
+            }
+        }
+        caller.callee = Some((position.pc, self.ending));
+        if self.ending == Ending::Rebuilt {
+            caller.pc = Pc::Interrupted(return_address);
+        }
+        let slot_of = |term: Term| value(term.slot()?).ok();
+        let frame = match program.arch {
+            Arch::Aarch64 => {
+                let record = slot_of(self.caller_fp()).filter(|&at| position.fp() == Some(at));
+                record.or(registers.sp())
+            }
+            _ => slot_of(self.return_address).map(|slot| program.words_from(slot, -1)),
+        };
+        Ok(Step { caller, frame, method: self.method, trust: Trust::Proved, rule: Some(*self) })
+    }
+
+    /// A function that saves the frame pointer points it at that place, which ties it to `sp`.
+    fn sp_by_frame_record(&self, program: &Program, position: &Position) -> Result<u64, Lack> {
+        if self.cfa.register() != Some(program.arch.sp()) {
+            return Ok(position.sp());
+        }
+        let above_sp = self.caller_fp().slot().and_then(|slot| slot.minus(program.sp()));
+        let (fp, above_sp) = position.fp().zip(above_sp).ok_or(Lack::Register)?;
+        Ok(fp.wrapping_sub(above_sp as u64))
+    }
+
+    pub(crate) fn display(&self, program: &Program) -> impl fmt::Display {
+        fmt::from_fn(move |out| {
+            let arch = program.arch;
+            write!(out, "return address = {}", self.return_address.display(arch))?;
+            write!(out, ", caller's sp = {}", self.cfa.display(arch))?;
+            for (&term, register) in self.saved.iter().zip(program.callee_saved()) {
+                if term != Term::of(register) {
+                    write!(out, ", {} = {}", Term::of(register).display(arch), term.display(arch))?;
+                }
+            }
+            Ok(())
+        })
+    }
+}

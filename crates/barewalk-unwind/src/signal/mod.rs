@@ -1,0 +1,32 @@
+//! Frames in which the system saved the registers of the code that it interrupted.
+
+mod linux;
+mod windows;
+
+use crate::{
+    Context, Method, Os, Registers,
+    position::{Position, Step, Trust},
+    program::{Program, note},
+};
+
+/// The interrupted frame, if `position` is the system's frame for a signal or an exception.
+pub(crate) fn resume(program: &Program, position: &Position) -> Option<Step> {
+    let (context, address) = match program.os {
+        Os::Linux => (Context::LinuxSignal, linux::saved_context(program, position)?),
+        Os::Windows => (Context::Windows, windows::saved_context(program, position)?),
+    };
+    let caller = Position::interrupted(read_context(program, context, address)?);
+    note!(program, "signal: the system saved the interrupted registers at {address:#x}");
+    Some(Step { caller, frame: None, method: Method::Signal, trust: Trust::Proved, rule: None })
+}
+
+/// Whether a signal handler returns to `address`.
+pub(crate) fn is_return_trampoline(program: &Program, address: u64) -> bool {
+    program.os == Os::Linux && linux::is_trampoline(program, address)
+}
+
+fn read_context(program: &Program, context: Context, address: u64) -> Option<Registers> {
+    let mut bytes = [0; Context::MAX_BYTES];
+    let length = program.memory().read(address, &mut bytes);
+    context.read(program.arch, bytes.get(..length)?)
+}

@@ -1,0 +1,230 @@
+//! Tries the methods in order, and checks what each one finds.
+
+use super::Scratch;
+use crate::{
+    Arch, End, Method, Os, Register,
+    call_site::Site,
+    code::{self, Finding},
+    frame_pointer::{self, Chain},
+    link_register,
+    position::{Pc, Position, Step, Trust},
+    program::{Program, note},
+    rule::Ending,
+    scan, signal,
+    table::{self, Answer},
+    term::Lack,
+};
+
+/// Why a frame has no caller, and that frame's address if it is known.
+pub(super) struct Stop {
+    pub(super) end: End,
+    pub(super) frame: Option<u64>,
+}
+
+impl From<End> for Stop {
+    fn from(end: End) -> Self {
+        Self { end, frame: None }
+    }
+}
+
+pub(super) fn find_caller(
+    program: &Program,
+    scratch: &mut Scratch,
+    position: &Position,
+) -> Result<Step, Stop> {
+    if position.registers.sp().is_none() {
+        return Err(End::NoRegisters.into());
+    }
+    // After such a callee the stack pointer has another meaning than rules assume.
+    let may_share = position.callee_ending() != Ending::Lost && !program.is_explaining();
+    if may_share && let Some(rule) = scratch.recent.get(program, position.pc) {
+        if rule.is_outermost() {
+            return Err(End::Root.into());
+        }
+        match rule.apply(program, position) {
+            Ok(step) if passes(program, position, &step) => return Ok(step),
+            _ => {}
+        }
+    }
+    let found = work_out(program, scratch, position);
+    match &found {
+        Ok(Step { rule: Some(rule), .. }) if may_share => {
+            scratch.recent.keep(program, position.pc, rule)
+        }
+        Err(stop) => note!(program, "end: {}", stop.end.description()),
+        Ok(_) => {}
+    }
+    found
+}
+
+fn work_out(program: &Program, scratch: &mut Scratch, position: &Position) -> Result<Step, Stop> {
+    if let Some(step) =
+        signal::resume(program, position).or_else(|| after_wild_call(program, position))
+    {
+        return Ok(step);
+    }
+    // What a proved rule gave, if that failed its check. A checked result of a later method wins.
+    let mut unchecked = None;
+    match table::look_up(program, &mut scratch.entry, position) {
+        None => note!(program, "table: no entry covers {:#x}", position.pc.inside()),
+        Some(Answer::Rule(rule)) if rule.is_outermost() => {
+            note!(program, "table: it marks this frame as the thread's first");
+            scratch.recent.keep(program, position.pc, &rule);
+            return Err(End::Root.into());
+        }
+        Some(answer) => {
+            let result = match answer {
+                Answer::Rule(rule) => {
+                    note!(program, "table: {}", rule.display(program));
+                    rule.apply(program, position)
+                }
+                Answer::Direct(result) => {
+                    note!(program, "table: its entry is a DWARF expression");
+                    result
+                }
+            };
+            match result {
+                Ok(step) if passes(program, position, &step) => return Ok(step),
+                Ok(step) if is_thread_start(program, position, &step) => return Err(root(&step)),
+                Err(Lack::Register) => note!(program, "table: it needs a register that is unknown"),
+                result => unchecked = Some(result),
+            }
+        }
+    }
+    let mut machine = code::Machine::new(program, &mut scratch.code);
+    match code::find_caller(&mut machine, position) {
+        Finding::Caller(step) if step.trust == Trust::Proved || unchecked.is_none() => {
+            return Ok(step);
+        }
+        Finding::Root => return Err(End::Root.into()),
+        Finding::Unchecked(result) => unchecked = unchecked.or(Some(result)),
+        Finding::Caller(_) | Finding::Nothing => {}
+    }
+    if let Some(result) = unchecked {
+        return judge_unchecked(program, position, result);
+    }
+    if let Some(step) = link_register::step(program, position) {
+        return Ok(step);
+    }
+    let by_chain = match frame_pointer::step(program, position) {
+        Ok(step) if step.trust == Trust::Proved => return Ok(step),
+        Err(Chain::Ends) if may_start_threads(program, position.pc) => {
+            return Err(Stop { end: End::Root, frame: position.fp() });
+        }
+        result => result.ok(),
+    };
+    if is_aarch64_root(program, position) {
+        return Err(End::Root.into());
+    }
+    by_chain
+        .or_else(|| {
+            scan::step(program, position, |candidate| {
+                code::could_lead_to(&mut machine, candidate, position)
+            })
+        })
+        .ok_or_else(|| why_none(program, position).into())
+}
+
+/// Whether the step climbs the stack to an address that a call could have pushed.
+fn passes(program: &Program, position: &Position, step: &Step) -> bool {
+    if step.method == Method::Signal {
+        return true;
+    }
+    let site = Site::before(program, step.return_address());
+    note!(program, "check: {:#x} {}", step.return_address(), site.description());
+    site.is_possible() && step.climbs_from(position)
+}
+
+/// A proved rule that leads to no call means a damaged stack, or a return address made by hand.
+fn judge_unchecked(
+    program: &Program,
+    position: &Position,
+    result: Result<Step, Lack>,
+) -> Result<Step, Stop> {
+    let step = result.map_err(|_| End::UnreadableStack)?;
+    if is_thread_start(program, position, &step) {
+        return Err(root(&step));
+    }
+    // makecontext and language runtimes start a stack so.
+    if program.may_be_code(step.return_address()) && step.climbs_from(position) {
+        return Ok(step.guessed());
+    }
+    Err(Stop { end: End::BadReturnAddress, frame: step.frame })
+}
+
+fn root(step: &Step) -> Stop {
+    Stop { end: End::Root, frame: step.frame }
+}
+
+/// Windows gives a thread's first function the return address 0. So does a smashed stack.
+fn is_thread_start(program: &Program, position: &Position, step: &Step) -> bool {
+    step.return_address() == 0 && may_start_threads(program, position.pc)
+}
+
+fn may_start_threads(program: &Program, pc: Pc) -> bool {
+    const SYSTEM_MODULES: [&str; 3] = ["ntdll.dll", "kernel32.dll", "kernelbase.dll"];
+    program.os == Os::Windows
+        && match program.module(pc.inside()) {
+            Some(module) => {
+                SYSTEM_MODULES.iter().any(|name| module.image.is_named(program.memory(), name))
+            }
+            None => program.target.module(pc.inside()).is_some(),
+        }
+}
+
+/// A thread's first function clears the frame pointer, and calls the next one.
+fn is_aarch64_root(program: &Program, position: &Position) -> bool {
+    let was_recorded = !position.sp_is_exact;
+    let is_at_entry = || {
+        const MAX_START_BYTES: u64 = 128;
+        let entry = program.module(position.pc.inside()).map(|module| module.image.entry());
+        entry.is_some_and(|entry| position.pc.inside().wrapping_sub(entry) < MAX_START_BYTES)
+    };
+    program.arch == Arch::Aarch64 && position.fp() == Some(0) && (was_recorded || is_at_entry())
+}
+
+/// After a call through a bad pointer nothing has run yet, so the return address is at hand.
+fn after_wild_call(program: &Program, position: &Position) -> Option<Step> {
+    /// No system maps code this low.
+    const NULL_PAGES_END: u64 = 0x1000;
+    let Pc::Interrupted(pc) = position.pc else { return None };
+    let is_wild = match program.is_executable(pc) {
+        Some(executable) => !executable,
+        None => pc < NULL_PAGES_END,
+    };
+    if !is_wild {
+        return None;
+    }
+    let sp = position.sp();
+    let (return_address, caller_sp, frame) = match program.arch {
+        Arch::Aarch64 => (position.registers.get(Register::LR)?, sp, sp),
+        _ => (program.word(sp)?, program.words_from(sp, 1), program.words_from(sp, -1)),
+    };
+    let return_address = program.strip_signature(return_address);
+    let site = Site::before(program, return_address);
+    note!(program, "code: {pc:#x} is not executable; {return_address:#x} {}", site.description());
+    // A return through a smashed slot leaves the pc just below the stack pointer.
+    let may_have_returned =
+        program.arch != Arch::Aarch64 && pc != 0 && program.word(frame) == Some(pc);
+    let trust =
+        if may_have_returned && site != Site::IndirectCall { Trust::Guess } else { Trust::Proved };
+    let caller = position.untouched_caller(program, return_address, caller_sp);
+    site.is_possible().then_some(Step {
+        caller,
+        frame: Some(frame),
+        method: Method::Code,
+        trust,
+        rule: None,
+    })
+}
+
+fn why_none(program: &Program, position: &Position) -> End {
+    let pc = position.pc.inside();
+    if !program.is_readable(position.sp()) {
+        End::UnreadableStack
+    } else if program.may_be_code(pc) && !program.is_readable(pc) {
+        End::MissingCode
+    } else {
+        End::NoCaller
+    }
+}

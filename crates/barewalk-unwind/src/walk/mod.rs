@@ -1,0 +1,127 @@
+//! The walk from frame to frame.
+
+mod methods;
+mod recent;
+
+use crate::{
+    End, Frame, Method, Registers, Target, Witness,
+    code::Workspace,
+    position::{Position, Trust},
+    program::{Program, note},
+    table::EntryBuffer,
+};
+
+/// Far more than the largest common stack holds of the smallest frames.
+const MAX_FRAMES: usize = 1 << 24;
+/// Signal frames and frame-building helpers need not climb the stack, but they are few.
+const MAX_STEPS_WITHOUT_CLIMBING: usize = 256;
+/// Each guess makes the next less likely.
+const MAX_SCANNED_FRAMES: usize = 256;
+
+/// The walker's working memory: about 400 KB, so keep it off small stacks.
+///
+/// A new one is all zero bytes, so a `static` one takes no room in the executable. No walk depends
+/// on what an earlier one left in it.
+pub struct Scratch {
+    code: Workspace,
+    entry: EntryBuffer,
+    recent: recent::RecentRules,
+}
+
+impl Scratch {
+    /// Fresh working memory.
+    #[expect(clippy::new_without_default, reason = "too large to be made unawares")]
+    pub const fn new() -> Self {
+        Self {
+            code: Workspace::new(),
+            entry: EntryBuffer::new(),
+            recent: recent::RecentRules::new(),
+        }
+    }
+}
+
+/// One thread's frames, innermost first.
+pub struct Walk<'a> {
+    program: Program<'a>,
+    scratch: &'a mut Scratch,
+    /// The next frame to yield, or why there is none.
+    next: Result<Found, End>,
+    steps_without_climbing: usize,
+    scanned_frames: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Found {
+    position: Position,
+    method: Method,
+    trust: Trust,
+}
+
+impl<'a> Walk<'a> {
+    /// Starts from an interrupted thread's registers.
+    pub fn new(target: &'a dyn Target, scratch: &'a mut Scratch, registers: Registers) -> Self {
+        scratch.code.begin_walk();
+        scratch.recent.clear();
+        let position = Position::interrupted(registers);
+        Self {
+            program: Program::new(target, registers.arch()),
+            scratch,
+            next: Ok(Found { position, method: Method::Context, trust: Trust::Proved }),
+            steps_without_climbing: 0,
+            scanned_frames: 0,
+        }
+    }
+
+    /// Tells `witness` the reasons for each frame.
+    pub fn explained_to(mut self, witness: &'a dyn Witness) -> Self {
+        self.program.witness = Some(witness);
+        self
+    }
+
+    /// Why the walk ended; [`End::Interrupted`] while frames remain.
+    pub fn end(&self) -> End {
+        self.next.as_ref().err().copied().unwrap_or(End::Interrupted)
+    }
+
+    /// Finds the caller of `found`, and returns the address of `found`'s frame.
+    fn advance(&mut self, found: &Found) -> Option<u64> {
+        self.program.depth += 1;
+        let step = match methods::find_caller(&self.program, self.scratch, &found.position) {
+            Ok(step) => step,
+            Err(methods::Stop { end, frame }) => {
+                self.next = Err(end);
+                return frame;
+            }
+        };
+        self.steps_without_climbing += usize::from(step.caller.sp() <= found.position.sp());
+        self.scanned_frames += usize::from(step.method == Method::Scan);
+        let trust = if found.trust == Trust::Guess { Trust::Guess } else { step.trust };
+        let is_spent = self.program.depth >= MAX_FRAMES
+            || self.steps_without_climbing > MAX_STEPS_WITHOUT_CLIMBING
+            || self.scanned_frames > MAX_SCANNED_FRAMES;
+        self.next = if is_spent {
+            Err(End::Limit)
+        } else {
+            Ok(Found { position: step.caller, method: step.method, trust })
+        };
+        step.frame
+    }
+}
+
+impl Iterator for Walk<'_> {
+    type Item = Frame;
+
+    fn next(&mut self) -> Option<Frame> {
+        let found = self.next.ok()?;
+        if self.program.depth == 0 {
+            note!(
+                self.program,
+                "context: the thread's own registers, with sp = {:#x}",
+                found.position.sp()
+            );
+        }
+        let frame = self.advance(&found);
+        let guess = found.trust != Trust::Proved;
+        Some(Frame { pc: found.position.pc.address(), frame, method: found.method, guess })
+    }
+}
