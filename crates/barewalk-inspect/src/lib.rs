@@ -1,7 +1,6 @@
 //! Walks the stacks of other processes, minidumps and core files.
 //!
 //! Each source becomes the same snapshot of threads, modules and memory, and one walker reads it.
-#![allow(dead_code)]
 
 mod advice;
 mod binary;

@@ -83,8 +83,11 @@ impl Snapshot<'_> {
         }
     }
 
-    /// Puts the crashed thread first, and keeps the lists within their limits.
+    /// Names the program, puts the crashed thread first, and keeps the lists within their limits.
     pub(crate) fn tidy(&mut self) {
+        if self.process.program.is_none() {
+            self.process.program = self.modules.first().map(|module| module.path.clone().into());
+        }
         if let Some(crash) = &self.crash {
             self.threads.sort_by_key(|thread| thread.id != crash.thread);
         }

@@ -5,6 +5,7 @@ use std::ops::Range;
 use crate::snapshot::Mapping;
 
 pub(crate) const VDSO: &str = "[vdso]";
+const DELETED: &[u8] = b" (deleted)";
 /// More than the segments of a module and the gaps between them.
 pub(crate) const MAX_MAPPINGS_OF_MODULE: usize = 64;
 
@@ -24,8 +25,16 @@ impl MapsEntry<'_> {
     }
 
     pub(crate) fn module_path(&self) -> String {
-        let path = self.path.strip_suffix(b" (deleted)").unwrap_or(self.path);
+        let path = self.path.strip_suffix(DELETED).unwrap_or(self.path);
         String::from_utf8_lossy(path).into_owned()
+    }
+
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.path.ends_with(DELETED)
+    }
+
+    pub(crate) fn is_guard(&self) -> bool {
+        self.permissions.starts_with(b"---")
     }
 
     fn may_be_code(&self) -> bool {

@@ -44,6 +44,11 @@ impl Signal {
             && self.code.is_some_and(|code| code > 0 && code != SI_KERNEL)
     }
 
+    /// Whether a program sent it, perhaps to itself.
+    pub(crate) fn is_sent(&self) -> bool {
+        self.code.is_some_and(|code| code <= 0)
+    }
+
     pub(crate) fn is_about_memory(&self) -> bool {
         matches!(self.number, SIGSEGV | SIGBUS)
     }

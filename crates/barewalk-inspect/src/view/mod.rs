@@ -88,12 +88,11 @@ impl<'a> View<'a> {
         binaries: &'a Binaries,
         storage: &'a Storage,
     ) -> Self {
-        let live = snapshot.live.as_deref().map(|live| (live as &dyn Memory, &storage.bytes));
         let mut view = Self {
             snapshot,
             binaries,
             storage,
-            own: OwnMemory::new(&snapshot.saved, live),
+            own: OwnMemory::new(snapshot, &storage.bytes),
             modules: Vec::new(),
             mappings: snapshot.mappings.iter().collect(),
             recent: std::array::from_fn(|_| Cell::default()),

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashMap, ops::Range};
 use barewalk_unwind::Memory;
 use typed_arena::Arena;
 
-use crate::{bytes::copy_prefix, snapshot::SavedMemory};
+use crate::{bytes::copy_prefix, snapshot::Snapshot};
 
 /// No supported system has smaller pages, so one of these is readable as a whole or not at all.
 pub(crate) const PAGE_BYTES: u64 = 4096;
@@ -59,11 +59,10 @@ pub(crate) struct OwnMemory<'a> {
 }
 
 impl<'a> OwnMemory<'a> {
-    /// The pages of `live` are kept in the arena that comes with it.
-    pub(crate) fn new(
-        saved: &'a [SavedMemory<'_>],
-        live: Option<(&'a dyn Memory, &'a Arena<u8>)>,
-    ) -> Self {
+    /// What is read from a live process is kept in `pages`.
+    pub(crate) fn new(snapshot: &'a Snapshot<'_>, pages: &'a Arena<u8>) -> Self {
+        let live = snapshot.live.as_deref().map(|live| (live as &dyn Memory, pages));
+        let saved = &snapshot.saved;
         let fitting =
             saved.iter().filter(|one| one.start.checked_add(one.bytes.len() as u64).is_some());
         let mut saved: Vec<_> =

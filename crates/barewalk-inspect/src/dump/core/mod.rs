@@ -1,6 +1,5 @@
 //! ELF cores, as the kernel, gdb and QEMU write them.
 
-mod modules;
 mod notes;
 
 use barewalk_unwind::{Arch, Os};
@@ -11,7 +10,7 @@ use super::unsupported_cpu;
 use crate::{
     Error,
     bytes::Fields,
-    linux::elf::{self, ET_CORE, PT_LOAD, PT_NOTE},
+    linux::{elf::{self, ET_CORE, PT_LOAD, PT_NOTE}, modules},
     search::Binaries,
     snapshot::{Mapping, SavedMemory, Snapshot},
 };
@@ -56,8 +55,7 @@ pub(super) fn parse<'a>(file: &'a [u8], binaries: &Binaries) -> Result<Snapshot<
     snapshot.crash = notes.crash();
     snapshot.process.pid = notes.pid;
     snapshot.threads = std::mem::take(&mut notes.threads);
-    modules::add(&mut snapshot, &notes, binaries);
-    snapshot.process.program = snapshot.modules.first().map(|module| module.path.clone().into());
+    modules::add(&mut snapshot, &notes.files, notes.auxiliary_vector, binaries);
     Ok(snapshot)
 }
 

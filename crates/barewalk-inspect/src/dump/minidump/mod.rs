@@ -28,7 +28,6 @@ pub(super) fn parse(file: &[u8]) -> Result<Snapshot<'_>, Error> {
     snapshot.mappings = memory::mappings(&streams, arch);
     snapshot.process = Process {
         pid: pid(&streams),
-        program: snapshot.modules.first().map(|module| module.path.clone().into()),
         version: modules::program_version(&streams).map(Into::into),
         unix_seconds: file.size_at(20).filter(|&seconds| seconds != 0),
         ..Process::default()

@@ -1,18 +1,15 @@
-use std::{
-    ffi::{OsStr, OsString},
-    time::Duration,
-};
+//! Live Linux processes, through ptrace and `/proc`.
 
-use crate::{Error, snapshot::Snapshot};
+mod memory;
+mod proc;
+mod ptrace;
+mod refusal;
+mod restart;
+mod run;
+mod sample;
 
-pub(crate) fn snapshot(_pid: u32) -> Result<(Snapshot<'static>, Duration), Error> {
-    Err(Error::Unsupported("live processes cannot be read on this system".into()))
-}
+pub(crate) use run::run;
+pub(crate) use sample::snapshot;
 
-pub(crate) fn run(
-    _program: &OsStr,
-    _arguments: &[OsString],
-    _on_crash: &mut dyn FnMut(Snapshot<'_>),
-) -> Result<i32, Error> {
-    Err(Error::Unsupported("programs cannot be watched on this system".into()))
-}
+/// The id of a thread. That of a process's first thread is the process's too.
+type Tid = libc::pid_t;

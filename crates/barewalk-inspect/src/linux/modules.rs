@@ -1,13 +1,13 @@
-//! A core's modules: from its list of mapped files, or else from the dynamic loader's own list.
+//! Modules without `/proc`: from a core's list of mapped files, or else from the loader's own list.
 
 use std::collections::HashSet;
 
 use barewalk_unwind::{Arch, Memory, Os};
+use typed_arena::Arena;
 
-use super::Notes;
+use super::{elf, maps};
 use crate::{
     bytes::{Fields, MAX_STRING_BYTES, copy_prefix},
-    linux::{elf, maps},
     search::{Binaries, Wanted},
     snapshot::{LoadedModule, MAX_MODULES, Mapping, Snapshot},
     view::{OwnMemory, PAGE_BYTES},
@@ -35,16 +35,17 @@ struct Found {
     header: Vec<u8>,
 }
 
-pub(super) fn add(snapshot: &mut Snapshot<'_>, notes: &Notes<'_>, binaries: &Binaries) {
+pub(crate) fn add(snapshot: &mut Snapshot<'_>, files: &[maps::MapsEntry<'_>], auxiliary_vector: &[u8], binaries: &Binaries) {
+    let pages = Arena::new();
     snapshot.mappings.sort_by_key(|mapping| mapping.addresses.start);
     let finder = Finder {
         arch: snapshot.arch,
-        memory: OwnMemory::new(&snapshot.saved, None),
+        memory: OwnMemory::new(snapshot, &pages),
         binaries,
         mappings: &snapshot.mappings,
-        auxiliary_vector: notes.auxiliary_vector,
+        auxiliary_vector,
     };
-    let mut modules = match notes.files.as_slice() {
+    let mut modules = match files {
         [] => finder.by_loader().unwrap_or_default(),
         files => finder.by_files(files),
     };

@@ -1,0 +1,78 @@
+//! Copies a stopped thread's stack, which changes as soon as the thread runs again.
+
+use barewalk_unwind::{Context, Memory, Registers};
+
+use crate::{bytes::Fields, linux::maps::MapsEntry, snapshot::SavedMemory};
+
+/// A leaf function may keep its data below the stack pointer.
+const RED_ZONE_BYTES: u64 = 128;
+/// Of a mapping that is one stack. What lies beyond these limits is read later, from the process.
+const MAX_STACK_BYTES: u64 = 64 << 20;
+/// Of a stack within other memory, such as a coroutine's, whose end is unknown.
+const MAX_EMBEDDED_STACK_BYTES: u64 = 256 << 10;
+/// After so much in all, every stack counts as embedded.
+const GENEROUS_TOTAL_BYTES: u64 = 512 << 20;
+/// How far a signal's frame lies from the end of the alternate stack, with every register saved.
+const MAX_SIGNAL_FRAME_BYTES: u64 = 32 << 10;
+/// The most that a handler is thought to have put on its stack.
+const MAX_HANDLER_BYTES: u64 = 64 << 10;
+
+pub(super) struct StackCopier<'a> {
+    entries: &'a [MapsEntry<'a>],
+    memory: &'a (dyn Memory + Sync),
+    saved: Vec<SavedMemory<'static>>,
+    total_bytes: u64,
+}
+
+impl<'a> StackCopier<'a> {
+    pub(super) fn new(entries: &'a [MapsEntry<'a>], memory: &'a (dyn Memory + Sync)) -> Self {
+        Self { entries, memory, saved: Vec::new(), total_bytes: 0 }
+    }
+
+    pub(super) fn copy(&mut self, registers: &Registers) {
+        let copied = registers.sp().and_then(|sp| self.copy_from(sp));
+        if let Some(sp) = copied.and_then(|stack| interrupted_sp(stack, registers)) {
+            self.copy_from(sp);
+        }
+    }
+
+    pub(super) fn into_saved(self) -> Vec<SavedMemory<'static>> {
+        self.saved
+    }
+
+    fn copy_from(&mut self, sp: u64) -> Option<&SavedMemory<'static>> {
+        // The main stack may have grown since the mappings were read, so `sp` may lie below it.
+        let index = self.entries.partition_point(|entry| entry.addresses.end <= sp);
+        let entry = self.entries.get(index)?;
+        let has_guard = self.entries[..index].last().is_some_and(MapsEntry::is_guard);
+        let length = entry.addresses.end - sp;
+        let is_whole_stack = (has_guard || entry.path == b"[stack]") && length <= MAX_STACK_BYTES;
+        let length = match is_whole_stack && self.total_bytes < GENEROUS_TOTAL_BYTES {
+            true => length,
+            false => length.min(MAX_EMBEDDED_STACK_BYTES),
+        };
+        let start = sp.saturating_sub(RED_ZONE_BYTES).max(entry.addresses.start.min(sp));
+        let mut bytes = vec![0; (sp - start + length) as usize];
+        let copied = self.memory.read(start, &mut bytes);
+        bytes.truncate(copied);
+        self.total_bytes += length;
+        self.saved.push(SavedMemory { start, bytes: bytes.into() });
+        self.saved.last()
+    }
+}
+
+/// A thread on its alternate signal stack has most of its frames elsewhere. The kernel left a
+/// `ucontext_t` there that describes the very stack it lies on. A false find costs only a copy.
+fn interrupted_sp(stack: &SavedMemory<'_>, registers: &Registers) -> Option<u64> {
+    let (arch, sp) = (registers.arch(), registers.sp()?);
+    let word = arch.word_bytes();
+    let searched = MAX_HANDLER_BYTES.min(stack.bytes.len() as u64);
+    (0..searched).step_by(word as usize).find_map(|offset| {
+        let context = stack.bytes.rest(offset);
+        // `uc_stack.ss_size` and `ss_sp`
+        let (size, start) = (context.word_at(4 * word, word)?, context.word_at(2 * word, word)?);
+        let alternate = start..start.checked_add(size).filter(|&end| start <= sp && sp < end)?;
+        alternate.end.checked_sub(stack.start + offset).filter(|&d| d < MAX_SIGNAL_FRAME_BYTES)?;
+        Context::LinuxSignal.read(arch, context)?.sp().filter(|outer| !alternate.contains(outer))
+    })
+}

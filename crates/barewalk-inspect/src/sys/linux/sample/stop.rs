@@ -1,0 +1,124 @@
+//! Stops each thread for as short a time as can be.
+//!
+//! Threads are not held all at once: each would then wait for all the others to be copied.
+
+use std::{
+    collections::VecDeque,
+    io, thread,
+    time::{Duration, Instant},
+};
+
+use barewalk_unwind::Registers;
+
+use crate::sys::linux::{
+    Tid,
+    proc::Status,
+    ptrace::{Event, Tracee},
+    restart::hide_interruption,
+};
+
+/// How many threads are on their way to a stop while we copy another.
+const WINDOW: usize = 4;
+/// A thread that takes longer than this no longer keeps the next from being asked.
+const SLOW: Duration = Duration::from_millis(1);
+const POLL: Duration = Duration::from_micros(10);
+/// For a thread that sleeps in the kernel, and for one that only waits for a CPU.
+const SLEEPER_DEADLINE: Duration = Duration::from_secs(1);
+const RUNNER_DEADLINE: Duration = Duration::from_secs(10);
+/// Another sampler holds a thread for a moment only.
+const BUSY_DEADLINE: Duration = Duration::from_millis(100);
+
+pub(super) enum Outcome {
+    /// Without registers if its CPU mode is unsupported.
+    Stopped(Option<Registers>),
+    /// With its state.
+    Unstoppable(String),
+    Refused(io::Error),
+    Gone,
+}
+
+impl Outcome {
+    pub(super) fn registers(&self) -> Option<Registers> {
+        if let Self::Stopped(registers) = self { *registers } else { None }
+    }
+}
+
+pub(super) struct Stops {
+    /// In the order of the ids.
+    pub(super) outcomes: Vec<Outcome>,
+    /// From the request to stop until the release, so never less than the truth.
+    pub(super) longest_pause: Duration,
+}
+
+struct Asked {
+    index: usize,
+    tracee: Tracee,
+    since: Instant,
+}
+
+/// Calls `while_stopped` for each thread. Those that never stop stay traced until the calling
+/// thread ends.
+pub(super) fn each(tids: &[Tid], mut while_stopped: impl FnMut(&Registers)) -> Stops {
+    // SAFETY: the call takes a number. It lets this thread's short sleeps be short.
+    unsafe { libc::prctl(libc::PR_SET_TIMERSLACK, 1 as libc::c_ulong) };
+    let outcomes = tids.iter().map(|_| Outcome::Gone).collect();
+    let mut stops = Stops { outcomes, longest_pause: Duration::ZERO };
+    let mut waiting: VecDeque<_> = tids.iter().copied().enumerate().collect();
+    let (mut asked, start) = (Vec::<Asked>::new(), Instant::now());
+    while !waiting.is_empty() || !asked.is_empty() {
+        let prompt = asked.iter().rev().take_while(|one| one.since.elapsed() < SLOW).count();
+        let mut has_moved = false;
+        if let Some((index, tid)) = waiting.pop_front_if(|_| prompt < WINDOW) {
+            has_moved = true;
+            match ask(tid) {
+                Ok((tracee, since)) => asked.push(Asked { index, tracee, since }),
+                Err(cause) => match Status::of(tid).filter(|status| !status.has_ended()) {
+                    None => {}
+                    Some(_) if start.elapsed() < BUSY_DEADLINE => waiting.push_back((index, tid)),
+                    Some(_) => stops.outcomes[index] = Outcome::Refused(cause),
+                },
+            }
+        }
+        asked.retain(|one| {
+            let Some(outcome) = serve(one, &mut while_stopped) else { return true };
+            if matches!(outcome, Outcome::Stopped(_)) {
+                stops.longest_pause = stops.longest_pause.max(one.since.elapsed());
+            }
+            (stops.outcomes[one.index], has_moved) = (outcome, true);
+            false
+        });
+        if !has_moved {
+            // `waitid` has no timeout, and a signal to end it is not a library's to take.
+            thread::sleep(if prompt > 0 { POLL } else { 20 * POLL });
+        }
+    }
+    stops
+}
+
+fn ask(tid: Tid) -> io::Result<(Tracee, Instant)> {
+    let (tracee, since) = (Tracee::seize(tid, 0)?, Instant::now());
+    tracee.interrupt().map(|()| (tracee, since))
+}
+
+/// `None` while the thread may yet stop.
+fn serve(asked: &Asked, while_stopped: &mut impl FnMut(&Registers)) -> Option<Outcome> {
+    let Asked { tracee, since, .. } = *asked;
+    match tracee.peek() {
+        Some(Event::Ended) => Some(Outcome::Gone),
+        Some(stop) => {
+            hide_interruption(tracee, stop);
+            let registers = tracee.registers().inspect(while_stopped);
+            tracee.detach(stop);
+            Some(Outcome::Stopped(registers))
+        }
+        None if since.elapsed() < SLEEPER_DEADLINE => None,
+        None => {
+            let Some(status) = Status::of(tracee.0).filter(|status| !status.has_ended()) else {
+                return Some(Outcome::Gone);
+            };
+            let state = status.field("State");
+            let may_yet_stop = state.starts_with(['R', 't']) && since.elapsed() < RUNNER_DEADLINE;
+            (!may_yet_stop).then(|| Outcome::Unstoppable(state.to_owned()))
+        }
+    }
+}
