@@ -35,7 +35,12 @@ struct Found {
     header: Vec<u8>,
 }
 
-pub(crate) fn add(snapshot: &mut Snapshot<'_>, files: &[maps::MapsEntry<'_>], auxiliary_vector: &[u8], binaries: &Binaries) {
+pub(crate) fn add(
+    snapshot: &mut Snapshot<'_>,
+    files: &[maps::MapsEntry<'_>],
+    auxiliary_vector: &[u8],
+    binaries: &Binaries,
+) {
     let pages = Arena::new();
     snapshot.mappings.sort_by_key(|mapping| mapping.addresses.start);
     let finder = Finder {

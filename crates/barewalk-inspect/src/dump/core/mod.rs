@@ -10,7 +10,10 @@ use super::unsupported_cpu;
 use crate::{
     Error,
     bytes::Fields,
-    linux::{elf::{self, ET_CORE, PT_LOAD, PT_NOTE}, modules},
+    linux::{
+        elf::{self, ET_CORE, PT_LOAD, PT_NOTE},
+        modules,
+    },
     search::Binaries,
     snapshot::{Mapping, SavedMemory, Snapshot},
 };

@@ -95,7 +95,9 @@ pub(super) fn modules(
             module.local_paths.extend(is_program.then(|| folder.join("exe")));
             // Only a privileged reader may follow this link.
             module.local_paths.push(folder.join(format!("map_files/{start:x}-{end:x}")));
-            module.local_paths.push(folder.join("root").join(path.strip_prefix("/").unwrap_or(path)));
+            module
+                .local_paths
+                .push(folder.join("root").join(path.strip_prefix("/").unwrap_or(path)));
         }
         let size = module.size;
         modules.insert(if is_program { 0 } else { modules.len() }, module);

@@ -57,9 +57,9 @@ fn not_started(program: &OsStr, cause: &io::Error) -> Error {
         io::ErrorKind::NotFound if !is_path => Error::ProgramNotFound(format!(
             "cannot run {name}: not found in PATH; for a file in this folder, write ./{name}"
         )),
-        io::ErrorKind::NotFound if Path::new(program).exists() => Error::ProgramNotStarted(format!(
-            "cannot run {name}: its interpreter or dynamic loader is not installed"
-        )),
+        io::ErrorKind::NotFound if Path::new(program).exists() => Error::ProgramNotStarted(
+            format!("cannot run {name}: its interpreter or dynamic loader is not installed"),
+        ),
         io::ErrorKind::NotFound => {
             Error::ProgramNotFound(format!("cannot run {name}: no such file; check its path"))
         }

@@ -48,7 +48,8 @@ impl History {
         if let Some(faults) = self.0.get_mut(&tracee.0)
             && let Some(registers) = tracee.registers()
         {
-            faults.retain(|fault| fault.signal.is_fault() || fault.registers.pc() != registers.pc());
+            faults
+                .retain(|fault| fault.signal.is_fault() || fault.registers.pc() != registers.pc());
         }
     }
 

@@ -94,7 +94,8 @@ impl Tracer<'_> {
         let fault = Fault { signal, registers: tracee.registers()? };
         // For a fault that is blocked or ignored, the kernel has already restored the default.
         let status = self.has_proc.then(|| Status::of(tracee.0)).flatten();
-        let is_in = |set| status.as_ref().is_none_or(|status| status.has_signal(set, signal.number));
+        let is_in =
+            |set| status.as_ref().is_none_or(|status| status.has_signal(set, signal.number));
         if is_in("SigCgt") || is_in("SigIgn") {
             self.history.note(tracee.0, fault);
             return None;
