@@ -26,7 +26,8 @@ impl<T: Display> Display for Harmless<T> {
 }
 
 /// Displays a value as a JSON string that is also safe on a terminal.
-pub(crate) struct Quoted<T>(pub(crate) T);
+#[derive(Clone, Copy, Debug)]
+pub struct Quoted<T>(pub T);
 
 impl<T: Display> Display for Quoted<T> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -17,18 +17,22 @@
 #![forbid(unsafe_code)]
 
 extern crate alloc;
+#[cfg(feature = "read")]
+extern crate std;
 
 mod buffer;
 mod escape;
 mod fault;
 mod json;
 mod model;
+#[cfg(feature = "read")]
+pub mod read;
 mod text;
 mod time;
 
 pub use barewalk_unwind::{Arch, End, Method, Os, Registers};
 pub use buffer::{FrameBuffer, MAX_FRAMES};
-pub use escape::Harmless;
+pub use escape::{Harmless, Quoted};
 pub use fault::Meaning;
 pub use json::{FORMAT, Json};
 pub use model::*;

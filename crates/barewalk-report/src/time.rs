@@ -23,6 +23,25 @@ fn year_days(year: u64) -> u64 {
     month_days(year).iter().sum()
 }
 
+impl Utc {
+    /// Reads what [`Utc`] displays, and nothing else.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut fields = text.strip_suffix('Z')?.split(['-', 'T', ':']);
+        let mut field = |range: core::ops::Range<u64>| {
+            fields.next()?.parse().ok().filter(|value| range.contains(value))
+        };
+        let year = field(1970..10_000)?;
+        let months = month_days(year);
+        let (earlier, [length, ..]) = months.split_at(field(1..13)? as usize - 1) else {
+            return None;
+        };
+        let days = (1970..year).map(year_days).sum::<u64>() + earlier.iter().sum::<u64>();
+        let days = days + field(1..length + 1)? - 1;
+        let seconds = field(0..24)? * 3600 + field(0..60)? * 60 + field(0..60)?;
+        fields.next().is_none().then_some(Self(days * DAY_SECONDS + seconds))
+    }
+}
+
 impl fmt::Display for Utc {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (days, seconds) = (self.0 / DAY_SECONDS, self.0 % DAY_SECONDS);

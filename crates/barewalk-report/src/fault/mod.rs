@@ -17,6 +17,9 @@ pub struct Meaning {
 /// A code, its name and its description.
 pub(crate) type Entry<Code> = (Code, &'static str, &'static str);
 
+/// A panic that unwinds out of `main` ends a program with no signal or exception.
+const PANIC: Entry<u32> = (0, "PANIC", "Rust panic");
+
 fn meaning<'a, Code: PartialEq + 'a>(
     table: impl IntoIterator<Item = &'a Entry<Code>>,
     code: Code,
@@ -37,7 +40,8 @@ pub(crate) fn causes(os: Os, code: u32) -> impl Iterator<Item = &'static Entry<i
 impl Crash<'_> {
     /// What the signal or exception is, if it is a known one.
     pub fn meaning(&self, os: Os) -> Option<Meaning> {
-        meaning(if os == Os::Windows { windows::EXCEPTIONS } else { linux::SIGNALS }, self.code)
+        let own = if os == Os::Windows { windows::EXCEPTIONS } else { linux::SIGNALS };
+        meaning(own.iter().chain([&PANIC]), self.code)
     }
 
     /// What the subcode adds, if it is a known one.

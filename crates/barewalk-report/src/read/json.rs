@@ -1,0 +1,264 @@
+//! One JSON report. Only `format`, `os`, `arch`, `threads` and each frame's `pc` must be there.
+
+use std::{
+    borrow::Cow,
+    boxed::Box,
+    collections::BTreeMap,
+    fmt, format,
+    string::{String, ToString},
+    vec::Vec,
+};
+
+use serde::{Deserialize, Deserializer, de};
+use serde_json::{Map, Value, json};
+
+use super::{Error, Saved};
+use crate::{self as model, End, FORMAT, Method, Utc, escape::is_harmful};
+
+/// `None` for JSON that is no report at all.
+pub(super) fn parse(text: &str, line: u64) -> Option<Result<Saved, Error>> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        format: u64,
+    }
+    let damaged = |cause| Error::Damaged { line, cause };
+    let error = match serde_json::from_str::<Report<'_>>(text) {
+        Ok(report) if report.format <= FORMAT => {
+            let saved = |report| Saved { report, original_json: Some(text.into()) };
+            return Some(report.into_model().map(saved).map_err(damaged));
+        }
+        Ok(Report { format, .. }) => return Some(Err(Error::Newer { line, format })),
+        Err(error) => error,
+    };
+    if let Ok(Versioned { format }) = serde_json::from_str(text)
+        && format > FORMAT
+    {
+        return Some(Err(Error::Newer { line, format }));
+    }
+    let has = |key| text.contains(key);
+    let cause = if error.is_eof() { "it is cut short".into() } else { error.to_string() };
+    (has("\"format\"") && (has("\"os\"") || has("\"arch\""))).then_some(Err(damaged(cause)))
+}
+
+/// The `original` on one line, with the names of `report`'s frames.
+pub(super) fn with_names(original: &str, report: &model::Report<'_>) -> Option<String> {
+    let place = |place: &model::Place| json!({"function": place.function, "file": place.file, "line": place.line});
+    let mut tree: Value = serde_json::from_str(original).ok()?;
+    for (saved, thread) in tree.get_mut("threads")?.as_array_mut()?.iter_mut().zip(&*report.threads)
+    {
+        let frames = saved.get_mut("frames").and_then(Value::as_array_mut);
+        for (saved, frame) in frames.into_iter().flatten().zip(&*thread.frames) {
+            let (Some(saved), Some(symbol)) = (saved.as_object_mut(), &frame.symbol) else {
+                continue;
+            };
+            saved.append(place(&symbol.place).as_object_mut()?);
+            saved.insert("inlined".into(), symbol.inlined.iter().map(place).collect());
+        }
+    }
+    let line = serde_json::to_string(&tree).ok()?;
+    let mut harmless = String::with_capacity(line.len());
+    for letter in line.chars() {
+        match is_harmful(letter) {
+            true => harmless.push_str(&format!("\\u{:04x}", u32::from(letter))),
+            false => harmless.push(letter),
+        }
+    }
+    Some(harmless)
+}
+
+#[derive(Clone, Copy, Default)]
+struct Hex(u64);
+
+impl<'de> Deserialize<'de> for Hex {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_str(Self(0))
+    }
+}
+
+impl de::Visitor<'_> for Hex {
+    type Value = Self;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a hexadecimal number such as \"0x401000\"")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Self, E> {
+        let value = text.strip_prefix("0x").and_then(super::hex);
+        value.map(Self).ok_or_else(|| E::invalid_value(de::Unexpected::Str(text), &self))
+    }
+}
+
+/// A string that is copied only if it holds an escape.
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
+
+#[derive(Deserialize)]
+struct Report<'a> {
+    format: u64,
+    os: String,
+    arch: String,
+    pid: Option<u32>,
+    program: Option<String>,
+    version: Option<String>,
+    time: Option<String>,
+    notes: Option<Map<String, Value>>,
+    crash: Option<Crash>,
+    #[serde(borrow)]
+    threads: Vec<Thread<'a>>,
+    #[serde(default)]
+    modules: Vec<Module>,
+    #[serde(default)]
+    warnings: Vec<Cow<'static, str>>,
+}
+
+#[derive(Deserialize)]
+struct Crash {
+    code: Hex,
+    subcode: Option<i32>,
+    address: Option<Hex>,
+    fault_address: Option<Hex>,
+    thread: Option<u64>,
+    message: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Thread<'a> {
+    id: u64,
+    name: Option<String>,
+    end: Option<String>,
+    end_explanation: Vec<String>,
+    #[serde(borrow)]
+    registers: Option<BTreeMap<Str<'a>, Hex>>,
+    frames: Vec<Frame<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Frame<'a> {
+    pc: Hex,
+    frame: Option<Hex>,
+    #[serde(borrow)]
+    module: Option<Str<'a>>,
+    offset: Option<Hex>,
+    method: Option<Str<'a>>,
+    #[serde(default)]
+    guess: bool,
+    omitted: Option<u64>,
+    function: Option<String>,
+    file: Option<String>,
+    line: Option<u32>,
+    inlined: Option<Vec<Place>>,
+    #[serde(default)]
+    explanation: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Place {
+    function: Option<String>,
+    file: Option<String>,
+    line: Option<u32>,
+}
+
+#[derive(Deserialize)]
+struct Module {
+    name: Option<String>,
+    path: Option<String>,
+    base: Hex,
+    size: Option<Hex>,
+    code_id: Option<String>,
+    debug_id: Option<String>,
+    debug_file: Option<String>,
+}
+
+impl Report<'_> {
+    fn into_model(self) -> Result<model::Report<'static>, String> {
+        let (os, arch) = super::platform(&self.os, &self.arch)?;
+        let mut modules: Vec<_> = self.modules.into_iter().map(Module::into_model).collect();
+        let first_thread = self.threads.first().map_or(0, |thread| thread.id);
+        let threads = self.threads.into_iter().map(|each| each.into_model(arch, &mut modules));
+        let threads = threads.collect();
+        let note = |(key, value): (String, Value)| match value {
+            Value::String(text) => (key.into(), text.into()),
+            other => (key.into(), other.to_string().into()),
+        };
+        let process = model::Process {
+            pid: self.pid,
+            program: self.program.map(Into::into),
+            version: self.version.map(Into::into),
+            unix_seconds: self.time.and_then(|time| Some(Utc::parse(&time)?.0)),
+            notes: self.notes.into_iter().flatten().map(note).collect(),
+        };
+        let crash = self.crash.map(|crash| model::Crash {
+            code: crash.code.0 as u32,
+            subcode: crash.subcode,
+            address: crash.address.unwrap_or_default().0,
+            fault_address: crash.fault_address.map(|address| address.0),
+            thread: crash.thread.unwrap_or(first_thread),
+            message: crash.message.map(Into::into),
+        });
+        let (modules, warnings) = (modules.into(), self.warnings.into());
+        Ok(model::Report { os, arch, process, crash, threads, modules, warnings })
+    }
+}
+
+impl Thread<'_> {
+    fn into_model(
+        self,
+        arch: model::Arch,
+        modules: &mut Vec<model::Module<'static>>,
+    ) -> model::Thread<'static> {
+        let frames = self.frames.into_iter().enumerate().map(|(depth, frame)| {
+            if let (Some(name), Some(offset)) = (&frame.module, frame.offset) {
+                super::cover(modules, &name.0, frame.pc.0, offset.0);
+            }
+            frame.into_model(depth)
+        });
+        let end = End::ALL.iter().find(|end| Some(end.name()) == self.end.as_deref());
+        model::Thread {
+            id: self.id,
+            name: self.name.map(Into::into),
+            registers: self.registers.and_then(|saved| {
+                super::registers(arch, |name| Some(saved.iter().find(|pair| pair.0.0 == name)?.1.0))
+            }),
+            frames: frames.collect(),
+            end: end.copied().unwrap_or(End::NoCaller),
+            end_explanation: self.end_explanation,
+        }
+    }
+}
+
+impl Frame<'_> {
+    fn into_model(self, depth: usize) -> model::Frame {
+        let Self { function, file, line, inlined, .. } = self;
+        let is_named = function.is_some() || file.is_some() || inlined.is_some();
+        let place = |Place { function, file, line }| model::Place { function, file, line };
+        let method = self.method.and_then(|name| Method::ALL.iter().find(|m| m.name() == name.0));
+        // A method of a later version counts as the one that claims least.
+        let weakest = if depth == 0 { Method::Context } else { Method::Scan };
+        model::Frame {
+            pc: self.pc.0,
+            frame: self.frame.map(|address| address.0),
+            method: method.copied().unwrap_or(weakest),
+            guess: self.guess,
+            omitted: self.omitted.unwrap_or(0),
+            symbol: is_named.then(|| {
+                let inlined = inlined.into_iter().flatten().map(place).collect();
+                Box::new(model::Symbol { place: model::Place { function, file, line }, inlined })
+            }),
+            explanation: self.explanation,
+        }
+    }
+}
+
+impl Module {
+    fn into_model(self) -> model::Module<'static> {
+        model::Module {
+            path: self.path.or(self.name).unwrap_or_default().into(),
+            base: self.base.0,
+            size: self.size.unwrap_or_default().0,
+            code_id: self.code_id.map(Into::into),
+            debug_id: self.debug_id.map(Into::into),
+            debug_file: self.debug_file.map(Into::into),
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Gathers the lines of text reports. Lines that belong to no report are passed over.
+
+mod draft;
+mod line;
+
+use std::{string::String, vec::Vec};
+
+use super::{Error, Saved, lines::Line};
+use draft::{Draft, Entry, Row, Stack};
+use line::{Kind, Part};
+
+#[derive(Default)]
+pub(super) struct Parser {
+    draft: Draft,
+    part: Part,
+    /// What stood before the report's own text on its latest title line.
+    prefix: String,
+    /// The stack that is being introduced.
+    next: Stack,
+    /// Whether the line before was a row or a module, which a mail program may have wrapped.
+    may_continue: bool,
+}
+
+impl Parser {
+    /// Whether a line is a report's own, and so holds no other report.
+    pub(super) fn quotes(&self, line: &Line) -> bool {
+        let Some(brace) = line.text.find('{').filter(|_| self.part != Part::Outside) else {
+            return false;
+        };
+        line::recognize(self.without_prefix(&line.text[..brace]), self.part).is_some()
+    }
+
+    fn without_prefix<'a>(&self, text: &'a str) -> &'a str {
+        text.strip_prefix(&self.prefix).unwrap_or(text)
+    }
+
+    /// Takes one line, and gives a report if the line ends one.
+    pub(super) fn feed(&mut self, line: &Line) -> Option<Result<Saved, Error>> {
+        // Mail in HTML keeps columns apart with no-break spaces.
+        let whole = line.text.replace('\u{a0}', " ");
+        let text = self.without_prefix(&whole).trim_end();
+        let may_continue = core::mem::take(&mut self.may_continue);
+        let Some((prefix_bytes, kind)) = line::recognize(text, self.part) else {
+            self.may_continue = may_continue && self.continue_wrapped(text.trim_start());
+            return None;
+        };
+        let starts_report = match kind {
+            Kind::Fault(..) => true,
+            Kind::Thread(..) => self.part == Part::Closing,
+            Kind::ColumnTitles => {
+                self.part == Part::Closing
+                    || (self.part == Part::Rows && self.next.owners.is_empty())
+            }
+            _ => false,
+        };
+        let ended = if starts_report { self.finish() } else { None };
+        if matches!(kind, Kind::Fault(..) | Kind::ColumnTitles) {
+            self.prefix = whole[..whole.trim_end().len() - text.len() + prefix_bytes].into();
+            self.draft.line.get_or_insert(line.number);
+        }
+        ended.or(self.take(kind))
+    }
+
+    /// Ends the report that is being read, if there is one.
+    pub(super) fn finish(&mut self) -> Option<Result<Saved, Error>> {
+        core::mem::take(self).draft.into_saved()
+    }
+
+    fn take(&mut self, kind: Kind<'_>) -> Option<Result<Saved, Error>> {
+        let draft = &mut self.draft;
+        self.may_continue = matches!(kind, Kind::Row { .. } | Kind::Module { .. });
+        match kind {
+            Kind::Fault(os, crash) => (draft.fault, self.part) = (Some((os, crash)), Part::Heading),
+            Kind::Message(text) => draft.message.push(line::unescape(text)),
+            Kind::Thread(id, name) => {
+                self.next = Stack { owners: Vec::from([(id, name)]), ..Stack::default() };
+            }
+            Kind::SameStack(id, name) => self.next.owners.push((id, name)),
+            Kind::Crashed(id, name) => draft.crashed = Some((id, name)),
+            Kind::FoundBy(methods) if self.part == Part::Closing => draft.crashed_methods = methods,
+            Kind::FoundBy(methods) => self.next.methods = methods,
+            Kind::ColumnTitles => {
+                draft.stacks.push(core::mem::take(&mut self.next));
+                self.part = Part::Rows;
+            }
+            Kind::ModulesTitle => self.part = Part::Closing,
+            Kind::Module { base, end, rest } => draft.modules.push((base, end, rest.into())),
+            Kind::Fact(label, value) => draft.facts.push((label, line::unescape(value))),
+            Kind::Last { format, os, arch } => {
+                draft.last = Some((format, super::platform(os, arch)));
+                return self.finish();
+            }
+            Kind::Row { pc, frame, digits, rest } => {
+                draft.is_wide |= digits > 8;
+                draft.push(Entry::Row(Row { pc, frame, rest: rest.into() }));
+            }
+            Kind::InlinedInto(text) => draft.push(Entry::InlinedInto(text.into())),
+            Kind::Why(text) => draft.push(Entry::Why(line::unescape(text))),
+            Kind::Omitted(count) => draft.push(Entry::Omitted(count)),
+            Kind::Repeats { length, times } => draft.push(Entry::Repeats { length, times }),
+            Kind::EndsEarly(end) => draft.push(Entry::EndsEarly(end)),
+        }
+        None
+    }
+
+    /// Adds `text` to the row or module before it, if that lacks what `text` may bring.
+    fn continue_wrapped(&mut self, text: &str) -> bool {
+        let entry = self.draft.stacks.last_mut().and_then(|stack| stack.entries.last_mut());
+        let (rest, needed, optional) = match (self.draft.modules.last_mut(), entry) {
+            (Some((.., rest)), _) => (rest, ["code_id="; 2], ["debug_id=", "debug_file="]),
+            (None, Some(Entry::Row(Row { rest, .. }))) => {
+                (rest, ["+0x", "(no module)"], ["(guess)", "(interrupted)"])
+            }
+            _ => return false,
+        };
+        let continues = !needed.iter().any(|word| rest.contains(word))
+            || optional.iter().any(|word| text.starts_with(word));
+        if continues {
+            rest.extend([if rest.is_empty() { "" } else { " " }, text]);
+        }
+        continues && !text.is_empty()
+    }
+}
