@@ -1,0 +1,69 @@
+//! Opens files whose names come from reports and debug information, and so cannot be trusted.
+
+use std::{
+    fs::File,
+    io,
+    path::{Path, PathBuf},
+};
+
+use memmap2::Mmap;
+
+/// Opens a regular file. A device or a pipe, which could block or act, is not even opened.
+pub fn open_regular(path: &Path) -> io::Result<File> {
+    match path.metadata()?.is_file() {
+        true => File::open(path),
+        false => Err(io::Error::other("it is not a regular file")),
+    }
+}
+
+pub(crate) fn map(path: &Path) -> io::Result<Mmap> {
+    let file = open_regular(path)?;
+    // SAFETY: the map is only read. As in any debugger, a file must not be rewritten in place while
+    // it is in use; linkers and our own cache replace files instead.
+    unsafe { Mmap::map(&file) }
+}
+
+/// Where this machine would have a path that a program or a compiler recorded.
+///
+/// A network share gives `None`: on Windows merely asking for it sends the user's credentials.
+pub fn local_path(recorded: &str) -> Option<PathBuf> {
+    let recorded = recorded.strip_prefix(r"\\?\").unwrap_or(recorded);
+    match recorded.as_bytes() {
+        [b'/' | b'\\', b'/' | b'\\' | b'?', ..] | [b'U', b'N', b'C', b'\\', ..] | [] => None,
+        // Wine shows the root as drive Z.
+        [b'Z' | b'z', b':', b'\\', ..] if cfg!(unix) => {
+            Some(recorded[2..].replace('\\', "/").into())
+        }
+        _ => Some(recorded.into()),
+    }
+}
+
+/// The last part of a path of any system, if it is safe to join to a folder.
+pub(crate) fn base_name(path: &str) -> Option<&str> {
+    let name = path.rsplit(['/', '\\']).next()?;
+    let is_odd = name.contains(|letter: char| letter == ':' || letter.is_control());
+    (!is_odd && !name.trim_matches(['.', ' ']).is_empty()).then_some(name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn shares_and_devices_are_not_local() {
+        for path in
+            [r"\\host\share\a.pdb", "//host/a", r"\\?\UNC\host\a", r"\??\UNC\h\a", r"\\.\pipe\a"]
+        {
+            assert_eq!(local_path(path), None, "{path}");
+        }
+        assert_eq!(local_path(r"\\?\C:\a.exe"), Some(r"C:\a.exe".into()));
+    }
+
+    #[test]
+    fn a_name_cannot_leave_its_folder() {
+        assert_eq!(base_name(r"..\../x\app.pdb"), Some("app.pdb"));
+        for path in ["a/..", r"a\.. ", "a/", "C:app", "a\nb"] {
+            assert_eq!(base_name(path), None, "{path}");
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! Breakpad's `.sym` files. One pass indexes the functions; their lines are read when asked for.
+
+use std::{collections::HashMap, ops::Range};
+
+use barewalk_report::Place;
+use memmap2::Mmap;
+
+use super::Lines;
+use crate::{
+    demangle,
+    identity::{Format, Identity},
+};
+
+/// `MODULE` and the `INFO` records come first.
+const MAX_HEADER_BYTES: usize = 4096;
+
+/// Each line's offset and text.
+fn lines(bytes: &[u8], from: usize) -> impl Iterator<Item = (usize, &str)> {
+    let mut start = from;
+    std::iter::from_fn(move || {
+        let rest = bytes.get(start..).filter(|rest| !rest.is_empty())?;
+        let length = memchr::memchr(b'\n', rest).unwrap_or(rest.len());
+        let line = (start, str::from_utf8(&rest[..length]).unwrap_or_default().trim_end());
+        start += length + 1;
+        Some(line)
+    })
+}
+
+/// A record's first `N - 1` words, and the rest of it.
+fn fields<const N: usize>(record: &str) -> [&str; N] {
+    // `m` marks code that several functions share.
+    let mut words = record.strip_prefix("m ").unwrap_or(record).splitn(N, ' ');
+    std::array::from_fn(|_| words.next().unwrap_or_default())
+}
+
+fn hex(digits: &str) -> Option<u64> {
+    u64::from_str_radix(digits, 16).ok()
+}
+
+fn span(start: &str, size: &str) -> Option<Range<u64>> {
+    let start = hex(start)?;
+    Some(start..start.checked_add(hex(size)?)?)
+}
+
+pub(super) fn identify(bytes: &[u8]) -> Option<Identity> {
+    let header = &bytes[..bytes.len().min(MAX_HEADER_BYTES)];
+    let mut records = lines(header, 0).map(|(_, line)| line.trim_start_matches('\u{feff}'));
+    let [_os, _cpu, debug_id, _name] = fields(records.next()?.strip_prefix("MODULE ")?);
+    let code_id = records.find_map(|record| record.strip_prefix("INFO CODE_ID "));
+    Some(Identity {
+        format: Format::Breakpad,
+        code_id: code_id.map(|record| fields::<2>(record)[0].into()),
+        debug_id: Some(debug_id.into()),
+        stripped_size: 0,
+        has_code: false,
+    })
+}
+
+/// The `usize`s are the offsets of records in the file.
+pub(crate) struct Breakpad {
+    bytes: Mmap,
+    files: HashMap<u32, usize>,
+    origins: HashMap<u32, usize>,
+    functions: Vec<(Range<u64>, usize)>,
+    publics: Vec<(u64, usize)>,
+    /// Where functions begin, whether or not they have a name.
+    starts: Vec<u64>,
+}
+
+impl Breakpad {
+    pub(crate) fn load(bytes: Mmap) -> Self {
+        let (mut files, mut origins) = (HashMap::new(), HashMap::new());
+        let (mut functions, mut publics, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+        for (at, line) in lines(&bytes, 0) {
+            let Some((kind, record)) = line.split_once(' ') else { continue };
+            let number = || Some((fields::<2>(record)[0].parse().ok()?, at));
+            match kind {
+                "FILE" => files.extend(number()),
+                "INLINE_ORIGIN" => origins.extend(number()),
+                "FUNC" => {
+                    let [start, size, _] = fields(record);
+                    functions.extend(span(start, size).map(|code| (code, at)));
+                }
+                "PUBLIC" => publics.extend(hex(fields::<2>(record)[0]).map(|start| (start, at))),
+                "STACK" => {
+                    if let ["CFI", "INIT", start, _] | ["WIN", "0", start, _] = fields(record) {
+                        starts.extend(hex(start));
+                    }
+                }
+                _ => {}
+            }
+        }
+        starts.extend(functions.iter().map(|(code, _)| code.start));
+        functions.sort_by_key(|(code, _)| code.start);
+        publics.sort_unstable();
+        starts.sort_unstable();
+        Self { bytes, files, origins, functions, publics, starts }
+    }
+
+    /// Whether it has more than a list of public symbols.
+    pub(crate) fn has_functions(&self) -> bool {
+        !self.functions.is_empty()
+    }
+
+    /// The last of the `N` fields of the record at `at`.
+    fn name<const N: usize>(&self, at: usize) -> Option<&str> {
+        let (_, record) = lines(&self.bytes, at).next()?.1.split_once(' ')?;
+        fields::<N>(record).last().copied().filter(|name| !name.is_empty())
+    }
+
+    fn numbered(&self, list: &HashMap<u32, usize>, number: &str) -> Option<&str> {
+        self.name::<2>(*list.get(&number.parse().ok()?)?)
+    }
+
+    fn place(&self, function: Option<&str>, file: &str, line: &str) -> Place {
+        let file = self.numbered(&self.files, file).map(String::from);
+        Place {
+            function: function.map(demangle),
+            file,
+            line: line.parse().ok().filter(|&line| line > 0),
+        }
+    }
+
+    fn in_function(&self, offset: u64) -> Option<Vec<Place>> {
+        let earlier =
+            &self.functions[..self.functions.partition_point(|(code, _)| code.start <= offset)];
+        let &(_, at) = earlier.last().filter(|(code, _)| code.contains(&offset))?;
+        let holds = |start, size| span(start, size).is_some_and(|code| code.contains(&offset));
+        let (mut calls, mut position) = (Vec::new(), ("", ""));
+        for (_, record) in lines(&self.bytes, at).skip(1) {
+            if let Some(record) = record.strip_prefix("INLINE ") {
+                let [depth, line, file, origin, spans] = fields(record);
+                let spans: Vec<_> = spans.split(' ').collect();
+                if spans.as_chunks().0.iter().any(|&[start, size]| holds(start, size)) {
+                    calls.push((depth.parse::<u32>().ok(), line, file, origin));
+                }
+            } else if !record.starts_with("INLINE_ORIGIN") {
+                match fields(record) {
+                    [start, _, _, _] if hex(start).is_none() => break,
+                    [start, size, line, file] if holds(start, size) => position = (file, line),
+                    _ => {}
+                }
+            }
+        }
+        calls.sort_by_key(|call| call.0);
+        let (mut function, mut places) = (self.name::<4>(at), Vec::new());
+        for (_, line, file, origin) in calls {
+            places.push(self.place(function, file, line));
+            function = self.numbered(&self.origins, origin);
+        }
+        places.push(self.place(function, position.0, position.1));
+        places.reverse();
+        Some(places)
+    }
+
+    /// A public symbol has no size, but it cannot reach past the start of another function.
+    fn in_public(&self, offset: u64) -> Option<Vec<Place>> {
+        let &(start, at) =
+            self.publics[..self.publics.partition_point(|public| public.0 <= offset)].last()?;
+        let next = self.starts.get(self.starts.partition_point(|&other| other <= start));
+        next.is_none_or(|&next| offset < next).then(|| vec![self.place(self.name::<3>(at), "", "")])
+    }
+}
+
+impl Lines for Breakpad {
+    fn places(&self, offset: u64) -> Vec<Place> {
+        self.in_function(offset).or_else(|| self.in_public(offset)).unwrap_or_default()
+    }
+}

@@ -1,0 +1,75 @@
+//! The kinds of file that hold names. Addresses here are offsets from a module's base.
+
+mod breakpad;
+pub(crate) mod dwarf;
+mod exports;
+pub(crate) mod image;
+mod pdb;
+mod table;
+
+use std::{
+    error::Error,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::Path,
+};
+
+use barewalk_report::{Place, Symbol};
+use memmap2::Mmap;
+
+use crate::{
+    file,
+    identity::{Format, Identity},
+};
+pub(crate) use {breakpad::Breakpad, pdb::Pdb, table::Table};
+
+pub(crate) type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// Debug information of any format.
+pub(crate) trait Lines: Send {
+    /// The functions at an offset, innermost first.
+    fn places(&self, offset: u64) -> Vec<Place>;
+}
+
+/// Parsers of foreign files have been known to panic, and one bad file must not end a whole run.
+pub(crate) fn guarded<T>(parse: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(parse)).unwrap_or_else(|_| Err("it is damaged".into()))
+}
+
+/// Maps a file and tells what it is.
+pub(crate) fn open(path: &Path) -> Result<(Mmap, Identity)> {
+    let bytes = file::map(path)?;
+    let identity = guarded(|| match &bytes[..] {
+        [0x7f, b'E', b'L', b'F', ..] => image::identify(&bytes, Format::Elf),
+        [b'M', b'Z', ..] => image::identify(&bytes, Format::Pe),
+        _ if bytes.starts_with(b"Microsoft C/C++ MSF") => pdb::identify(&bytes),
+        _ => Ok(breakpad::identify(&bytes).ok_or("it is no ELF, PE, PDB or Breakpad file")?),
+    })?;
+    Ok((bytes, identity))
+}
+
+/// All that has been found for one module.
+#[derive(Default)]
+pub(crate) struct Names {
+    pub(crate) lines: Vec<Box<dyn Lines>>,
+    pub(crate) table: Option<Table>,
+}
+
+impl Names {
+    pub(crate) fn at(&self, offset: u64) -> Option<Symbol> {
+        let mut places = Vec::new();
+        for lines in &self.lines {
+            if places.last().is_none_or(|place: &Place| place.function.is_none()) {
+                let found = guarded(|| Ok(lines.places(offset))).unwrap_or_default();
+                places = if found.is_empty() { places } else { found };
+            }
+        }
+        let mut place = places.pop().unwrap_or_default();
+        // A symbol's name is whole where debug information has only the last part of a static
+        // function's, so the table wins. An export is a last resort.
+        let table =
+            self.table.as_ref().filter(|table| !table.is_exports() || place.function.is_none());
+        let listed = table.and_then(|table| guarded(|| Ok(table.function_at(offset))).ok()?);
+        place.function = listed.or(place.function);
+        (place != Place::default()).then_some(Symbol { place, inlined: places })
+    }
+}

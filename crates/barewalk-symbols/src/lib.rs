@@ -1,0 +1,32 @@
+//! Functions, files and lines for barewalk's reports, from DWARF, PDB and Breakpad files.
+//!
+//! Files are matched to a module by its identity. Nothing touches the network unless [`Sources`]
+//! names a server.
+//!
+//! ```
+//! use barewalk_report::{Arch, Os, Report};
+//! use barewalk_symbols::{Sources, Symbolizer};
+//!
+//! let mut sources = Sources::default();
+//! sources.add(".")?;
+//! let symbolizer = Symbolizer::new(sources, |event| eprintln!("{event}"));
+//! # let mut report = Report::new(Os::Linux, Arch::X86_64);
+//! symbolizer.name_frames(&mut report, &[]);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+
+mod demangle;
+mod event;
+mod file;
+mod formats;
+mod identity;
+mod means;
+mod search;
+mod sources;
+mod symbolizer;
+
+pub use demangle::demangle;
+pub use event::Event;
+pub use file::{local_path, open_regular};
+pub use sources::Sources;
+pub use symbolizer::Symbolizer;

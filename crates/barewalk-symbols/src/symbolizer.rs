@@ -1,0 +1,115 @@
+//! Names for whole reports. What is learned of a module serves every later report.
+
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use barewalk_report::{Module, Os, Report, Symbol};
+
+use crate::{
+    Event, Sources,
+    file::local_path,
+    identity::{Format, Identity, Wanted},
+    means::Means,
+    search::Search,
+    sources::layout,
+};
+
+/// Bounds the memory of a long run.
+const MAX_REMEMBERED_ADDRESSES: usize = 1 << 16;
+
+/// Finds and reads symbol files. Any number of threads may share one.
+pub struct Symbolizer {
+    means: Means,
+    modules: Mutex<HashMap<Wanted, Arc<Mutex<Known>>>>,
+}
+
+struct Known {
+    search: Search,
+    symbols: HashMap<u64, Option<Symbol>>,
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Symbolizer {
+    /// No file is touched until a module is asked for.
+    pub fn new(sources: Sources, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        let means = Means { sources: sources.into(), listener: Box::new(listener) };
+        Self { means, modules: Mutex::default() }
+    }
+
+    /// Gives each frame its [`Symbol`], which is empty where no name is known. A caller's line is
+    /// that of its call. Names that a frame has are kept unless better ones are found.
+    ///
+    /// `binaries` are local files to try first, each with the base of its module.
+    pub fn name_frames(&self, report: &mut Report<'_>, binaries: &[(u64, PathBuf)]) {
+        let mut known = vec![None; report.modules.len()];
+        for frame in report.threads.to_mut().iter_mut().flat_map(|thread| thread.frames.to_mut()) {
+            let index = report.modules.iter().position(|module| module.contains(frame.pc));
+            let found = index.and_then(|index| {
+                let module = &report.modules[index];
+                let known =
+                    known[index].get_or_insert_with(|| self.search(module, report.os, binaries));
+                lock(known).symbol(frame.instruction().checked_sub(module.base)?)
+            });
+            let own = frame.symbol.get_or_insert_default();
+            if let Some(found) =
+                found.filter(|found| found.place.file.is_some() || own.place.file.is_none())
+            {
+                **own = found;
+            }
+        }
+    }
+
+    /// A local file with the module's code and identity, downloaded if need be.
+    pub fn binary(&self, module: &Module<'_>, os: Os) -> Option<PathBuf> {
+        let wanted = Wanted::of(module, os);
+        let check = |file: &Identity| match file.has_code
+            && matches!(file.format, Format::Elf | Format::Pe)
+        {
+            true => wanted.check(file),
+            false => Err("it holds no code".into()),
+        };
+        self.means.find(&layout::binaries(&wanted), &check)
+    }
+
+    fn search(
+        &self,
+        module: &Module<'_>,
+        os: Os,
+        binaries: &[(u64, PathBuf)],
+    ) -> Arc<Mutex<Known>> {
+        let wanted = Wanted::of(module, os);
+        let new = |wanted: &Wanted| {
+            Arc::new(Mutex::new(Known {
+                search: Search::new(wanted.clone()),
+                symbols: HashMap::new(),
+            }))
+        };
+        let shared = lock(&self.modules).entry(wanted).or_insert_with_key(new).clone();
+        let given =
+            binaries.iter().filter(|(base, _)| *base == module.base).map(|(_, path)| path.clone());
+        let recorded = [Some(&module.path), module.debug_file.as_ref()].into_iter().flatten();
+        let recorded = recorded.filter(|_| !self.means.sources.ignores_recorded_paths);
+        let mut known = lock(&shared);
+        if known.search.run(given.chain(recorded.filter_map(|path| local_path(path))), &self.means)
+        {
+            known.symbols.clear();
+        }
+        drop(known);
+        shared
+    }
+}
+
+impl Known {
+    fn symbol(&mut self, offset: u64) -> Option<Symbol> {
+        if self.symbols.len() >= MAX_REMEMBERED_ADDRESSES {
+            self.symbols.clear();
+        }
+        self.symbols.entry(offset).or_insert_with(|| self.search.names.at(offset)).clone()
+    }
+}
