@@ -2,10 +2,15 @@
 
 mod binaries;
 mod dump;
+mod excerpt;
+mod inputs;
+mod names;
 mod parallel;
 mod pid;
 mod present;
 mod run;
+mod symbolize;
+mod triage;
 
 use std::{fmt, io, process::ExitCode};
 
@@ -21,6 +26,10 @@ enum Command {
     Pid(pid::Arguments),
     /// Show the stacks in minidumps and ELF cores
     Dump(dump::Arguments),
+    /// Add functions, files and lines to saved reports
+    Symbolize(symbolize::Arguments),
+    /// Group many reports and dumps by cause
+    Triage(triage::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -28,6 +37,8 @@ fn main() -> ExitCode {
         Command::Run(arguments) => run::main(arguments),
         Command::Pid(arguments) => pid::main(arguments),
         Command::Dump(arguments) => dump::main(arguments),
+        Command::Symbolize(arguments) => symbolize::main(arguments),
+        Command::Triage(arguments) => triage::main(arguments),
     }
 }
 

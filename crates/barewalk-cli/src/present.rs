@@ -1,12 +1,17 @@
 //! The one place where a report is printed.
 
 use std::{
-    fmt,
-    io::{self, Write},
+    env, fmt,
+    io::{self, IsTerminal, Write},
     path::PathBuf,
+    sync::OnceLock,
 };
 
-use barewalk_report::{Json, Report, Text};
+use barewalk_report::{Harmless, Json, Report, Text};
+use barewalk_symbols::Symbolizer;
+use clap::builder::{PathBufValueParser, TypedValueParser};
+
+use crate::{excerpt, names};
 
 /// The flags that say how reports look.
 #[derive(clap::Args)]
@@ -17,9 +22,10 @@ pub(crate) struct Options {
     /// Show addresses only, and look for no names
     #[arg(long)]
     pub(crate) raw: bool,
-    /// Take names from this folder or symbol server
+    /// Take names from this folder, symbol store, symbol server or debuginfod
     #[arg(long, value_name = "DIR_OR_URL")]
-    pub(crate) symbols: Vec<String>,
+    #[arg(value_parser = PathBufValueParser::new().try_map(names::source))]
+    pub(crate) symbols: Vec<PathBuf>,
 }
 
 /// Where reports go.
@@ -29,28 +35,52 @@ pub(crate) enum Stream {
     Stderr,
 }
 
+impl Stream {
+    pub(crate) fn takes_colour(self) -> bool {
+        let (is_terminal, terminal) = match self {
+            Self::Stdout => (io::stdout().is_terminal(), console::Term::stdout()),
+            Self::Stderr => (io::stderr().is_terminal(), console::Term::stderr()),
+        };
+        is_terminal
+            && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+            && env::var_os("TERM").is_none_or(|name| name != "dumb")
+            // Asking a Windows console is what turns its escape sequences on.
+            && (cfg!(unix) || terminal.features().colors_supported())
+    }
+}
+
 /// Renders reports, from any number of threads at once.
 pub(crate) struct Presenter {
     options: Options,
     stream: Stream,
+    symbolizer: OnceLock<Symbolizer>,
 }
 
 impl Presenter {
     pub(crate) fn new(options: Options, stream: Stream) -> Self {
-        Self { options, stream }
+        Self { options, stream, symbolizer: OnceLock::new() }
     }
 
-    /// The report as it is to be printed, with its last line ended.
-    pub(crate) fn render(&self, report: Report<'_>) -> String {
-        self.render_with(report, &[])
-    }
-
-    /// The same, given the files of this machine that some modules, named by base, were read from.
-    pub(crate) fn render_with(&self, report: Report<'_>, _binaries: &[(u64, PathBuf)]) -> String {
-        match self.options.json {
-            true => format!("{}\n", Json(&report)),
-            false => Text::new(&report).to_string(),
+    /// The report as it is to be printed, with its last line ended. `binaries` are the files of
+    /// this machine that some modules, named by base, were read from.
+    pub(crate) fn render_with(
+        &self,
+        mut report: Report<'_>,
+        binaries: &[(u64, PathBuf)],
+    ) -> String {
+        let Options { json, raw, ref symbols } = self.options;
+        let were_asked_for = !symbols.is_empty();
+        if !raw && (were_asked_for || !json) {
+            // Unasked, a crash report does not wait for the network.
+            let new = || names::symbolizer(names::sources(symbols, were_asked_for), were_asked_for);
+            self.symbolizer.get_or_init(new).name_frames(&mut report, binaries);
         }
+        if json {
+            return format!("{}\n", Json(&report));
+        }
+        let coloured = self.stream.takes_colour();
+        let source = excerpt::at_crash(&report, coloured).unwrap_or_default();
+        format!("{}{source}", Text::new(&report).coloured(coloured))
     }
 
     pub(crate) fn print(&self, rendered: &str) -> io::Result<()> {
@@ -63,11 +93,13 @@ impl Presenter {
 
 /// Prints one line on stderr. Control characters, which may come from a file, are spelled out.
 pub(crate) fn complain(message: impl fmt::Display) {
-    let mut line = String::from("barewalk: ");
-    for letter in message.to_string().chars() {
-        if letter.is_control() { line.extend(letter.escape_default()) } else { line.push(letter) }
-    }
-    line.push('\n');
+    let line = format!("barewalk: {}\n", Harmless(message));
     // With stderr gone there is nobody left to tell.
     let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// What `--raw` does to a report that was saved with names.
+pub(crate) fn forget_names(report: &mut Report<'_>) {
+    let frames = report.threads.to_mut().iter_mut().flat_map(|thread| thread.frames.to_mut());
+    frames.for_each(|frame| frame.symbol = None);
 }

@@ -1,0 +1,102 @@
+//! The files behind the paths that `symbolize` and `triage` are given.
+
+use std::{
+    fs::File,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use barewalk_report::read::{Reports, Saved};
+use walkdir::WalkDir;
+
+pub(crate) const STANDARD_INPUT: &str = "-";
+/// Enough to tell a dump from anything else.
+const SIGNATURE_BYTES: u64 = 64;
+
+pub(crate) struct Input {
+    pub(crate) path: PathBuf,
+    /// Why it is not to be opened.
+    obstacle: Option<String>,
+}
+
+pub(crate) enum Content {
+    Dump,
+    /// At least one item: a file without reports gives an error.
+    Reports(Box<dyn Iterator<Item = Result<Saved, String>>>),
+}
+
+/// A folder stands for every file under it, in order of name.
+pub(crate) fn list(paths: Vec<PathBuf>) -> Vec<Input> {
+    let mut inputs = Vec::new();
+    for path in paths {
+        if path == Path::new(STANDARD_INPUT) || !path.is_dir() {
+            inputs.push(Input { path, obstacle: None });
+            continue;
+        }
+        let start = inputs.len();
+        inputs.extend(WalkDir::new(&path).follow_links(true).into_iter().filter_map(|entry| {
+            match entry {
+                Ok(entry) if entry.file_type().is_dir() => None,
+                Ok(entry) => {
+                    // A pipe that nobody asked for by name could block for ever.
+                    let obstacle =
+                        (!entry.file_type().is_file()).then(|| "it is not a regular file".into());
+                    Some(Input { path: entry.into_path(), obstacle })
+                }
+                Err(error) => {
+                    let reason =
+                        error.io_error().map_or_else(|| error.to_string(), io::Error::to_string);
+                    Some(Input {
+                        path: error.path().unwrap_or(&path).into(),
+                        obstacle: Some(reason),
+                    })
+                }
+            }
+        }));
+        inputs[start..]
+            .sort_unstable_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
+    }
+    inputs
+}
+
+impl Input {
+    pub(crate) fn name(&self) -> String {
+        match self.path == Path::new(STANDARD_INPUT) {
+            true => "standard input".into(),
+            false => self.path.display().to_string(),
+        }
+    }
+
+    pub(crate) fn open(&self) -> Result<Content, String> {
+        if let Some(obstacle) = &self.obstacle {
+            return Err(obstacle.clone());
+        }
+        let mut file: Box<dyn Read> = match self.path == Path::new(STANDARD_INPUT) {
+            true => Box::new(io::stdin()),
+            false => Box::new(File::open(&self.path).map_err(|error| error.to_string())?),
+        };
+        let mut start = Vec::with_capacity(SIGNATURE_BYTES as usize);
+        file.by_ref()
+            .take(SIGNATURE_BYTES)
+            .read_to_end(&mut start)
+            .map_err(|error| error.to_string())?;
+        match start[..] {
+            [] => return Err("it is empty".into()),
+            _ if barewalk_inspect::is_dump(&start) => return Ok(Content::Dump),
+            [0x7f, b'E', b'L', b'F', ..] | [b'M', b'Z', _, 0, ..] => {
+                return Err(
+                    "it is a program or a library, not a report; pass it with --symbols".into()
+                );
+            }
+            [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] => {
+                return Err("it is compressed; unpack it first".into());
+            }
+            _ => {}
+        }
+        let reports = Reports::new(io::Cursor::new(start).chain(file));
+        let mut reports =
+            reports.map(|report| report.map_err(|error| error.to_string())).peekable();
+        reports.peek().ok_or("it holds no barewalk report")?;
+        Ok(Content::Reports(Box::new(reports)))
+    }
+}

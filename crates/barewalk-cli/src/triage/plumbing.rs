@@ -1,0 +1,197 @@
+//! Code that is on the stacks of many bugs and tells none from another.
+
+use barewalk_report::Place;
+
+/// Libraries of the system and of language runtimes, up to their version or extension.
+const SYSTEM_MODULES: &[&str] = &[
+    "[vdso]",
+    "barewalk.dll",
+    "kernel32",
+    "kernelbase",
+    "ld",
+    "ld-linux",
+    "ld-musl",
+    "libbarewalk",
+    "libbarewalk_preload",
+    "libc",
+    "libc++",
+    "libc++abi",
+    "libdl",
+    "libgcc_s",
+    "libgcc_s_dw2",
+    "libgcc_s_seh",
+    "libgcc_s_sjlj",
+    "libm",
+    "libpthread",
+    "librt",
+    "libstd",
+    "libstdc++",
+    "libunwind",
+    "libwinpthread",
+    "linux-gate",
+    "linux-vdso",
+    "msvcp",
+    "msvcr",
+    "msvcrt",
+    "ntdll",
+    "ucrtbase",
+    "ucrtbased",
+    "vcruntime",
+    "wow",
+    "wow64cpu",
+];
+
+/// The runtimes' ways to start and to die, for programs that link them statically. Leading
+/// underscores and glibc's `GI_` do not count.
+const LIBRARY_FUNCTIONS: &[&str] = &[
+    "CxxThrowException",
+    "RaiseException",
+    "WinMainCRTStartup",
+    "abort",
+    "assert_fail",
+    "assert_fail_base",
+    "chk_fail",
+    "clone3",
+    "cxa_call_terminate",
+    "cxa_pure_virtual",
+    "cxa_rethrow",
+    "cxa_throw",
+    "fortify_fail",
+    "gsignal",
+    "gxx_personality_v0",
+    "int_malloc",
+    "invalid_parameter_noinfo",
+    "invoke_main",
+    "invoke_watson",
+    "kernel_rt_sigreturn",
+    "kernel_sigreturn",
+    "kernel_vsyscall",
+    "kill",
+    "mainCRTStartup",
+    "malloc_printerr",
+    "purecall",
+    "raise",
+    "report_gsfailure",
+    "restore_rt",
+    "stack_chk_fail",
+    "stack_chk_fail_local",
+    "start_thread",
+    "tmainCRTStartup",
+    "wassert",
+];
+
+/// The same, but without an underscore these may be a program's own.
+const RESERVED_FUNCTIONS: &[&str] =
+    &["assert", "clone", "int_free", "invalid_parameter", "restore", "start"];
+
+const LIBRARY_PREFIXES: &[&str] = &[
+    "Unwind_",
+    "alloc::",
+    "barewalk::",
+    "barewalk_",
+    "core::",
+    "cxxabiv1::",
+    "gnu_cxx::",
+    "libc_",
+    "panic_abort::",
+    "panic_unwind::",
+    "pthread_kill",
+    "rust_begin_",
+    "rust_end_",
+    "rust_panic",
+    "rust_start_panic",
+    "rust_try",
+    "rustc::",
+    "scrt_common_main",
+    "std::",
+];
+
+/// Where the sources of Rust's and C++'s standard libraries are, for names without a namespace.
+const LIBRARY_FOLDERS: &[&str] = &["/rustc/", "/rustlib/src/", "/include/c++/"];
+
+pub(crate) fn is_system_module(file_name: &str) -> bool {
+    SYSTEM_MODULES.iter().any(|stem| {
+        let Some((start, rest)) = file_name.split_at_checked(stem.len()) else { return false };
+        // A version follows as in libc.so.6, libc-2.31.so or msvcp140d.dll, a CPU as in ld-linux-x86.
+        let is_suffix = match rest.as_bytes() {
+            [] | [b'.', b's' | b'S' | b'd' | b'D', ..] => true,
+            [b'0'..=b'9', b'0'..=b'9', ..] => rest.to_ascii_lowercase().ends_with(".dll"),
+            [b'-', b'0'..=b'9', ..] => true,
+            [b'-', ..] => stem.starts_with("ld-") || *stem == "libstd",
+            _ => false,
+        };
+        start.eq_ignore_ascii_case(stem) && is_suffix
+    })
+}
+
+pub(crate) fn is_library_code(place: &Place) -> bool {
+    let name = bare_name(place.function.as_deref().unwrap_or_default());
+    let is_reserved = name.starts_with('_');
+    let name = name.trim_start_matches(['<', '&', '_']);
+    let name = name.strip_prefix("GI_").unwrap_or(name).trim_start_matches('_');
+    let file = place.file.as_deref().unwrap_or_default();
+    LIBRARY_FUNCTIONS.contains(&name)
+        || (is_reserved && RESERVED_FUNCTIONS.contains(&name))
+        || LIBRARY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || LIBRARY_FOLDERS.iter().any(|folder| file.contains(folder))
+}
+
+/// A function's name without what differs from build to build: the suffixes of a compiler's
+/// clones, and the arguments and the anonymous namespace that only some formats give.
+pub(crate) fn bare_name(function: &str) -> &str {
+    let (mut start, mut depth) = (0, 0_u32);
+    for (at, letter) in function.char_indices() {
+        let mut anonymous = ["(anonymous namespace)::", "`anonymous namespace'::"].into_iter();
+        match letter {
+            _ if at < start => {}
+            '<' | '{' => depth += 1,
+            '>' | '}' => depth = depth.saturating_sub(1),
+            '(' | '.' | '`' if depth == 0 => {
+                match anonymous.find(|it| function[at..].starts_with(it)) {
+                    Some(namespace) => start = at + namespace.len(),
+                    None if at > start && letter != '`' => return &function[start..at],
+                    None => {}
+                }
+            }
+            _ => {}
+        }
+    }
+    &function[start..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn system_modules_are_told_from_their_lookalikes() {
+        for name in [
+            "libc.so.6",
+            "libc-2.31.so",
+            "ld-linux-x86-64.so.2",
+            "KERNEL32.DLL",
+            "VCRUNTIME140D.dll",
+            "libstdc++-6.dll",
+        ] {
+            assert!(is_system_module(name), "{name}");
+        }
+        for name in
+            ["libcurl.so.4", "libc-client.so", "libm17n.so", "barewalk", "wow.exe", "ld.gold"]
+        {
+            assert!(!is_system_module(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn names_lose_what_depends_on_the_build() {
+        for (name, bare) in [
+            ("parse.constprop.0.cold", "parse"),
+            ("shop::add(int) const [clone .isra.0]", "shop::add"),
+            ("shop::(anonymous namespace)::add((anonymous namespace)::Item)", "add"),
+            ("run<void (*)(int)>(int)", "run<void (*)(int)>"),
+            ("<a::B as c::D>::go::{{closure}}", "<a::B as c::D>::go::{{closure}}"),
+        ] {
+            assert_eq!(bare_name(name), bare);
+        }
+    }
+}
