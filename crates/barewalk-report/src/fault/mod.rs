@@ -1,5 +1,6 @@
 //! What signals and exceptions are called, and what they mean.
 
+mod exception;
 mod linux;
 mod windows;
 

@@ -1,18 +1,43 @@
-use std::{
-    ffi::{OsStr, OsString},
-    time::Duration,
-};
+//! Live Windows processes. `docs/windows.md` lists what is relied on beyond Microsoft's documentation.
 
-use crate::{Error, snapshot::Snapshot};
+mod freeze;
+mod paths;
+mod pid;
+mod process;
+mod run;
+mod thread;
 
-pub(crate) fn snapshot(_pid: u32) -> Result<(Snapshot<'static>, Duration), Error> {
-    Err(Error::Unsupported("live processes cannot be read on this system".into()))
+use std::ffi::{CStr, c_void};
+use std::io;
+use std::os::windows::io::{FromRawHandle, OwnedHandle};
+
+pub(crate) use pid::snapshot;
+pub(crate) use run::run;
+use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
+use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleA, GetProcAddress};
+use windows_sys::core::BOOL;
+
+fn succeeded(result: BOOL) -> io::Result<()> {
+    if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-pub(crate) fn run(
-    _program: &OsStr,
-    _arguments: &[OsString],
-    _on_crash: &mut dyn FnMut(Snapshot<'_>),
-) -> Result<i32, Error> {
-    Err(Error::Unsupported("programs cannot be watched on this system".into()))
+/// # Safety
+/// `handle` is the result of a call that opens one, and has no other owner.
+unsafe fn opened(handle: HANDLE) -> io::Result<OwnedHandle> {
+    succeeded((!handle.is_null() && handle != INVALID_HANDLE_VALUE).into())?;
+    // SAFETY: the caller's promise.
+    Ok(unsafe { OwnedHandle::from_raw_handle(handle) })
+}
+
+/// A function that this version of an always loaded DLL may lack.
+///
+/// # Safety
+/// `F` is the type of a pointer to that function.
+unsafe fn system_function<F: Copy>(module: &CStr, name: &CStr) -> Option<F> {
+    const { assert!(size_of::<F>() == size_of::<*const c_void>()) };
+    // SAFETY: both names end in a zero, and the type is the caller's promise.
+    unsafe {
+        let module = GetModuleHandleA(module.as_ptr().cast());
+        GetProcAddress(module, name.as_ptr().cast()).map(|found| std::mem::transmute_copy(&found))
+    }
 }

@@ -1,0 +1,206 @@
+//! Which exceptions and calls are crashes.
+
+use barewalk_report::Crash;
+use barewalk_unwind::{Arch, Context, Memory, Register, Registers};
+use windows_sys::Win32::Foundation::{
+    STATUS_BREAKPOINT, STATUS_FATAL_APP_EXIT, STATUS_HEAP_CORRUPTION, STATUS_STACK_BUFFER_OVERRUN,
+    STATUS_STACK_OVERFLOW, STATUS_WX86_BREAKPOINT,
+};
+use windows_sys::Win32::System::Diagnostics::Debug::EXCEPTION_DEBUG_INFO;
+use windows_sys::Win32::System::Threading::TerminateProcess;
+
+use super::super::super::system_function;
+use super::super::verdict::Stage;
+use super::{Debuggee, Function, Next, OnCrash, Thread};
+use crate::snapshot::SavedThread;
+
+const SIGABRT: u32 = 22;
+const RCX: Register = Register(1);
+/// With less of its stack left, 64-bit Wine ends the thread before it gets to any handler.
+const WINE_DISPATCH_BYTES: u64 = 16 << 10;
+
+/// A call of `abort` or `raise(SIGABRT)`. It is a crash if the process ends before it returns.
+pub(super) struct Abort {
+    registers: Registers,
+    return_address: Option<u64>,
+}
+
+impl Debuggee {
+    pub(super) fn function_entered(
+        &mut self,
+        id: u32,
+        function: Function,
+        address: u64,
+        on_crash: OnCrash<'_>,
+    ) -> Next {
+        let Some(mut registers) = self.threads.get(&id).and_then(Thread::registers) else {
+            return Next::RunFunction;
+        };
+        registers.set_pc(address);
+        let sp = registers.sp().unwrap_or(0);
+        let argument = match self.process.arch {
+            Arch::X86 => self.process.word(sp + 4),
+            _ => registers.get(RCX),
+        }
+        .unwrap_or(0);
+        // A handle has 32 bits that count. Null and -1 both stand for the caller's own process.
+        let ends_process =
+            function == Function::NtTerminateProcess && matches!(argument as i32, 0 | -1);
+        if (ends_process || function == Function::UnhandledExceptionFilter)
+            && self.verdict.should_hold(id)
+        {
+            return Next::Hold;
+        }
+        match function {
+            Function::SetUnhandledExceptionFilter => self.filter = argument,
+            Function::UnhandledExceptionFilter => {
+                if let Some((crash, registers)) = self.exception_at(id, argument) {
+                    self.report(crash, registers, Stage::BeforeHandlers, on_crash);
+                }
+                // The system would skip the filter, for our sake. It has the same signature.
+                if self.filter != 0 {
+                    return Next::JumpTo(self.filter);
+                }
+            }
+            Function::Raise if argument as u32 != SIGABRT => {}
+            Function::Abort | Function::Raise => {
+                if self.abort_in_progress(id, sp).is_none() {
+                    self.aborts
+                        .insert(id, Abort { registers, return_address: self.process.word(sp) });
+                    self.breakpoints.watch_exits();
+                }
+            }
+            Function::NtTerminateProcess => {
+                if let Some(registers) = self.abort_in_progress(id, sp).filter(|_| ends_process) {
+                    let crash = Crash::of_exception(
+                        STATUS_FATAL_APP_EXIT as u32,
+                        registers.pc(),
+                        [].into_iter(),
+                        id.into(),
+                    );
+                    self.report(crash, registers, Stage::Fatal, on_crash);
+                }
+            }
+        }
+        Next::RunFunction
+    }
+
+    /// The registers at the call, if its frame is still on the stack above `sp`.
+    fn abort_in_progress(&self, id: u32, sp: u64) -> Option<Registers> {
+        let abort = self.aborts.get(&id)?;
+        let slot = abort.registers.sp().filter(|&slot| sp < slot)?;
+        (self.process.word(slot) == abort.return_address).then_some(abort.registers)
+    }
+
+    /// Reads the program's `EXCEPTION_POINTERS`.
+    fn exception_at(&self, thread: u32, pointers: u64) -> Option<(Crash<'static>, Registers)> {
+        let (process, word) = (&self.process, self.process.arch.word_bytes());
+        let (record, context) =
+            (process.word(pointers)?, process.word(pointers.wrapping_add(word))?);
+        // After the code and the flags: a chained record, the address, a count and the parameters.
+        let field = |index: u64| process.word(record.wrapping_add(8 + index * word));
+        let parameters = (3..).map_while(field).take(field(2)? as u32 as usize);
+        let crash =
+            Crash::of_exception(process.dword(record)?, field(1)?, parameters, thread.into());
+        let mut bytes = [0; Context::MAX_BYTES];
+        let length = process.read(context, &mut bytes);
+        Some((crash, Context::Windows.read(process.arch, &bytes[..length])?))
+    }
+
+    /// An exception's first chance is the program's, unless it can never get to the filter.
+    pub(super) fn judge_exception(
+        &mut self,
+        id: u32,
+        info: &EXCEPTION_DEBUG_INFO,
+        on_crash: OnCrash<'_>,
+    ) {
+        let record = &info.ExceptionRecord;
+        let (code, address) = (record.ExceptionCode, record.ExceptionAddress.addr() as u64);
+        // A language's `throw`, which may be frequent, comes from a sound stack.
+        if info.dwFirstChance != 0 && code as u32 >> 24 != 0xc0 {
+            return;
+        }
+        let Some(mut registers) = self.threads.get(&id).and_then(Thread::registers) else { return };
+        let code = if code == STATUS_WX86_BREAKPOINT { STATUS_BREAKPOINT } else { code };
+        if code == STATUS_BREAKPOINT {
+            registers.set_pc(address);
+        }
+        let sp = registers.sp().unwrap_or(0);
+        let lost_by_wine = code == STATUS_STACK_OVERFLOW && self.wine_loses_overflow_at(sp);
+        let stage = if info.dwFirstChance == 0 {
+            Stage::Fatal
+        } else if code == STATUS_HEAP_CORRUPTION || lost_by_wine {
+            Stage::BeforeHandlers
+        } else if code != STATUS_STACK_OVERFLOW && !self.is_stack(sp) {
+            Stage::Undeliverable
+        } else {
+            return;
+        };
+        let parameters = record.ExceptionInformation.iter().take(record.NumberParameters as usize);
+        let crash =
+            Crash::of_exception(code as u32, address, parameters.map(|&one| one as u64), id.into());
+        self.report(crash, registers, stage, on_crash);
+        if lost_by_wine && self.verdict.own_handler().is_none() {
+            // SAFETY: the handle is open.
+            unsafe { TerminateProcess(self.process.raw(), code as u32) };
+        }
+    }
+
+    /// Whether there is memory below `sp` for the system to deliver an exception on.
+    fn is_stack(&self, sp: u64) -> bool {
+        self.process.region(sp.wrapping_sub(1)).is_some_and(|region| region.is_committed())
+    }
+
+    fn wine_loses_overflow_at(&self, sp: u64) -> bool {
+        // SAFETY: the function is not called.
+        let under_wine =
+            unsafe { system_function::<usize>(c"ntdll.dll", c"wine_get_version") }.is_some();
+        under_wine
+            && self.process.arch == Arch::X86_64
+            && self
+                .process
+                .region(sp)
+                .is_some_and(|stack| sp - stack.allocation() < WINE_DISPATCH_BYTES + 64)
+    }
+
+    fn report(
+        &mut self,
+        crash: Crash<'static>,
+        registers: Registers,
+        stage: Stage,
+        on_crash: OnCrash<'_>,
+    ) {
+        let crashed = crash.thread as u32;
+        let is_abort =
+            matches!(crash.code as i32, STATUS_FATAL_APP_EXIT | STATUS_STACK_BUFFER_OVERRUN);
+        if !self.verdict.is_new(crashed, &registers, stage, is_abort) {
+            return;
+        }
+        let save = |thread: &Thread| SavedThread {
+            id: thread.id.into(),
+            name: thread.name(),
+            registers: if thread.id == crashed {
+                Some(registers)
+            } else {
+                self.own_registers(thread)
+            },
+        };
+        let mut snapshot = self.process.snapshot();
+        snapshot.threads = self.threads.values().map(save).collect();
+        snapshot.crash = Some(crash);
+        snapshot.live = Some(Box::new(self.breakpoints.clone()));
+        on_crash(snapshot);
+        self.verdict.reported(crashed, &registers);
+        self.breakpoints.watch_exits();
+    }
+
+    /// As they would be without a breakpoint whose event is still waiting.
+    fn own_registers(&self, thread: &Thread) -> Option<Registers> {
+        let mut registers = thread.registers()?;
+        let before = registers.pc().wrapping_sub(1);
+        if self.breakpoints.function_at(before).is_some() {
+            registers.set_pc(before);
+        }
+        Some(registers)
+    }
+}

@@ -1,0 +1,193 @@
+//! One debugged process: its threads, and stepping them past our breakpoints.
+
+mod crashes;
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::os::windows::io::OwnedHandle;
+
+use barewalk_unwind::Image;
+use windows_sys::Win32::Foundation::{
+    STATUS_BREAKPOINT, STATUS_INVALID_HANDLE, STATUS_SINGLE_STEP, STATUS_WX86_BREAKPOINT,
+    STATUS_WX86_SINGLE_STEP,
+};
+use windows_sys::Win32::System::Diagnostics::Debug::EXCEPTION_DEBUG_INFO;
+
+use super::super::thread::Thread;
+use super::breakpoints::{Breakpoints, Function};
+use super::exports::Exports;
+use super::verdict::Verdict;
+use super::{OnCrash, Process};
+
+/// Programs raise it only when they are debugged, often with no handler.
+const SET_THREAD_NAME: i32 = 0x406d_1388;
+
+pub(super) struct Debuggee {
+    process: Process,
+    /// In the order of their ids.
+    threads: BTreeMap<u32, Thread>,
+    breakpoints: Breakpoints,
+    /// Each ntdll that has not yet made its one stop for the debugger. A 32-bit process has two.
+    unstarted_loaders: Vec<Range<u64>>,
+    step: Option<Step>,
+    /// Threads that stay suspended at a breakpoint while another one's crash ends the process.
+    held: Vec<u32>,
+    /// The program's top-level filter, or 0.
+    filter: u64,
+    aborts: HashMap<u32, crashes::Abort>,
+    verdict: Verdict,
+}
+
+/// One thread runs the instruction under a breakpoint. The others would slip past meanwhile.
+struct Step {
+    thread: u32,
+    address: u64,
+    suspended: Vec<u32>,
+}
+
+/// What becomes of a thread that is at a breakpoint.
+enum Next {
+    RunFunction,
+    JumpTo(u64),
+    Hold,
+}
+
+impl Debuggee {
+    pub(super) fn new(process: Process) -> Self {
+        Self {
+            threads: BTreeMap::new(),
+            breakpoints: Breakpoints::new(process.clone()),
+            unstarted_loaders: Vec::new(),
+            step: None,
+            held: Vec::new(),
+            filter: 0,
+            aborts: HashMap::new(),
+            verdict: Verdict::new(process.id),
+            process,
+        }
+    }
+
+    pub(super) fn thread_started(&mut self, id: u32, handle: OwnedHandle) {
+        self.threads.insert(id, Thread::new(id, self.process.arch, handle));
+    }
+
+    pub(super) fn thread_ended(&mut self, id: u32) {
+        self.finish_step(id);
+        self.threads.remove(&id);
+        self.aborts.remove(&id);
+    }
+
+    pub(super) fn module_loaded(&mut self, base: u64) {
+        let Some(image) = Image::at(&self.process, base) else { return };
+        let Some(exports) = Exports::of(&self.process, base, &image) else { return };
+        let name = exports.module_name().unwrap_or_default();
+        if name == "ntdll.dll" {
+            self.unstarted_loaders.push(base..base + image.size());
+        }
+        for &(name, function) in Function::all_in(&name) {
+            if let Some(address) =
+                exports.function(name).filter(|_| image.arch() == self.process.arch)
+            {
+                self.breakpoints.add(address, function, base);
+            }
+        }
+    }
+
+    pub(super) fn module_unloaded(&mut self, base: u64) {
+        self.breakpoints.forget_module(base);
+    }
+
+    /// Returns whether the exception exists only because of us, and is dealt with.
+    pub(super) fn exception(
+        &mut self,
+        thread: u32,
+        info: &EXCEPTION_DEBUG_INFO,
+        on_crash: OnCrash<'_>,
+    ) -> bool {
+        let was_stepping = self.finish_step(thread);
+        let (code, address) = (
+            info.ExceptionRecord.ExceptionCode,
+            info.ExceptionRecord.ExceptionAddress.addr() as u64,
+        );
+        let is_ours = info.dwFirstChance != 0
+            && match code {
+                STATUS_SINGLE_STEP | STATUS_WX86_SINGLE_STEP => was_stepping,
+                STATUS_BREAKPOINT | STATUS_WX86_BREAKPOINT => {
+                    self.breakpoint(thread, address, on_crash)
+                }
+                // Without a debugger, `CloseHandle` would merely have failed.
+                STATUS_INVALID_HANDLE | SET_THREAD_NAME => true,
+                _ => false,
+            };
+        if !is_ours {
+            self.judge_exception(thread, info, on_crash);
+        }
+        is_ours
+    }
+
+    fn breakpoint(&mut self, id: u32, address: u64, on_crash: OnCrash<'_>) -> bool {
+        let Some(function) = self.breakpoints.function_at(address) else {
+            let loader = self.unstarted_loaders.iter().position(|ntdll| ntdll.contains(&address));
+            return loader.map(|index| self.unstarted_loaders.remove(index)).is_some();
+        };
+        // During another thread's step, this one is sent back to try again.
+        let next = match self.step {
+            Some(_) => Next::JumpTo(address),
+            None => self.function_entered(id, function, address, on_crash),
+        };
+        let Some(thread) = self.threads.get(&id) else { return true };
+        // Steering fails only where the thread has been killed.
+        match next {
+            Next::JumpTo(pc) => _ = thread.steer(Some(pc), false),
+            Next::Hold => {
+                _ = thread.steer(Some(address), false);
+                self.held.extend(thread.suspend().then_some(id));
+            }
+            Next::RunFunction => {
+                _ = thread.steer(Some(address), true);
+                self.breakpoints.disarm(address);
+                let others =
+                    self.threads.values().filter(|other| other.id != id && other.suspend());
+                self.step = Some(Step {
+                    thread: id,
+                    address,
+                    suspended: others.map(|other| other.id).collect(),
+                });
+            }
+        }
+        true
+    }
+
+    /// Returns whether this thread was making a step.
+    fn finish_step(&mut self, id: u32) -> bool {
+        let Some(step) = self.step.take_if(|step| step.thread == id) else { return false };
+        // The flag is still set if the instruction faulted.
+        _ = self.threads.get(&id).map(|thread| thread.steer(None, false));
+        self.breakpoints.arm(step.address);
+        self.resume(&step.suspended);
+        true
+    }
+
+    fn resume(&self, ids: &[u32]) {
+        ids.iter().filter_map(|id| self.threads.get(id)).for_each(Thread::resume);
+    }
+
+    pub(super) fn is_stepping(&self) -> bool {
+        self.step.is_some()
+    }
+
+    /// Lets held threads go on where the process has survived. Returns whether any are still held.
+    pub(super) fn release_overdue(&mut self) -> bool {
+        let overdue: Vec<_> =
+            self.held.extract_if(.., |id| !self.verdict.should_hold(*id)).collect();
+        self.resume(&overdue);
+        !self.held.is_empty()
+    }
+
+    /// Removes every trace of us, so that the process can run on alone.
+    pub(super) fn withdraw(&mut self) {
+        self.breakpoints.withdraw();
+        let held = std::mem::take(&mut self.held);
+        self.resume(&held);
+    }
+}
