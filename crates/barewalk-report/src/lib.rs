@@ -24,6 +24,7 @@ mod buffer;
 mod escape;
 mod fault;
 mod json;
+pub mod minidump;
 mod model;
 #[cfg(feature = "read")]
 pub mod read;
