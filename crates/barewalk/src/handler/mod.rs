@@ -1,0 +1,126 @@
+//! What happens at a crash, on every system: whose turn it is, and what is written in which order.
+//!
+//! Nothing on this path may allocate, take a lock, read the environment or panic.
+
+mod output;
+mod postponed;
+mod reporter;
+
+use std::time::Duration;
+
+use barewalk_report::Crash;
+use barewalk_unwind::Registers;
+pub(crate) use output::Buffered;
+pub(crate) use postponed::{Postponed, postpone};
+pub(crate) use reporter::Reporter;
+
+use crate::snapshot::since_1970;
+use crate::store::Store;
+use crate::sys::{self, Gate, Held};
+
+/// How long a thread waits for another's report, or for the end that should follow it.
+pub(crate) const MAX_WAIT: Duration = Duration::from_secs(30);
+/// After a report that the program may survive, its handler gets this long to end the process
+/// before another thread's fault is reported.
+const GRACE: Duration = Duration::from_secs(2);
+/// An abort this soon after the same thread's report is how its handler ends the process.
+const SAME_CRASH: Duration = Duration::from_secs(30);
+
+static GATE: Gate<State> = Gate::new(State { reporter: None, last: None });
+
+struct State {
+    reporter: Option<Reporter>,
+    last: Option<Reported>,
+}
+
+#[derive(Clone, Copy)]
+struct Reported {
+    thread: u64,
+    place: (u64, Option<u64>),
+    origin: Origin,
+    time: Duration,
+}
+
+/// A signal or exception, as the platform hands it over.
+pub(crate) struct Fault<'a> {
+    /// Its `thread` is the crashed one, which need not be the one that writes.
+    pub(crate) crash: Crash<'a>,
+    pub(crate) registers: Registers,
+    pub(crate) origin: Origin,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Origin {
+    /// The system called our hook.
+    System,
+    /// The system called our hook for the program's own `abort` or `raise`.
+    Raised,
+    /// The program's own handler called `report`.
+    Asked,
+}
+
+/// The right to report, which one thread has at a time. Dropping it lets the next one in; where
+/// the process is about to die, [`Turn::keep_until_death`] makes sure of a single report.
+pub(crate) struct Turn(Held<'static, State>);
+
+/// Waits for the calling thread's turn, calling `pause` meanwhile. It needs little stack.
+///
+/// `None` means hand the fault on without a report: it has been reported already, this thread is
+/// in the middle of a report, or another thread's has taken too long.
+pub(crate) fn take_turn(fault: &Fault<'_>, pause: &mut dyn FnMut()) -> Option<Turn> {
+    let (thread, origin) = (fault.crash.thread, fault.origin);
+    let place = (fault.registers.pc(), fault.registers.sp());
+    let mut state = GATE.enter(MAX_WAIT, pause)?;
+    if let Some(last) = state.last {
+        let age = || since_1970().abs_diff(last.time);
+        if last.thread != thread {
+            while age() < GRACE {
+                pause();
+            }
+        } else if age() < SAME_CRASH {
+            let asked_twice = (last.origin, origin) == (Origin::Asked, Origin::Asked);
+            if origin == Origin::Raised || (last.place == place && !asked_twice) {
+                return None;
+            }
+        }
+    }
+    state.last = Some(Reported { thread, place, origin, time: since_1970() });
+    Some(Turn(state))
+}
+
+impl Turn {
+    /// Writes the text and the files. Call it on a stack of [`sys::REPORT_STACK_BYTES`].
+    pub(crate) fn report(&mut self, fault: &Fault<'_>) {
+        let state = &mut *self.0;
+        if state.reporter.is_none() {
+            state.reporter = Reporter::new(None, false, "").ok();
+        }
+        if let Some(reporter) = &mut state.reporter {
+            reporter.report(fault);
+        }
+        if let Some(last) = &mut state.last {
+            last.time = since_1970();
+        }
+    }
+
+    pub(crate) fn keep_until_death(self) {
+        std::mem::forget(self);
+    }
+}
+
+/// Holds up a thread that is ending the process while another one reports a crash.
+pub(crate) fn wait_for_report() {
+    drop(GATE.enter(MAX_WAIT, &mut sys::pause));
+}
+
+fn with_state<T>(action: impl FnOnce(&mut State) -> T) -> Option<T> {
+    GATE.enter(MAX_WAIT, &mut sys::pause).map(|mut state| action(&mut state))
+}
+
+pub(crate) fn set_reporter(reporter: Option<Reporter>) {
+    with_state(|state| std::mem::replace(&mut state.reporter, reporter));
+}
+
+pub(crate) fn store() -> Option<Store> {
+    with_state(|state| state.reporter.as_ref()?.settings.store.clone())?
+}

@@ -1,0 +1,152 @@
+//! Installing, with options.
+
+use std::{env, io, path::PathBuf};
+
+use crate::handler::{self, Reporter};
+use crate::store::{DEFAULT_MAX_REPORTS, Store};
+use crate::{panics, sys};
+
+/// Installs the crash handler with the default options; see [`Builder::install`].
+pub fn install() -> io::Result<()> {
+    Builder::new().install()
+}
+
+/// The crash handler's options.
+///
+/// ```no_run
+/// barewalk::Builder::new().report_dir("crashes").version("1.4.2").minidump(true).install()?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "options take effect with `install`"]
+pub struct Builder {
+    report_dir: Option<PathBuf>,
+    max_reports: usize,
+    minidump: bool,
+    version: String,
+    order: Order,
+    handlers: bool,
+    panics: bool,
+}
+
+/// Whose turn comes first where the program had a signal handler before ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Order {
+    EarlierHandlerFirst,
+    ReportFirst,
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Builder {
+    /// The default options: text on standard error, and no files.
+    pub fn new() -> Self {
+        Self {
+            report_dir: None,
+            max_reports: DEFAULT_MAX_REPORTS,
+            minidump: false,
+            version: String::new(),
+            order: Order::EarlierHandlerFirst,
+            handlers: true,
+            panics: true,
+        }
+    }
+
+    /// Also saves each report as JSON in `folder`, which is made at the first crash.
+    /// `BAREWALK_REPORT_DIR` overrides it.
+    pub fn report_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { report_dir: Some(folder.into()), ..self }
+    }
+
+    /// Keeps the newest `count` reports in the folder: 100 by default, and at least one.
+    /// `BAREWALK_MAX_REPORTS` overrides it.
+    pub fn max_reports(self, count: usize) -> Self {
+        Self { max_reports: count, ..self }
+    }
+
+    /// Saves a minidump beside each JSON report, as `BAREWALK_MINIDUMP=1` does. Unlike the JSON,
+    /// it holds the contents of the stacks.
+    pub fn minidump(self, wanted: bool) -> Self {
+        Self { minidump: wanted, ..self }
+    }
+
+    /// The program's own version, for its reports.
+    pub fn version(self, version: impl Into<String>) -> Self {
+        Self { version: version.into(), ..self }
+    }
+
+    /// On Linux, reports before an earlier signal handler runs, as `BAREWALK_REPORT_FIRST=1` does.
+    /// It is for handlers that call `_exit`: faults that they recover from get reported too.
+    pub fn report_first(self, first: bool) -> Self {
+        Self { order: if first { Order::ReportFirst } else { Order::EarlierHandlerFirst }, ..self }
+    }
+
+    /// With `false`, hooks no signal or exception: the options then serve the program's own
+    /// calls of [`report`](crate::report).
+    pub fn handlers(self, wanted: bool) -> Self {
+        Self { handlers: wanted, ..self }
+    }
+
+    /// With `false`, leaves Rust's panic hook alone. A panic that aborts is then reported without
+    /// its message, and one that unwinds out of `main` is not reported.
+    pub fn panics(self, wanted: bool) -> Self {
+        Self { panics: wanted, ..self }
+    }
+
+    /// Reserves the reporter's memory and hooks the fatal signals or exceptions. A second call
+    /// replaces the options.
+    ///
+    /// # Errors
+    /// If memory cannot be reserved, or the folder's path is unusable.
+    pub fn install(self) -> io::Result<()> {
+        let options = self.with_environment();
+        let folder = options.report_dir.or_else(sys::folder_for_lack_of_stderr);
+        let store = folder.map(|folder| Store::new(&folder, options.max_reports)).transpose()?;
+        handler::set_reporter(Some(Reporter::new(store, options.minidump, &options.version)?));
+        sys::prepare()?;
+        panics::watch(options.panics && options.handlers);
+        if options.handlers {
+            return sys::hook(options.order);
+        }
+        sys::unhook();
+        Ok(())
+    }
+
+    fn with_environment(mut self) -> Self {
+        // Whoever starts a setuid program must not choose where it writes.
+        let variable =
+            |name| env::var_os(name).filter(|value| !value.is_empty() && sys::trusts_environment());
+        let is_on = |name| variable(name).is_some_and(|value| value != "0");
+        self.report_dir = variable("BAREWALK_REPORT_DIR").map(PathBuf::from).or(self.report_dir);
+        let count = variable("BAREWALK_MAX_REPORTS").and_then(|text| text.to_str()?.parse().ok());
+        self.max_reports = count.unwrap_or(self.max_reports);
+        self.minidump |= is_on("BAREWALK_MINIDUMP");
+        if is_on("BAREWALK_REPORT_FIRST") {
+            self.order = Order::ReportFirst;
+        }
+        self
+    }
+}
+
+/// Gives the signals or exceptions back to their earlier handlers, and forgets the options.
+pub fn uninstall() {
+    sys::unhook();
+    panics::watch(false);
+    handler::set_reporter(None);
+}
+
+/// Prepares the calling thread, so that its stack overflow can be reported. Threads of
+/// [`std::thread`] in a Rust program, and the one that called [`install`], need no such call.
+pub fn thread_init() -> io::Result<()> {
+    sys::thread_init()
+}
+
+/// The JSON reports in the installed handler's folder, oldest first; none where it has no folder.
+/// A report's minidump has the same name, ending in `.dmp`.
+pub fn earlier_reports() -> io::Result<Vec<PathBuf>> {
+    handler::store().map_or(Ok(Vec::new()), |store| store.reports())
+}

@@ -1,0 +1,38 @@
+//! Crash reports and stack capture that need no symbols, frame pointers or unwind tables.
+//!
+//! ```
+//! barewalk::install()?;
+//! barewalk::set_note("document", "draft.txt");
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! From then on a crash prints its call stack on standard error, and the process ends as it would
+//! have without barewalk. [`Builder`] has the options, such as a folder for JSON reports.
+#![deny(unsafe_code)]
+
+mod capture;
+mod handler;
+mod install;
+mod notes;
+mod panics;
+mod snapshot;
+mod stacks;
+mod store;
+#[allow(unsafe_code)]
+mod sys;
+
+pub use barewalk_unwind::{End, Method};
+pub use capture::capture;
+pub use install::{Builder, earlier_reports, install, thread_init, uninstall};
+pub use notes::{remove_note, set_note};
+pub use stacks::{Frame, Stacks, Thread, all_threads};
+pub use sys::{capture_from, report};
+
+/// For barewalk's own command and C libraries. It may change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::capture::capture_callers;
+    pub use crate::store::save_report;
+    #[cfg(target_os = "linux")]
+    pub use crate::sys::create_thread;
+}

@@ -1,0 +1,161 @@
+//! A report of this process, put together step by step in an [`Arena`].
+
+mod modules;
+mod view;
+
+use std::borrow::Cow;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use barewalk_report::{Crash, Frame, FrameBuffer, MAX_FRAMES, Process, Report, Thread};
+use barewalk_unwind::{End, Registers, Scratch, Walk};
+pub(crate) use view::View;
+
+use crate::notes;
+use crate::sys::{self, Arena, List};
+
+/// Whether unused address space costs nothing. Windows charges it to the page file.
+const ROOMY: bool = cfg!(all(target_os = "linux", target_pointer_width = "64"));
+/// Address space only: a page becomes resident when a report first uses it.
+pub(crate) const ARENA_BYTES: usize = if ROOMY { 64 } else { 16 } << 20;
+pub(crate) const MAX_THREADS: usize = if ROOMY { 16384 } else { 4096 };
+const MAX_WARNINGS: usize = 8;
+
+/// Runs one step, and says whether it finished.
+pub(crate) type Guard = fn(&mut dyn FnMut()) -> bool;
+
+pub(crate) fn unguarded(step: &mut dyn FnMut()) -> bool {
+    step();
+    true
+}
+
+pub(crate) fn since_1970() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+}
+
+pub(crate) struct Snapshot<'a> {
+    pub(crate) view: View<'a>,
+    pub(crate) crash: Option<Crash<'a>>,
+    pub(crate) facts: Process<'a>,
+    arena: &'a Arena,
+    process: &'a sys::Process<'a>,
+    guard: Guard,
+    scratch: &'a mut Scratch,
+    frames: &'a mut [Frame],
+    threads: List<'a, Thread<'a>>,
+    warnings: List<'a, Cow<'a, str>>,
+}
+
+impl<'a> Snapshot<'a> {
+    /// Reads nothing that could be damaged. With `for_minidump`, later steps note what they read.
+    pub(crate) fn new(
+        arena: &'a Arena,
+        process: &'a sys::Process<'a>,
+        guard: Guard,
+        for_minidump: bool,
+    ) -> Option<Self> {
+        Some(Self {
+            view: View::new(arena, process, for_minidump),
+            crash: None,
+            facts: Process {
+                pid: Some(std::process::id()),
+                unix_seconds: Some(since_1970().as_secs()),
+                notes: notes::copy(arena).into(),
+                ..Process::default()
+            },
+            arena,
+            process,
+            guard,
+            scratch: arena.scratch()?,
+            frames: arena.filled(MAX_FRAMES, || Frame::EMPTY),
+            threads: arena.list(MAX_THREADS),
+            warnings: arena.list(MAX_WARNINGS),
+        })
+    }
+
+    pub(crate) fn list_modules(&mut self) {
+        if !self.view.list_modules(self.arena, self.guard) {
+            self.warn("the list of modules is incomplete");
+        }
+        (self.guard)(&mut || self.facts.program = self.process.program().map(Cow::from));
+    }
+
+    pub(crate) fn walk(&mut self, id: u64, registers: Option<Registers>) {
+        self.walk_skipping(id, registers, 0);
+    }
+
+    /// Walks the calling thread, without the function that took `registers`.
+    pub(crate) fn walk_callers(&mut self, registers: Registers) {
+        self.walk_skipping(sys::thread_id(), Some(registers), 1);
+    }
+
+    fn walk_skipping(&mut self, id: u64, registers: Option<Registers>, skipped: usize) {
+        let mut frames = FrameBuffer::new(self.frames);
+        let mut end = if registers.is_some() { End::Interrupted } else { End::NoRegisters };
+        let mut name = None;
+        (self.guard)(&mut || {
+            name = self.process.thread_name(id);
+            if let Some(registers) = registers {
+                let mut walk = Walk::new(&self.view, self.scratch, registers);
+                for frame in walk.by_ref().skip(skipped) {
+                    frames.push(frame);
+                    sys::keep_progress();
+                }
+                end = walk.end();
+            }
+        });
+        let walked = frames.into_frames();
+        let mut kept = self.arena.list(walked.len());
+        // Unlike `clone`, this does not link the allocator into the handler.
+        let copy = |frame: &Frame| Frame { symbol: None, explanation: Vec::new(), ..*frame };
+        if !walked.iter().all(|frame| kept.push(copy(frame))) {
+            end = End::Limit;
+        }
+        let thread = Thread::new(id, &*kept.into_slice(), end);
+        if !self.threads.push(Thread { name: name.map(Cow::from), registers, ..thread }) {
+            self.warn("there are more threads than a report holds");
+        }
+    }
+
+    pub(crate) fn stop_other_threads(&mut self, except: u64) {
+        let (process, mut listed) = (self.process, false);
+        (self.guard)(&mut || listed = process.stop_others(except));
+        if !listed {
+            self.warn("not all threads could be listed");
+        }
+    }
+
+    pub(crate) fn walk_stopped_threads(&mut self) {
+        let process = self.process;
+        process.each_stopped(&mut |id, registers| self.walk(id, registers));
+    }
+
+    fn warn(&mut self, warning: &'static str) {
+        if !self.warnings.iter().any(|given| given == warning) {
+            self.warnings.push(warning.into());
+        }
+    }
+
+    /// What is known so far. Every part is borrowed, so making and dropping it needs no heap.
+    pub(crate) fn report(&self) -> Report<'_> {
+        fn borrow<'a>(text: &'a Option<Cow<'_, str>>) -> Option<Cow<'a, str>> {
+            text.as_deref().map(Cow::from)
+        }
+        let facts = &self.facts;
+        Report {
+            process: Process {
+                program: borrow(&facts.program),
+                version: borrow(&facts.version),
+                notes: Cow::Borrowed(&facts.notes),
+                ..*facts
+            },
+            crash: self
+                .crash
+                .as_ref()
+                .map(|crash| Crash { message: borrow(&crash.message), ..*crash }),
+            threads: Cow::Borrowed(&self.threads),
+            modules: Cow::Borrowed(self.view.modules()),
+            warnings: Cow::Borrowed(&self.warnings),
+            ..Report::new(sys::OS, sys::ARCH)
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The running thread's own registers.
+
+use std::arch::asm;
+
+use barewalk_unwind::{Arch, Register, Registers};
+
+pub(crate) const ARCH: Arch = cfg_select! {
+    target_arch = "x86" => { Arch::X86 }
+    target_arch = "x86_64" => { Arch::X86_64 }
+    target_arch = "aarch64" => { Arch::Aarch64 }
+};
+
+/// The registers that a callee preserves on some system, in the order in which they are stored.
+const STORED: &[u8] = match ARCH {
+    Arch::X86 => &[3, 4, 5, 6, 7],
+    Arch::X86_64 => &[3, 4, 5, 6, 7, 12, 13, 14, 15],
+    _ => &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31],
+};
+
+/// The registers within the calling function, which hold for as long as it has not returned.
+#[inline(always)]
+pub(crate) fn registers_here() -> Registers {
+    let mut values = [0usize; STORED.len()];
+    let pc: usize;
+    // SAFETY: each form only stores `STORED.len()` words in `values`.
+    unsafe {
+        cfg_select! {
+            target_arch = "x86" => {
+                asm!(
+                    "mov [eax], ebx", "mov [eax+4], esp", "mov [eax+8], ebp", "mov [eax+12], esi",
+                    "mov [eax+16], edi", "call {own_address}",
+                    own_address = sym return_address,
+                    inout("eax") values.as_mut_ptr() => pc,
+                );
+            }
+            target_arch = "x86_64" => {
+                asm!(
+                    "mov [rax], rbx", "mov [rax+8], rsp", "mov [rax+16], rbp", "mov [rax+24], rsi",
+                    "mov [rax+32], rdi", "mov [rax+40], r12", "mov [rax+48], r13",
+                    "mov [rax+56], r14", "mov [rax+64], r15", "lea rax, [rip]",
+                    inout("rax") values.as_mut_ptr() => pc,
+                    options(nostack, preserves_flags),
+                );
+            }
+            target_arch = "aarch64" => {
+                asm!(
+                    "stp x19, x20, [x0]", "stp x21, x22, [x0, 16]", "stp x23, x24, [x0, 32]",
+                    "stp x25, x26, [x0, 48]", "stp x27, x28, [x0, 64]", "stp x29, x30, [x0, 80]",
+                    "mov x1, sp", "str x1, [x0, 96]", "adr x0, .",
+                    inout("x0") values.as_mut_ptr() => pc,
+                    out("x1") _,
+                    options(nostack, preserves_flags),
+                );
+            }
+        }
+    }
+    let mut registers = Registers::new(ARCH, pc as u64);
+    for (&register, value) in STORED.iter().zip(values) {
+        registers.set(Register(register), value as u64);
+    }
+    registers
+}
+
+/// 32-bit x86 can read its program counter only from a call.
+#[cfg(target_arch = "x86")]
+#[unsafe(naked)]
+extern "C" fn return_address() -> usize {
+    std::arch::naked_asm!("mov eax, [esp]", "ret")
+}

@@ -1,0 +1,205 @@
+//! What happens on a fatal signal.
+
+use std::borrow::Cow;
+use std::ffi::{c_int, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::SeqCst};
+use std::{hint, io, ptr};
+
+use barewalk_report::Crash;
+
+use super::call::{self, File, KeptError, syscall};
+use super::earlier::{self, Verdict};
+use super::signal::{Action, Mask, SavedMask, Signal};
+use super::stack::{self, Stack};
+use super::{guard, hooks, last_words, stop};
+use crate::handler::{self, Fault, Origin, Turn};
+use crate::sys::REPORT_STACK_BYTES;
+
+/// A report has at most this many files open at once.
+const DESCRIPTORS_NEEDED: usize = 2;
+/// `barewalk run` finds this in a write-only page, and then makes no second report.
+const WRITTEN: &[u8; 16] = b"barewalk:written";
+
+static REPORT_STACK: OnceLock<Stack> = OnceLock::new();
+static WRITTEN_PAGE: AtomicPtr<[u8; 16]> = AtomicPtr::new(ptr::null_mut());
+/// The thread whose report the process will not outlive; 0 if there is none.
+static DYING: AtomicU64 = AtomicU64::new(0);
+
+/// Runs at install.
+pub(super) fn prepare() -> io::Result<()> {
+    if REPORT_STACK.get().is_none() && REPORT_STACK.set(Stack::new(REPORT_STACK_BYTES)?).is_ok() {
+        WRITTEN_PAGE.store(call::map(WRITTEN.len(), libc::PROT_WRITE)?.as_ptr().cast(), SeqCst);
+    }
+    // A program that links us statically may bind the C library lazily. These are all the
+    // functions of it that a report calls and the rest of `install` may not.
+    let (mut bytes, count) = (hint::black_box([0u8; 4]), hint::black_box(2));
+    bytes[..count].fill(1);
+    bytes.copy_within(..count, 1);
+    hint::black_box((bytes[..count] == bytes[count..], bytes[..count].cmp(&bytes[count..])));
+    hint::black_box((KeptError::new(), std::time::Instant::now(), std::process::id()));
+    Ok(())
+}
+
+/// Whether this thread is writing a report as the last thing that the process does.
+pub(super) fn is_last_act() -> bool {
+    DYING.load(SeqCst) == super::thread_id()
+}
+
+pub(super) extern "C" fn on_signal(
+    number: c_int,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+) {
+    let _errno = KeptError::new();
+    // SAFETY: they come from the kernel, perhaps by way of a later handler.
+    let Some(signal) = (unsafe { Signal::new(info, context) }) else {
+        // SAFETY: the default action has no handler.
+        return unsafe { Action::default().set(number) };
+    };
+    if !guard::rescue(&signal) {
+        let _mask = SavedMask::replacing(Mask::ALL);
+        stack::with_room(&signal, &mut || decide(&signal));
+    }
+}
+
+fn decide(signal: &Signal) {
+    let origin = if signal.was_raised() { Origin::Raised } else { Origin::System };
+    let hooked = hooks::is_hooked() && !signal.is_claimed();
+    if hooked && hooks::reports_first() && hooks::earlier_action(signal.number).is_function() {
+        write_report(signal, origin, false);
+    }
+    if earlier::give_turn(signal) == Verdict::Survives {
+        return;
+    }
+    // A later handler that called us goes on afterwards, and may need the other threads.
+    let last_act = !signal.is_claimed() && hooks::is_on_top(signal.number);
+    if hooked && let Some(turn) = write_report(signal, origin, last_act) {
+        turn.keep_until_death();
+    }
+    hand_on(signal, last_act);
+}
+
+/// Reports a crash from the program's own signal handler, with the options of
+/// [`Builder::install`](crate::Builder::install), or else to standard error alone.
+///
+/// It returns, and leaves the ending to the caller. If barewalk's own handler then sees the same
+/// crash, it does not report it again.
+///
+/// # Safety
+/// `info` and `context` are the second and third arguments of a `SA_SIGINFO` handler that is
+/// still running.
+pub unsafe fn report(info: *const c_void, context: *const c_void) {
+    let _errno = KeptError::new();
+    // SAFETY: as the caller promises.
+    let signal = unsafe { Signal::new(info.cast_mut().cast(), context.cast_mut()) };
+    if let Some(signal) = signal.filter(|signal| !guard::rescue(signal)) {
+        let _mask = SavedMask::replacing(Mask::ALL);
+        stack::with_room(&signal, &mut || _ = write_report(&signal, Origin::Asked, false));
+    }
+}
+
+fn write_report(signal: &Signal, origin: Origin, dying: bool) -> Option<Turn> {
+    let fault = signal.fault(origin)?;
+    let mut turn = handler::take_turn(&fault, &mut || {
+        stop::answer_if_asked(signal.context);
+        super::pause();
+    })?;
+    DYING.store(if dying { fault.crash.thread } else { 0 }, SeqCst);
+    let mut write = || {
+        let _limit = DescriptorLimit::make_room(dying);
+        let (mut first, mut words) = (None, None);
+        if signal.was_raised() {
+            guard::guarded(&mut || {
+                words = (signal.number == libc::SIGABRT).then(last_words::read).flatten();
+                first = earlier::signal_being_handled(&fault.registers);
+            });
+        }
+        let mut fault: Fault<'_> = first
+            .and_then(|first| first.fault(origin))
+            .unwrap_or(Fault { crash: Crash { message: None, ..fault.crash }, ..fault });
+        fault.crash.message = words.as_deref().map(Cow::from);
+        turn.report(&fault);
+    };
+    let mut write = || guard::watching(&mut write);
+    match REPORT_STACK.get() {
+        Some(stack) => stack.run(&mut write),
+        None => Stack::new(REPORT_STACK_BYTES).ok()?.run(&mut write),
+    }
+    DYING.store(0, SeqCst);
+    // SAFETY: if not null it is our own page, and the turn is ours.
+    if let Some(page) = unsafe { WRITTEN_PAGE.load(SeqCst).as_mut() } {
+        *page = *WRITTEN;
+    }
+    Some(turn)
+}
+
+/// Has the signal end the process once we return, so that a core shows the original context.
+fn hand_on(signal: &Signal, last_act: bool) {
+    let number = signal.number;
+    // SAFETY: the default action has no handler.
+    unsafe { Action::default().set(number) };
+    if last_act {
+        signal.resume_with_mask(Mask::all_but(&[number]));
+    }
+    if signal.recurs() {
+        // In case the cause has gone meanwhile, as when another thread mapped the page.
+        std::mem::forget(last_act.then(|| guard::Timer::start(number, 1)));
+        return;
+    }
+    let (process, thread) = (std::process::id(), super::thread_id());
+    // QEMU takes a queued memory fault with a kernel's code for a fault of its own.
+    let keeps_info = signal.was_sent() || matches!(number, libc::SIGTRAP | libc::SIGSYS);
+    // SAFETY: the kernel only reads the signal's information.
+    unsafe {
+        if !keeps_info
+            || syscall!(SYS_rt_tgsigqueueinfo, process, thread, number, signal.info).is_err()
+        {
+            _ = syscall!(SYS_tgkill, process, thread, number);
+        }
+    }
+}
+
+/// The limit on open files as it was before a report raised it.
+struct DescriptorLimit([u64; 2]);
+
+impl DescriptorLimit {
+    fn make_room(dying: bool) -> Option<Self> {
+        if Self::has_room() {
+            return None;
+        }
+        let mut limit = [0; 2];
+        // SAFETY: the kernel writes one soft and one hard limit.
+        unsafe { syscall!(SYS_prlimit64, 0, libc::RLIMIT_NOFILE, 0, &raw mut limit) }.ok()?;
+        Self::set([limit[1]; 2]);
+        if dying && !Self::has_room() {
+            // In a table of this thread's own where the kernel can (5.9), so that no other thread
+            // writes its data to a number that has become our file.
+            let (first, last) = (3, 2 + DESCRIPTORS_NEEDED);
+            // SAFETY: the process ends before this thread runs any more of its code.
+            if unsafe { syscall!(SYS_close_range, first, last, libc::CLOSE_RANGE_UNSHARE) }.is_err()
+            {
+                (first..=last).for_each(|descriptor| drop(File(descriptor as c_int)));
+            }
+        }
+        Some(Self(limit))
+    }
+
+    fn has_room() -> bool {
+        let opened =
+            [(); DESCRIPTORS_NEEDED].map(|()| File::CURRENT_FOLDER.open(c"/", libc::O_PATH));
+        let mut errors = opened.iter().filter_map(|file| file.as_ref().err()?.raw_os_error());
+        !errors.any(|error| error == libc::EMFILE)
+    }
+
+    fn set(limit: [u64; 2]) {
+        // SAFETY: the kernel only reads the limits.
+        _ = unsafe { syscall!(SYS_prlimit64, 0, libc::RLIMIT_NOFILE, &raw const limit, 0) };
+    }
+}
+
+impl Drop for DescriptorLimit {
+    fn drop(&mut self) {
+        Self::set(self.0);
+    }
+}

@@ -1,0 +1,187 @@
+//! The turn of the handler that was there before ours.
+//!
+//! It goes first and as the kernel would have called it, because it may recover, even by
+//! `siglongjmp`. So nothing is held meanwhile, and nothing needs undoing if it never returns.
+
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::{hint, mem};
+
+use barewalk_unwind::{Memory, Registers};
+
+use super::hooks;
+use super::signal::{Action, Handler, Mask, Signal};
+use crate::snapshot::since_1970;
+use crate::sys::pages::Pages;
+
+const WORD_BYTES: usize = size_of::<usize>();
+/// How long the first fault waits for others that come at the same moment.
+const GATHERING_PAUSES: usize = 2;
+const MAX_TRIAL_MILLISECONDS: u64 = 500;
+/// The least that the kernel needs to deliver a signal on the interrupted stack.
+const SIGNAL_FRAME_BYTES: u64 = 2048;
+/// `abort` raises its signal this near its start, and this little stack lies between the two.
+const ABORT_CODE_BYTES: usize = 320;
+const RAISE_STACK_BYTES: usize = 1024;
+/// Bounds on [`call_handler`]'s code, and on what lies between it and a handler's `abort`.
+const CALL_CODE_BYTES: usize = 192;
+const MAX_HANDLER_FRAMES: usize = 128;
+const MAX_HANDLER_STACK_BYTES: usize = 256 << 10;
+
+/// When the first fault given to an earlier handler must have had its outcome; 0 before it.
+static TRIAL_ENDS: AtomicU64 = AtomicU64::new(0);
+static TRIAL_THREAD: AtomicU64 = AtomicU64::new(0);
+const TRIAL_OVER: u64 = 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Verdict {
+    /// The program carries on, if only to fault again.
+    Survives,
+    Dies,
+}
+
+/// Lies on the stack while an earlier handler runs, for an abort within it to find.
+#[repr(C)]
+struct Marker {
+    /// The marker's own address, mixed with [`Marker::SEAL`].
+    seal: usize,
+    signal: Signal,
+}
+
+impl Marker {
+    const SEAL: usize = 0x6261_7265;
+}
+
+pub(super) fn give_turn(signal: &Signal) -> Verdict {
+    let number = signal.number;
+    let on_trial = hooks::earlier_action(number).is_function() && begin_or_await_trial(number);
+    let earlier = hooks::earlier_action(number);
+    if !earlier.is_function() {
+        // The kernel lets nothing ignore a fault, and no sent signal end a container's first process.
+        let ignored = earlier.handler == libc::SIG_IGN || std::process::id() == 1;
+        let survives = ignored && signal.was_sent() && !is_abort(signal);
+        return if survives { Verdict::Survives } else { Verdict::Dies };
+    }
+    if !earlier.has(libc::SA_ONSTACK) && lacks_stack(signal) {
+        return Verdict::Dies;
+    }
+
+    if earlier.has(libc::SA_RESETHAND) {
+        hooks::forget_earlier_handler(number);
+    }
+    let own = if earlier.has(libc::SA_NODEFER) { Mask(0) } else { Mask::of(&[number]) };
+    let mut marker = Marker { seal: 0, signal: *signal };
+    marker.seal = (&raw const marker).addr() ^ Marker::SEAL;
+    Mask(signal.interrupted_mask().0 | earlier.mask.0 | own.0).set();
+    let was_claimed = signal.is_claimed();
+    signal.set_claimed(was_claimed || hooks::is_hooked());
+    call_handler(earlier.handler, &marker);
+    signal.set_claimed(was_claimed);
+    if Action::of(number).handler == libc::SIG_DFL && hooks::is_hooked() && !was_claimed {
+        // It has given up, or it has mended the fault and retired. If the fault recurs we know.
+        hooks::forget_earlier_handler(number);
+        _ = hooks::take_over(number, Action::default());
+    }
+    Mask::ALL.set();
+    marker.seal = 0;
+    hint::black_box(&marker);
+
+    let gave_up = !hooks::earlier_action(number).is_function();
+    if on_trial && !gave_up {
+        TRIAL_ENDS.store(TRIAL_OVER, SeqCst);
+    }
+    let raised_again = gave_up && Mask::of(&[number]).is_pending();
+    if raised_again || is_abort(signal) { Verdict::Dies } else { Verdict::Survives }
+}
+
+#[inline(never)]
+fn call_handler(handler: usize, marker: &Marker) {
+    // SAFETY: the program installed it for this signal. The kernel too passes all three arguments
+    // to a handler that takes one.
+    let handler = unsafe { mem::transmute::<usize, Handler>(handler) };
+    handler(marker.signal.number, marker.signal.info, marker.signal.context);
+    // Not a tail call: this frame is the proof that the marker is live.
+    hint::black_box(marker);
+}
+
+/// A handler that gives up, as Rust's does, restores the default action for a moment, in which
+/// another thread's fault would end the process unreported. So the very first fault lets those
+/// of the same moment arrive, and they wait for its outcome. Returns whether this is that fault.
+fn begin_or_await_trial(number: i32) -> bool {
+    let ends = || milliseconds() + MAX_TRIAL_MILLISECONDS;
+    if TRIAL_ENDS.load(SeqCst) == 0
+        && TRIAL_ENDS.compare_exchange(0, ends(), SeqCst, SeqCst).is_ok()
+    {
+        TRIAL_THREAD.store(super::thread_id(), SeqCst);
+        (0..GATHERING_PAUSES).for_each(|_| super::pause());
+        return true;
+    }
+    while is_on_trial() && hooks::earlier_action(number).is_function() {
+        super::pause();
+    }
+    false
+}
+
+/// Whether another thread's fault may be about to turn out a crash.
+fn is_on_trial() -> bool {
+    let left = TRIAL_ENDS.load(SeqCst).wrapping_sub(milliseconds());
+    left <= MAX_TRIAL_MILLISECONDS && TRIAL_THREAD.load(SeqCst) != super::thread_id()
+}
+
+pub(super) fn wait_for_trial() {
+    while is_on_trial() {
+        super::pause();
+    }
+}
+
+fn milliseconds() -> u64 {
+    since_1970().as_millis() as u64
+}
+
+/// Whether the kernel could not have run a handler on the interrupted stack.
+fn lacks_stack(signal: &Signal) -> bool {
+    let sp = signal.registers().and_then(|registers| registers.sp()).unwrap_or(0);
+    !super::is_readable(sp.wrapping_sub(SIGNAL_FRAME_BYTES) as usize & !0xfff)
+}
+
+/// Whether `abort` raised the signal, and so ends the process whatever a handler does.
+fn is_abort(signal: &Signal) -> bool {
+    // Leaves out the bits that AArch64's pointer authentication sets.
+    const ADDRESS_BITS: usize = ((1u64 << 48) - 1) as usize;
+    let abort = libc::abort as unsafe extern "C" fn() -> ! as usize;
+    let returns_there =
+        |(_, word): (usize, usize)| (word & ADDRESS_BITS).wrapping_sub(abort) < ABORT_CODE_BYTES;
+    signal.number == libc::SIGABRT
+        && signal.was_raised()
+        && signal
+            .registers()
+            .is_some_and(|at| stack_words(&at, RAISE_STACK_BYTES).any(returns_there))
+}
+
+/// The signal that an earlier handler was given, if `registers` are within that handler.
+pub(super) fn signal_being_handled(registers: &Registers) -> Option<Signal> {
+    if TRIAL_ENDS.load(SeqCst) == 0 {
+        return None;
+    }
+    // A handler that left by `siglongjmp` leaves its marker behind, so only a walk can tell.
+    let mut pcs = [0; MAX_HANDLER_FRAMES];
+    crate::capture::walk_into(registers, 1, &mut pcs);
+    let call = call_handler as fn(usize, &Marker) as usize;
+    pcs.iter().find(|pc| pc.wrapping_sub(call) < CALL_CODE_BYTES)?;
+    let mut words = stack_words(registers, MAX_HANDLER_STACK_BYTES);
+    let (address, _) = words.find(|(address, word)| address ^ Marker::SEAL == *word)?;
+    // SAFETY: the seal shows a marker, and the walk that its handler is still running.
+    Some(unsafe { (*(address as *const Marker)).signal })
+}
+
+/// The addresses and values of the readable words from the stack pointer up.
+fn stack_words(
+    registers: &Registers,
+    bytes: usize,
+) -> impl Iterator<Item = (usize, usize)> + use<> {
+    let (sp, pages) = (registers.sp().unwrap_or(0) as usize, Pages::new());
+    (sp..sp.saturating_add(bytes)).step_by(WORD_BYTES).map_while(move |address| {
+        let mut word = [0; WORD_BYTES];
+        let whole = pages.read(address as u64, &mut word) == WORD_BYTES;
+        whole.then(|| (address, usize::from_ne_bytes(word)))
+    })
+}

@@ -1,0 +1,101 @@
+//! The files of the report folder.
+
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use super::call::{File, syscall, with_c_string};
+use crate::sys::arena::lossy;
+
+const PATH_BYTES: usize = libc::PATH_MAX as usize;
+
+/// Only a path: a descriptor kept open could be closed by the program, and its number reused.
+#[derive(Clone)]
+pub(crate) struct Folder([u8; PATH_BYTES]);
+
+impl Folder {
+    pub(crate) fn new(path: &Path) -> io::Result<Self> {
+        let (given, mut bytes) = (path.as_os_str().as_bytes(), [0; PATH_BYTES]);
+        if given.len() >= PATH_BYTES || given.contains(&0) {
+            let problem = "the report folder's path is too long or holds a NUL";
+            return Err(io::Error::new(io::ErrorKind::InvalidFilename, problem));
+        }
+        bytes[..given.len()].copy_from_slice(given);
+        Ok(Self(bytes))
+    }
+
+    fn c_path(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+    }
+
+    pub(crate) fn path(&self) -> PathBuf {
+        OsStr::from_bytes(self.c_path().to_bytes()).into()
+    }
+
+    fn open(&self, flags: i32) -> io::Result<File> {
+        File::CURRENT_FOLDER.open(self.c_path(), libc::O_DIRECTORY | flags)
+    }
+
+    pub(crate) fn make(&self) -> io::Result<()> {
+        if self.open(libc::O_PATH).is_ok() {
+            return Ok(());
+        }
+        let (mut start, mut outcome) = ([0; PATH_BYTES], Ok(()));
+        for (place, &byte) in self.c_path().to_bytes_with_nul().iter().enumerate() {
+            if place > 0 && matches!(byte, b'/' | 0) {
+                // SAFETY: the kernel only reads the path, which the zeros after it end.
+                let made = unsafe { syscall!(SYS_mkdirat, libc::AT_FDCWD, start.as_ptr(), 0o700) };
+                if let Some(error) =
+                    made.err().filter(|error| error.raw_os_error() != Some(libc::EEXIST))
+                {
+                    outcome = outcome.and(Err(error));
+                }
+            }
+            start[place % PATH_BYTES] = byte;
+        }
+        self.open(libc::O_PATH).map(drop).or_else(|error| outcome.and(Err(error)))
+    }
+
+    pub(crate) fn create(&self, name: &str) -> io::Result<File> {
+        let flags = libc::O_WRONLY | libc::O_CREAT | libc::O_EXCL;
+        with_c_string(&name, |name| self.open(libc::O_PATH)?.open(name, flags))
+    }
+
+    pub(crate) fn publish(&self, file: File, from: &str, to: &str) -> io::Result<()> {
+        drop(file);
+        let folder = self.open(libc::O_PATH)?;
+        let rename = |from: &CStr, to: &CStr| {
+            let (at, from, to) = (folder.0, from.as_ptr(), to.as_ptr());
+            // SAFETY: the kernel only reads the names.
+            unsafe {
+                syscall!(SYS_renameat2, at, from, at, to, libc::RENAME_NOREPLACE).or_else(|error| {
+                    if error.kind() == io::ErrorKind::AlreadyExists {
+                        return Err(error);
+                    }
+                    // NFS has no such rename, but a link does not replace either.
+                    syscall!(SYS_linkat, at, from, at, to, 0)?;
+                    syscall!(SYS_unlinkat, at, from, 0)
+                })
+            }
+        };
+        with_c_string(&from, |from| with_c_string(&to, |to| rename(from, to))).map(drop)
+    }
+
+    pub(crate) fn remove(&self, name: &str) -> io::Result<()> {
+        let folder = self.open(libc::O_PATH)?;
+        // SAFETY: the kernel only reads the name.
+        with_c_string(&name, |name| unsafe { syscall!(SYS_unlinkat, folder.0, name.as_ptr(), 0) })
+            .map(drop)
+    }
+
+    pub(crate) fn each_name(&self, visit: &mut dyn FnMut(&str)) -> io::Result<()> {
+        self.open(libc::O_RDONLY)?.each_name(visit)
+    }
+}
+
+impl fmt::Display for Folder {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        lossy(self.c_path().to_bytes()).fmt(out)
+    }
+}

@@ -1,0 +1,96 @@
+//! Ends a step of a report that faults or hangs, so that the next one can run.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+
+use barewalk_unwind::Register;
+
+use super::call::{Timespec, syscall};
+use super::signal::{FATAL, Mask, SavedMask, Signal};
+use super::{stop, switch};
+
+const STEP_SECONDS: isize = 10;
+
+/// The thread that is writing a report; 0 if none is.
+static REPORTER: AtomicU64 = AtomicU64::new(0);
+/// Where [`switch::abandon`] resumes; 0 between steps.
+static STEP: AtomicUsize = AtomicUsize::new(0);
+
+/// Runs a whole report, whose caller has the turn.
+pub(super) fn watching(report: &mut dyn FnMut()) {
+    REPORTER.store(super::thread_id(), SeqCst);
+    // A sandbox's SIGSYS must reach `rescue` between the steps too.
+    let mask = SavedMask::replacing(Mask::all_but(&[libc::SIGSYS]));
+    report();
+    drop(mask);
+    REPORTER.store(0, SeqCst);
+}
+
+pub(crate) fn guarded(step: &mut dyn FnMut()) -> bool {
+    let _handler = stop::Claim::new();
+    let timer = Timer::start(stop::SIGNAL, STEP_SECONDS);
+    let _mask = SavedMask::adding(Mask(0));
+    let mut step = || {
+        Mask(Mask::all_but(&FATAL).0 & Mask::all_but(&[stop::SIGNAL]).0).set();
+        step();
+    };
+    // SAFETY: it stays on this stack. An abandoned step holds no lock and owns no heap.
+    let finished = unsafe { switch::call(&mut step, None, &STEP) };
+    STEP.store(0, SeqCst);
+    drop(timer);
+    finished
+}
+
+/// Deals with a signal that the report itself caused. It does not return if that ends a step, and
+/// returns `false` for any other signal.
+pub(super) fn rescue(signal: &Signal) -> bool {
+    let reporter = REPORTER.load(SeqCst);
+    if reporter == 0 || reporter != super::thread_id() {
+        return false;
+    }
+    if signal.number == libc::SIGSYS && !signal.was_sent() {
+        // A sandbox forbids the call: let it fail.
+        if let Some(mut registers) = signal.registers() {
+            registers.set(Register(0), -libc::ENOSYS as u64);
+            signal.resume_with(&registers);
+        }
+        return true;
+    }
+    if signal.was_sent() && signal.code != libc::SI_TIMER && !signal.was_raised() {
+        // Someone repeats their `kill`: the report goes on.
+        return true;
+    }
+    match STEP.swap(0, SeqCst) {
+        0 => false,
+        // SAFETY: this thread is within the `switch::call` that stored it.
+        step => unsafe { switch::abandon(step) },
+    }
+}
+
+/// Sends a signal to the thread that started it, unless it is dropped first.
+pub(super) struct Timer(c_int);
+
+impl Timer {
+    pub(super) fn start(signal: c_int, seconds: isize) -> Option<Self> {
+        let mut id: c_int = 0;
+        let once: [Timespec; 2] = [[0, 0], [seconds, 0]];
+        // SAFETY: zeros are a valid `sigevent`, and the kernel writes only the id.
+        unsafe {
+            let mut event: libc::sigevent = std::mem::zeroed();
+            event.sigev_notify = libc::SIGEV_THREAD_ID;
+            event.sigev_signo = signal;
+            event.sigev_notify_thread_id = super::thread_id() as c_int;
+            syscall!(SYS_timer_create, libc::CLOCK_MONOTONIC, &raw const event, &raw mut id)
+                .ok()?;
+            _ = syscall!(SYS_timer_settime, id, 0, &raw const once, 0);
+        }
+        Some(Self(id))
+    }
+}
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        // SAFETY: the timer is ours.
+        _ = unsafe { syscall!(SYS_timer_delete, self.0) };
+    }
+}

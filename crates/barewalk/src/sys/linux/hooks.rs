@@ -1,0 +1,151 @@
+//! Taking the fatal signals over, and giving them back.
+
+use std::ffi::c_int;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, Once, PoisonError};
+use std::{io, mem, ptr};
+
+use super::signal::{Action, FATAL, Handler, KeptAction, Mask};
+use super::{crash, earlier};
+use crate::handler;
+use crate::install::Order;
+
+/// The action that one signal had before ours.
+struct Earlier {
+    /// Whether our handler may still be called, if only by a later one.
+    in_chain: AtomicBool,
+    action: KeptAction,
+}
+
+static EARLIER: [Earlier; FATAL.len()] =
+    [const { Earlier { in_chain: AtomicBool::new(false), action: KeptAction::new() } };
+        FATAL.len()];
+static HOOKED: AtomicBool = AtomicBool::new(false);
+static REPORT_FIRST: AtomicBool = AtomicBool::new(false);
+static CHANGING: Mutex<()> = Mutex::new(());
+
+/// Whether the crash handler is installed.
+pub(super) fn is_hooked() -> bool {
+    HOOKED.load(SeqCst)
+}
+
+pub(super) fn reports_first() -> bool {
+    REPORT_FIRST.load(SeqCst)
+}
+
+fn our_handler() -> usize {
+    crash::on_signal as Handler as usize
+}
+
+/// Whether the kernel calls us itself, and not through a handler that was installed later.
+pub(super) fn is_on_top(signal: c_int) -> bool {
+    Action::of(signal).handler == our_handler()
+}
+
+fn slot(signal: c_int) -> Option<&'static Earlier> {
+    EARLIER.get(FATAL.iter().position(|&fatal| fatal == signal)?)
+}
+
+pub(super) fn earlier_action(signal: c_int) -> Action {
+    slot(signal).map_or_else(Action::default, |earlier| earlier.action.get())
+}
+
+pub(super) fn forget_earlier_handler(signal: c_int) {
+    slot(signal).inspect(|earlier| earlier.action.set(Action::default()));
+}
+
+/// Through the C library, which supplies the code that a handler returns to.
+fn set_action(signal: c_int, action: Action) -> io::Result<()> {
+    // SAFETY: zeros are a valid `sigaction`, and its mask is larger than ours. The handler is our
+    // own or the one that the signal had.
+    let failed = unsafe {
+        let mut given: libc::sigaction = mem::zeroed();
+        given.sa_sigaction = action.handler;
+        given.sa_flags = action.flags as c_int;
+        (&raw mut given.sa_mask).cast::<Mask>().write_unaligned(action.mask);
+        libc::sigaction(signal, &given, ptr::null_mut()) != 0
+    };
+    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Through the C library too, since sanitizers and signal-chaining libraries keep their own table.
+fn current_action(signal: c_int) -> Action {
+    // SAFETY: zeros are a valid `sigaction`, which is all that is written.
+    unsafe {
+        let mut found: libc::sigaction = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut found);
+        let mask = (&raw const found.sa_mask).cast::<Mask>().read_unaligned();
+        Action {
+            handler: found.sa_sigaction,
+            flags: found.sa_flags as u32 as usize,
+            restorer: 0,
+            mask,
+        }
+    }
+}
+
+pub(super) fn take_over(signal: c_int, earlier: Action) -> io::Result<()> {
+    let restarts = !earlier.is_function() || earlier.has(libc::SA_RESTART);
+    let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | if restarts { libc::SA_RESTART } else { 0 };
+    let ours =
+        Action { handler: our_handler(), flags: flags as usize, restorer: 0, mask: Mask::ALL };
+    set_action(signal, ours)
+}
+
+/// Runs at install.
+pub(crate) fn hook(order: Order) -> io::Result<()> {
+    static AT_EXIT: Once = Once::new();
+    extern "C" fn exiting() {
+        earlier::wait_for_trial();
+        handler::wait_for_report();
+    }
+    // SAFETY: `stay_loaded` has made sure that `exiting` stays mapped.
+    AT_EXIT.call_once(|| _ = unsafe { libc::atexit(exiting) });
+
+    super::last_words::watch();
+
+    let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
+    REPORT_FIRST.store(order == Order::ReportFirst, SeqCst);
+    HOOKED.store(true, SeqCst);
+    for (signal, earlier) in FATAL.into_iter().zip(&EARLIER) {
+        let found = current_action(signal);
+        // A later handler may call ours, so calling it in turn would go round for ever.
+        if earlier.in_chain.load(SeqCst) && found.is_function() {
+            continue;
+        }
+        earlier.action.set(found);
+        take_over(signal, found)?;
+        earlier.in_chain.store(true, SeqCst);
+    }
+    Ok(())
+}
+
+/// Where a later handler is on top it stays, and ours only passes its calls on.
+pub(crate) fn unhook() {
+    let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
+    HOOKED.store(false, SeqCst);
+    for (signal, earlier) in FATAL.into_iter().zip(&EARLIER) {
+        if current_action(signal).handler == our_handler() {
+            _ = set_action(signal, earlier_action(signal));
+            earlier.in_chain.store(false, SeqCst);
+        }
+    }
+}
+
+/// Keeps the library that we are part of mapped through `dlclose`: the kernel, other handlers and
+/// exiting threads hold addresses in it.
+pub(super) fn stay_loaded() {
+    static PINNED: Once = Once::new();
+    // SAFETY: zeros are a valid `Dl_info`, and `RTLD_NOLOAD` runs no code.
+    PINNED.call_once(|| unsafe {
+        let mut module: libc::Dl_info = mem::zeroed();
+        if libc::dladdr(our_handler() as _, &mut module) != 0
+            && module.dli_fbase as usize != super::loader::program_base()
+        {
+            libc::dlopen(
+                module.dli_fname,
+                libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_NODELETE,
+            );
+        }
+    });
+}

@@ -1,0 +1,73 @@
+//! The C libraries' `pthread_create`, which gives each new thread a signal stack.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use super::switch::frameless;
+
+/// The type of `pthread_create`, whose arguments are only passed on.
+type Create = unsafe extern "C" fn(*mut c_void, *const c_void, usize, usize) -> c_int;
+
+/// Starts a thread with the next `pthread_create` in the search order. A static program has none,
+/// and uses `fallback`.
+///
+/// # Safety
+/// The arguments are those of `pthread_create`, and `fallback` is such a function or 0.
+pub unsafe fn create_thread(
+    fallback: usize,
+    thread: *mut c_void,
+    attributes: *const c_void,
+    routine: usize,
+    argument: usize,
+) -> c_int {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    if NEXT.load(Relaxed) == 0 {
+        // SAFETY: the name is a C string.
+        let found = unsafe { libc::dlsym(libc::RTLD_NEXT, c"pthread_create".as_ptr()) }.addr();
+        NEXT.store(if found == 0 { fallback } else { found }, Relaxed);
+    }
+    // SAFETY: it is 0 or has this type.
+    let next = unsafe { std::mem::transmute::<usize, Option<Create>>(NEXT.load(Relaxed)) };
+    let Some(next) = next else { return libc::ENOSYS };
+    // SAFETY: as the caller promises. The new thread owns `start`, if there is a new thread.
+    unsafe {
+        // A page, not the heap: a first `free` would give the thread a 64 MB arena of its own.
+        let Ok(start) = super::call::map(size_of::<Start>(), libc::PROT_READ | libc::PROT_WRITE)
+        else {
+            return next(thread, attributes, routine, argument);
+        };
+        start.cast().write(Start { routine, argument });
+        let error = next(
+            thread,
+            attributes,
+            begin as extern "C" fn() as usize,
+            start.as_ptr().expose_provenance(),
+        );
+        if error != 0 {
+            super::release(start, size_of::<Start>());
+        }
+        error
+    }
+}
+
+struct Start {
+    routine: usize,
+    argument: usize,
+}
+
+frameless!(begin, prepare);
+
+extern "C" fn prepare(argument: &mut usize) -> usize {
+    let _errno = super::KeptError::new();
+    // SAFETY: the argument is the page that `create_thread` made for this thread.
+    let start = unsafe {
+        let page = std::ptr::NonNull::new_unchecked(*argument as *mut u8);
+        let start = page.cast::<Start>().read();
+        super::release(page, size_of::<Start>());
+        start
+    };
+    // Without a signal stack the thread still runs; only its overflow goes unreported.
+    _ = super::thread_init();
+    *argument = start.argument;
+    start.routine
+}

@@ -1,0 +1,112 @@
+//! What the kernel and the dynamic loader left in memory, read without the loader's lock.
+
+use std::ffi::{CStr, c_ulong};
+use std::mem::offset_of;
+use std::ops::Range;
+
+use barewalk_unwind::Memory;
+
+use super::call::File;
+use crate::sys::Arena;
+
+cfg_select! {
+    target_pointer_width = "64" => {
+        use libc::{Elf64_Ehdr as Ehdr, Elf64_Phdr as Phdr, Elf64_Shdr as Shdr};
+    }
+    _ => {
+        use libc::{Elf32_Ehdr as Ehdr, Elf32_Phdr as Phdr, Elf32_Shdr as Shdr};
+    }
+}
+
+const WORD: usize = size_of::<usize>();
+const DT_DEBUG: usize = 21;
+/// Ends a list that damage has made a loop.
+const MAX_LINKS: usize = 8192;
+
+pub(super) fn auxiliary(key: c_ulong) -> usize {
+    let _errno = super::KeptError::new();
+    // SAFETY: it only reads what the kernel passed at the start.
+    unsafe { libc::getauxval(key) as usize }
+}
+
+fn program_headers() -> &'static [Phdr] {
+    let start = auxiliary(libc::AT_PHDR) as *const Phdr;
+    // SAFETY: the kernel says that they are mapped there.
+    unsafe { std::ptr::slice_from_raw_parts(start, auxiliary(libc::AT_PHNUM)).as_ref() }
+        .unwrap_or_default()
+}
+
+/// Linkers put the program headers in the page of the file header.
+pub(super) fn program_base() -> usize {
+    auxiliary(libc::AT_PHDR) & !0xfff
+}
+
+fn program_bias() -> usize {
+    let first = program_headers().iter().find(|header| header.p_type == libc::PT_LOAD);
+    program_base().wrapping_sub(first.map_or(0, |load| (load.p_vaddr - load.p_offset) as usize))
+}
+
+pub(super) fn words<const N: usize>(memory: &dyn Memory, address: usize) -> Option<[usize; N]> {
+    let mut words = [[0; WORD]; N];
+    let whole = memory.read(address as u64, words.as_flattened_mut()) == N * WORD;
+    whole.then(|| words.map(usize::from_ne_bytes))
+}
+
+fn text<'a>(memory: &dyn Memory, address: usize, arena: &'a Arena) -> Option<&'a str> {
+    let mut bytes = [0; libc::PATH_MAX as usize];
+    memory.read(address as u64, &mut bytes);
+    Some(arena.lossy(CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes()))
+        .filter(|text| !text.is_empty())
+}
+
+/// The path by which the program was started.
+pub(super) fn program_name<'a>(memory: &dyn Memory, arena: &'a Arena) -> Option<&'a str> {
+    text(memory, auxiliary(libc::AT_EXECFN), arena)
+}
+
+/// Follows the list that the loader keeps for debuggers. It leaves the program itself out.
+pub(super) fn each_library<'a>(
+    memory: &dyn Memory,
+    arena: &'a Arena,
+    visit: &mut dyn FnMut(u64, &'a str),
+) {
+    let vdso = auxiliary(libc::AT_SYSINFO_EHDR);
+    visit(vdso as u64, "[vdso]");
+    let mut link = first_link(memory).unwrap_or(0);
+    for _ in 0..MAX_LINKS {
+        let Some([base, name, _dynamic, next]) = words(memory, link) else { return };
+        if let Some(path) =
+            text(memory, name, arena).filter(|_| base != vdso && base != program_base())
+        {
+            visit(base as u64, path);
+        }
+        link = next;
+    }
+}
+
+fn first_link(memory: &dyn Memory) -> Option<usize> {
+    let dynamic = program_headers().iter().find(|header| header.p_type == libc::PT_DYNAMIC)?;
+    let start = program_bias().wrapping_add(dynamic.p_vaddr as usize);
+    let offsets = (0..dynamic.p_memsz as usize).step_by(2 * WORD);
+    let mut entries = offsets.map_while(|offset| words(memory, start + offset));
+    let [_, debug] = entries.find(|&[tag, _]| tag == DT_DEBUG)?;
+    words(memory, debug).map(|[_version, link]| link)
+}
+
+/// Where the program's `.eh_frame` is mapped, by its file's section headers.
+pub(super) fn program_eh_frame() -> Option<Range<u64>> {
+    const NAME: &[u8; 10] = b".eh_frame\0";
+    let file = File::to_read(c"/proc/self/exe").ok()?;
+    let word = |offset| file.read_at(offset).map(usize::from_ne_bytes);
+    let half = |offset| file.read_at(offset).map(u16::from_ne_bytes).map(usize::from);
+    let sections = word(offset_of!(Ehdr, e_shoff))?;
+    let section = |index: usize| sections.wrapping_add(index * size_of::<Shdr>());
+    let names = word(section(half(offset_of!(Ehdr, e_shstrndx))?) + offset_of!(Shdr, sh_offset))?;
+    let found = (0..half(offset_of!(Ehdr, e_shnum))?).map(section).find(|&header| {
+        let name =
+            file.read_at(header).map(|name| names.wrapping_add(u32::from_ne_bytes(name) as usize));
+        name.and_then(|name| file.read_at(name)) == Some(*NAME)
+    })?;
+    let start = word(found + offset_of!(Shdr, sh_addr))?.wrapping_add(program_bias()) as u64;
+    Some(start..start.checked_add(word(found + offset_of!(Shdr, sh_size))? as u64)?)
+}

@@ -1,0 +1,154 @@
+//! This process's memory, modules and threads, for one report.
+
+use std::cell::{Cell, OnceCell};
+use std::ops::Range;
+
+use barewalk_unwind::{Image, Memory, Registers};
+
+use super::call::{File, syscall, with_c_string};
+use super::stop::Stop;
+use super::{crash, loader, maps};
+use crate::sys::{Arena, pages::Pages};
+
+/// The kernel's default limit on mappings of any kind.
+const MAX_CODE_RANGES: usize = 65536;
+
+pub(crate) struct Process<'a> {
+    arena: &'a Arena,
+    pages: Pages,
+    /// The executable mappings in order, once /proc has told them.
+    code: Cell<Option<&'a [Range<u64>]>>,
+    eh_frame: OnceCell<Option<Range<u64>>>,
+    stop: Cell<Option<Stop>>,
+    is_last_act: bool,
+}
+
+/// A file mapped from its start, which is a module if code of the same file follows.
+struct Candidate<'a> {
+    base: u64,
+    inode: u64,
+    path: Option<&'a str>,
+}
+
+impl<'a> Process<'a> {
+    pub(crate) fn open(arena: &'a Arena) -> Self {
+        let process = Self {
+            arena,
+            pages: Pages::new(),
+            code: Cell::new(None),
+            eh_frame: OnceCell::new(),
+            stop: Cell::new(None),
+            is_last_act: crash::is_last_act(),
+        };
+        // Without us they would be gone by now: they must not exit, exec or do more damage.
+        if process.is_last_act {
+            super::guarded(&mut || _ = process.with_stop(Stop::ask));
+        }
+        process
+    }
+
+    pub(crate) fn each_module(&self, visit: &mut dyn FnMut(u64, &'a str)) {
+        let mut code = self.arena.list(MAX_CODE_RANGES);
+        let mut candidate: Option<Candidate<'a>> = None;
+        let listed = maps::each(&mut |mapping| {
+            let start = mapping.addresses.start;
+            // Some linkers map a small file's first page once for each segment.
+            let covers = |file: &Candidate<'_>| {
+                file.inode == mapping.inode
+                    && Image::at(self, file.base)
+                        .is_some_and(|image| start - file.base < image.size())
+            };
+            let is_file = mapping.path.starts_with(b"/") || mapping.path == b"[vdso]";
+            if is_file && (mapping.file_offset == 0 || mapping.executable) {
+                // Reading a device's memory may have effects.
+                let is_device =
+                    mapping.path.starts_with(b"/dev/") && !mapping.path.starts_with(b"/dev/shm/");
+                if is_device || !candidate.as_ref().is_some_and(covers) {
+                    let file = Candidate { base: start, inode: mapping.inode, path: None };
+                    candidate = Some(file).filter(|_| mapping.file_offset == 0 && !is_device);
+                }
+                if let Some(file) =
+                    candidate.as_mut().filter(|file| mapping.executable && file.path.is_none())
+                {
+                    visit(file.base, file.path.insert(self.arena.lossy(mapping.path)));
+                }
+            }
+            if mapping.executable {
+                code.push(mapping.addresses);
+            }
+        });
+        if listed {
+            return self.code.set(Some(code.into_slice()));
+        }
+        visit(loader::program_base() as u64, self.program().unwrap_or("program"));
+        loader::each_library(self, self.arena, visit);
+    }
+
+    pub(crate) fn program(&self) -> Option<&'a str> {
+        let (link, mut path) = (c"/proc/self/exe", [0u8; libc::PATH_MAX as usize]);
+        // SAFETY: the kernel writes within `path`.
+        let length = unsafe {
+            syscall!(SYS_readlinkat, libc::AT_FDCWD, link.as_ptr(), path.as_mut_ptr(), path.len())
+        };
+        match length {
+            Ok(length) => Some(self.arena.lossy(maps::without_deleted(path.get(..length)?))),
+            Err(_) => loader::program_name(self, self.arena),
+        }
+    }
+
+    pub(crate) fn is_executable(&self, address: u64) -> Option<bool> {
+        let code = self.code.get()?;
+        let next = code.get(code.partition_point(|range| range.end <= address));
+        Some(next.is_some_and(|range| range.contains(&address)))
+    }
+
+    pub(crate) fn unindexed_eh_frame(&self, module_base: u64) -> Option<Range<u64>> {
+        let is_program = module_base == loader::program_base() as u64;
+        is_program.then(|| self.eh_frame.get_or_init(loader::program_eh_frame).clone())?
+    }
+
+    pub(crate) fn thread_name(&self, id: u64) -> Option<&'a str> {
+        let mut name = [0u8; 64];
+        if id == super::thread_id() {
+            // SAFETY: the kernel writes at most 16 bytes.
+            unsafe { syscall!(SYS_prctl, libc::PR_GET_NAME, name.as_mut_ptr()) }.ok()?;
+        } else {
+            let path = format_args!("/proc/self/task/{id}/comm");
+            let length = with_c_string(&path, File::to_read).ok()?.read(&mut name);
+            name.get_mut(length.checked_sub(1)?).map(|line_end| *line_end = 0)?;
+        }
+        let name = name.split(|&byte| byte == 0).next().filter(|name| !name.is_empty())?;
+        Some(self.arena.lossy(name))
+    }
+
+    fn with_stop(&self, action: impl FnOnce(&Stop) -> bool) -> bool {
+        let stop = self.stop.take().or_else(Stop::new);
+        let outcome = stop.as_ref().is_some_and(action);
+        self.stop.set(stop);
+        outcome
+    }
+
+    /// The thread to leave out is always the calling one here.
+    pub(crate) fn stop_others(&self, _except: u64) -> bool {
+        self.with_stop(Stop::complete)
+    }
+
+    pub(crate) fn each_stopped(&self, visit: &mut dyn FnMut(u64, Option<Registers>)) {
+        let stop = self.stop.take();
+        stop.as_ref().inspect(|stop| stop.each(self, visit));
+        self.stop.set(stop);
+    }
+
+    pub(crate) fn resume_others(&self) {
+        let stop = self.stop.take();
+        if self.is_last_act {
+            std::mem::forget(stop);
+        }
+    }
+}
+
+impl Memory for Process<'_> {
+    fn read(&self, address: u64, into: &mut [u8]) -> usize {
+        self.pages.read(address, into)
+    }
+}

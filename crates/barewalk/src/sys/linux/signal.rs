@@ -1,0 +1,251 @@
+//! Signals as the kernel has them. The C library's own calls hide those that it reserves.
+
+use std::ffi::{c_int, c_void};
+use std::ptr;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+
+use barewalk_report::Crash;
+use barewalk_unwind::{Context, Registers};
+
+use super::call::{Timespec, syscall};
+use crate::handler::{Fault, Origin};
+use crate::sys::ARCH;
+
+pub(super) const FATAL: [c_int; 7] = [
+    libc::SIGSEGV,
+    libc::SIGBUS,
+    libc::SIGFPE,
+    libc::SIGILL,
+    libc::SIGABRT,
+    libc::SIGTRAP,
+    libc::SIGSYS,
+];
+
+const CLAIMED: usize = 0x7761_6c6b;
+
+pub(super) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[repr(transparent)]
+pub(super) struct Mask(pub(super) u64);
+
+impl Mask {
+    pub(super) const ALL: Self = Self(!0);
+
+    pub(super) fn of(signals: &[c_int]) -> Self {
+        Self(signals.iter().fold(0, |bits, signal| bits | 1 << ((signal - 1) & 63)))
+    }
+
+    pub(super) fn all_but(signals: &[c_int]) -> Self {
+        Self(!Self::of(signals).0)
+    }
+
+    pub(super) fn set(self) -> Self {
+        self.apply(libc::SIG_SETMASK)
+    }
+
+    fn apply(self, how: c_int) -> Self {
+        let mut old = Self(0);
+        // SAFETY: the kernel reads one mask and writes the other.
+        _ = unsafe { syscall!(SYS_rt_sigprocmask, how, &raw const self, &raw mut old, 8) };
+        old
+    }
+
+    pub(super) fn is_pending(self) -> bool {
+        let mut pending = Self(0);
+        // SAFETY: the kernel writes one mask.
+        _ = unsafe { syscall!(SYS_rt_sigpending, &raw mut pending, 8) };
+        pending.0 & self.0 != 0
+    }
+
+    pub(super) fn discard_pending(self) {
+        let at_once: Timespec = [0, 0];
+        // SAFETY: the kernel only reads these two.
+        _ = unsafe { syscall!(SYS_rt_sigtimedwait, &raw const self, 0, &raw const at_once, 8) };
+    }
+}
+
+/// Puts the thread's signal mask back when it is dropped.
+pub(super) struct SavedMask(Mask);
+
+impl SavedMask {
+    pub(super) fn adding(mask: Mask) -> Self {
+        Self(mask.apply(libc::SIG_BLOCK))
+    }
+
+    pub(super) fn replacing(mask: Mask) -> Self {
+        Self(mask.set())
+    }
+}
+
+impl Drop for SavedMask {
+    fn drop(&mut self) {
+        self.0.set();
+    }
+}
+
+/// The kernel's `struct sigaction`. The default value is the default action.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub(super) struct Action {
+    pub(super) handler: usize,
+    pub(super) flags: usize,
+    pub(super) restorer: usize,
+    pub(super) mask: Mask,
+}
+
+impl Action {
+    pub(super) fn of(signal: c_int) -> Self {
+        let mut action = Self::default();
+        // SAFETY: the kernel writes one action.
+        _ = unsafe { syscall!(SYS_rt_sigaction, signal, 0, &raw mut action, 8) };
+        action
+    }
+
+    /// # Safety
+    /// The handler and the restorer are fit for the signal.
+    pub(super) unsafe fn set(&self, signal: c_int) {
+        // SAFETY: the kernel only reads the action.
+        _ = unsafe { syscall!(SYS_rt_sigaction, signal, ptr::from_ref(self), 0, 8) };
+    }
+
+    pub(super) fn has(&self, flag: c_int) -> bool {
+        self.flags & flag as u32 as usize != 0
+    }
+
+    pub(super) fn is_function(&self) -> bool {
+        self.handler > libc::SIG_IGN
+    }
+}
+
+/// An action that handlers on other threads may read while it is replaced.
+pub(super) struct KeptAction([AtomicUsize; 3], AtomicU64);
+
+impl KeptAction {
+    pub(super) const fn new() -> Self {
+        Self([const { AtomicUsize::new(0) }; 3], AtomicU64::new(0))
+    }
+
+    pub(super) fn get(&self) -> Action {
+        let [flags, restorer, handler] = self.0.each_ref().map(|field| field.load(SeqCst));
+        Action { handler, flags, restorer, mask: Mask(self.1.load(SeqCst)) }
+    }
+
+    pub(super) fn set(&self, action: Action) {
+        self.1.store(action.mask.0, SeqCst);
+        let values = [action.flags, action.restorer, action.handler];
+        self.0.iter().zip(values).for_each(|(field, value)| field.store(value, SeqCst));
+    }
+}
+
+/// # Safety
+/// `context` is null or points to a `ucontext_t`.
+pub(super) unsafe fn registers(context: *const c_void) -> Option<Registers> {
+    // The 32-bit structure is shorter than the longest that `Context` knows.
+    let length = Context::MAX_BYTES.min(size_of::<libc::ucontext_t>());
+    // SAFETY: as the caller promises.
+    let bytes = unsafe { ptr::slice_from_raw_parts(context.cast::<u8>(), length).as_ref() }?;
+    Context::LinuxSignal.read(ARCH, bytes)
+}
+
+/// A signal whose handler is running on this thread.
+#[derive(Clone, Copy)]
+pub(super) struct Signal {
+    pub(super) number: c_int,
+    pub(super) code: c_int,
+    pub(super) info: *mut libc::siginfo_t,
+    pub(super) context: *mut c_void,
+}
+
+impl Signal {
+    /// # Safety
+    /// Each pointer is null, or stays what a handler receives for as long as the value is used.
+    pub(super) unsafe fn new(info: *mut libc::siginfo_t, context: *mut c_void) -> Option<Self> {
+        // SAFETY: as the caller promises.
+        let read = unsafe { info.as_ref() }.filter(|_| !context.is_null())?;
+        Some(Self { number: read.si_signo, code: read.si_code, info, context })
+    }
+
+    pub(super) fn registers(&self) -> Option<Registers> {
+        // SAFETY: see `new`.
+        unsafe { registers(self.context) }
+    }
+
+    pub(super) fn alternate_stack(&self) -> libc::stack_t {
+        // SAFETY: see `new`.
+        unsafe { (*self.context.cast::<libc::ucontext_t>()).uc_stack }
+    }
+
+    /// The kernel clears `uc_link` and never reads it. Copies of barewalk in one process use it to
+    /// agree that only the last one installed, which is called first, reports.
+    fn link_field(&self) -> *mut usize {
+        self.context.wrapping_byte_add(std::mem::offset_of!(libc::ucontext_t, uc_link)).cast()
+    }
+
+    pub(super) fn is_claimed(&self) -> bool {
+        // SAFETY: see `new`.
+        unsafe { self.link_field().read() == CLAIMED }
+    }
+
+    pub(super) fn set_claimed(&self, claimed: bool) {
+        // SAFETY: see `new`.
+        unsafe { self.link_field().write(if claimed { CLAIMED } else { 0 }) };
+    }
+
+    fn mask_field(&self) -> *mut Mask {
+        self.context.wrapping_byte_add(std::mem::offset_of!(libc::ucontext_t, uc_sigmask)).cast()
+    }
+
+    pub(super) fn interrupted_mask(&self) -> Mask {
+        // SAFETY: see `new`.
+        unsafe { self.mask_field().read_unaligned() }
+    }
+
+    pub(super) fn resume_with_mask(&self, mask: Mask) {
+        // SAFETY: see `new`.
+        unsafe { self.mask_field().write_unaligned(mask) };
+    }
+
+    pub(super) fn resume_with(&self, registers: &Registers) {
+        let length = Context::MAX_BYTES.min(size_of::<libc::ucontext_t>());
+        // SAFETY: see `new`; nothing else refers to the context meanwhile.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(self.context.cast(), length) };
+        Context::LinuxSignal.write(registers, bytes);
+    }
+
+    /// Whether a process sent it, as opposed to the kernel.
+    pub(super) fn was_sent(&self) -> bool {
+        self.code <= 0
+    }
+
+    pub(super) fn was_raised(&self) -> bool {
+        // SAFETY: see `new`; a signal that was sent has a sender.
+        self.was_sent() && unsafe { (*self.info).si_pid() } as u32 == std::process::id()
+    }
+
+    /// Whether the interrupted instruction causes it, and will do so again on return.
+    pub(super) fn recurs(&self) -> bool {
+        const ASYNCHRONOUS_TAG_CHECK: c_int = 8;
+        match (self.number, self.code) {
+            (_, ..=0 | libc::SI_KERNEL) => false,
+            (libc::SIGSEGV, ASYNCHRONOUS_TAG_CHECK) | (libc::SIGBUS, libc::BUS_MCEERR_AO) => false,
+            (number, _) => ![libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS].contains(&number),
+        }
+    }
+
+    pub(super) fn fault(&self, origin: Origin) -> Option<Fault<'static>> {
+        let registers = self.registers()?;
+        let has_address = !self.was_sent() && self.code != libc::SI_KERNEL;
+        // SAFETY: see `new`; the kernel gives each of its fatal signals an address.
+        let address = has_address.then(|| unsafe { (*self.info).si_addr() } as usize as u64);
+        let crash = Crash {
+            code: self.number as u32,
+            subcode: Some(self.code),
+            address: address.unwrap_or(registers.pc()),
+            fault_address: address.filter(|_| matches!(self.number, libc::SIGSEGV | libc::SIGBUS)),
+            thread: super::thread_id(),
+            message: None,
+        };
+        Some(Fault { crash, registers, origin })
+    }
+}

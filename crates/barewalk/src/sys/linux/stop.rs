@@ -1,0 +1,247 @@
+//! Stops the other threads, by a signal whose handler tells where it was and then waits.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+use std::{mem, ptr};
+
+use barewalk_unwind::{Context, Memory, Registers};
+
+use super::call::{File, KeptError, Timespec, syscall};
+use super::guard;
+use super::signal::{Action, FATAL, Handler, KeptAction, Mask, SavedMask, Signal};
+use crate::handler::MAX_WAIT;
+use crate::snapshot::MAX_THREADS;
+use crate::sys::{ARCH, Gate, Held};
+
+/// glibc keeps this signal for `setuid` among threads. So no program uses it, `pthread_sigmask`
+/// cannot block it and `sigwait` cannot take it; and glibc's handler ignores one that was queued.
+pub(super) const SIGNAL: c_int = 33;
+/// A thread that has not answered by then is stuck in the kernel.
+const PATIENCE: Duration = Duration::from_secs(2);
+/// Threads that were not yet stopped may have started others.
+const MAX_LISTINGS: usize = 8;
+/// Without /proc, this many ids after the process's own are tried.
+const IDS_TRIED: u32 = 32768;
+
+struct Slot {
+    thread: AtomicU32,
+    /// The round for which `context` holds.
+    answered: AtomicU32,
+    context: AtomicUsize,
+}
+
+static GATE: Gate<()> = Gate::new(());
+/// Odd while threads are to stay stopped.
+static ROUND: AtomicU32 = AtomicU32::new(0);
+static ASKED: AtomicUsize = AtomicUsize::new(0);
+static SLOTS: [Slot; MAX_THREADS] = [const {
+    Slot { thread: AtomicU32::new(0), answered: AtomicU32::new(0), context: AtomicUsize::new(0) }
+}; MAX_THREADS];
+static LIBRARY_ACTION: KeptAction = KeptAction::new();
+
+/// `siginfo_t`, as `sigqueue` fills it in.
+#[repr(C)]
+struct Queued {
+    number_error_code: [c_int; 3],
+    _aligned: [usize; 0],
+    process_and_user: [u32; 2],
+    slot: usize,
+    _rest: [u8; 128],
+}
+
+/// Our handler on [`SIGNAL`], until it is dropped while no threads are stopped.
+pub(super) struct Claim(());
+
+impl Claim {
+    pub(super) fn new() -> Self {
+        const SA_RESTORER: c_int = if cfg!(target_arch = "x86_64") { 0x0400_0000 } else { 0 };
+        let (found, handler) = (Action::of(SIGNAL), on_signal as Handler as usize);
+        if found.handler != handler {
+            LIBRARY_ACTION.set(found);
+            let flags =
+                (libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART | SA_RESTORER) as usize;
+            let restorer = return_from_signal as extern "C" fn() as usize;
+            // SAFETY: the handler passes on what is not ours, and the restorer is the usual one.
+            unsafe { Action { handler, flags, restorer, mask: Mask::ALL }.set(SIGNAL) };
+        }
+        Self(())
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // A signal may still be on its way, which the default action would make fatal.
+        let library = LIBRARY_ACTION.get();
+        if library.is_function() && ROUND.load(SeqCst).is_multiple_of(2) {
+            // SAFETY: it is the action that the signal had.
+            unsafe { library.set(SIGNAL) };
+        }
+    }
+}
+
+/// Only x86-64 needs one: elsewhere the kernel has its own.
+#[unsafe(naked)]
+extern "C" fn return_from_signal() {
+    cfg_select! {
+        target_arch = "x86_64" => { std::arch::naked_asm!("mov rax, 15", "syscall") }
+        _ => { std::arch::naked_asm!("") }
+    }
+}
+
+extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    let _errno = KeptError::new();
+    // SAFETY: they come from the kernel.
+    let Some(signal) = (unsafe { Signal::new(info, context) }) else { return };
+    match (signal.code, LIBRARY_ACTION.get().handler) {
+        (libc::SI_TIMER, _) => _ = guard::rescue(&signal),
+        (libc::SI_QUEUE, _) => {
+            // SAFETY: a queued signal has a value.
+            let index = unsafe { (*info).si_value() }.sival_ptr.addr();
+            SLOTS.get(index).inspect(|slot| answer(slot, super::thread_id(), context));
+        }
+        (_, libc::SIG_DFL | libc::SIG_IGN) => {}
+        // SAFETY: the C library installed it for this signal.
+        (_, handler) => unsafe { mem::transmute::<usize, Handler>(handler)(number, info, context) },
+    }
+}
+
+/// For a thread that has crashed too, and waits with its signals blocked.
+pub(super) fn answer_if_asked(context: *mut c_void) {
+    let thread = super::thread_id();
+    asked().iter().for_each(|slot| answer(slot, thread, context));
+}
+
+fn answer(slot: &Slot, thread: u64, context: *mut c_void) {
+    let round = ROUND.load(SeqCst);
+    if round.is_multiple_of(2) || u64::from(slot.thread.load(SeqCst)) != thread {
+        return;
+    }
+    slot.context.store(context.addr(), SeqCst);
+    slot.answered.store(round, SeqCst);
+    let (since, second): (_, Timespec) = (Instant::now(), [1, 0]);
+    while ROUND.load(SeqCst) == round && since.elapsed() < 2 * MAX_WAIT {
+        let wait = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
+        // SAFETY: the kernel only reads these two.
+        _ = unsafe { syscall!(SYS_futex, ROUND.as_ptr(), wait, round, &raw const second) };
+    }
+    slot.answered.store(0, SeqCst);
+}
+
+fn asked() -> &'static [Slot] {
+    SLOTS.get(..ASKED.load(SeqCst)).unwrap_or_default()
+}
+
+fn exists(thread: u32) -> bool {
+    // SAFETY: signal 0 is never delivered.
+    unsafe { syscall!(SYS_tgkill, std::process::id(), thread, 0) }.is_ok()
+}
+
+/// The other threads stay stopped until this is dropped.
+pub(super) struct Stop {
+    round: u32,
+    _handler: Claim,
+    _gate: Held<'static, ()>,
+    /// A handler that ran on this thread might need a lock that a stopped one holds.
+    _mask: SavedMask,
+}
+
+impl Stop {
+    pub(super) fn new() -> Option<Self> {
+        let _gate = GATE.enter(MAX_WAIT, &mut super::pause)?;
+        let _mask = SavedMask::adding(Mask::all_but(&FATAL));
+        ASKED.store(0, SeqCst);
+        let round = ROUND.load(SeqCst).wrapping_add(1) | 1;
+        ROUND.store(round, SeqCst);
+        Some(Self { round, _handler: Claim::new(), _gate, _mask })
+    }
+
+    /// Signals each thread that has not been signalled yet. Returns whether all were listed.
+    pub(super) fn ask(&self) -> bool {
+        let (caller, known) = (super::thread_id() as u32, asked());
+        let (mut cursor, mut fits) = (0, true);
+        let mut ask = |thread: u32| {
+            // Listings keep their order, so the search seldom goes far.
+            let is_it = |slot: &Slot| slot.thread.load(SeqCst) == thread;
+            let mut places = (cursor..known.len()).chain(0..cursor);
+            match places.find(|&place| known.get(place).is_some_and(is_it)) {
+                Some(place) => cursor = place,
+                None if thread != caller => fits &= Self::signal(thread),
+                None => {}
+            }
+        };
+        let folder = File::to_read(c"/proc/self/task");
+        let listed =
+            folder.and_then(|folder| folder.each_name(&mut |name| _ = name.parse().map(&mut ask)));
+        if listed.is_err() {
+            let first = std::process::id();
+            (first..first + IDS_TRIED).filter(|&thread| exists(thread)).for_each(ask);
+        }
+        listed.is_ok() && fits
+    }
+
+    fn signal(thread: u32) -> bool {
+        let (index, process) = (ASKED.load(SeqCst), std::process::id());
+        let Some(slot) = SLOTS.get(index) else { return false };
+        slot.thread.store(thread, SeqCst);
+        ASKED.store(index + 1, SeqCst);
+        let info = Queued {
+            number_error_code: [SIGNAL, 0, libc::SI_QUEUE],
+            _aligned: [],
+            process_and_user: [process, 0],
+            slot: index,
+            _rest: [0; 128],
+        };
+        // SAFETY: the kernel only reads the information.
+        _ = unsafe {
+            syscall!(SYS_rt_tgsigqueueinfo, process, thread, SIGNAL, ptr::from_ref(&info))
+        };
+        true
+    }
+
+    /// Asks and waits until no thread is left. Returns whether all were listed.
+    pub(super) fn complete(&self) -> bool {
+        let (since, mut listed) = (Instant::now(), self.ask());
+        for _ in 0..MAX_LISTINGS {
+            let waited_for = asked();
+            for slot in waited_for {
+                while slot.answered.load(SeqCst) != self.round
+                    && exists(slot.thread.load(SeqCst))
+                    && since.elapsed() < PATIENCE
+                {
+                    super::pause();
+                }
+            }
+            listed = self.ask();
+            if asked().len() == waited_for.len() {
+                break;
+            }
+        }
+        listed
+    }
+
+    pub(super) fn each(&self, memory: &dyn Memory, visit: &mut dyn FnMut(u64, Option<Registers>)) {
+        for slot in asked() {
+            let thread = slot.thread.load(SeqCst);
+            if slot.answered.load(SeqCst) == self.round {
+                let mut bytes = [0; Context::MAX_BYTES];
+                let count = memory.read(slot.context.load(SeqCst) as u64, &mut bytes);
+                visit(
+                    thread.into(),
+                    Context::LinuxSignal.read(ARCH, bytes.get(..count).unwrap_or_default()),
+                );
+            } else if exists(thread) {
+                visit(thread.into(), None);
+            }
+        }
+    }
+}
+
+impl Drop for Stop {
+    fn drop(&mut self) {
+        ROUND.store(self.round.wrapping_add(1), SeqCst);
+        let wake = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
+        // SAFETY: no memory is written.
+        _ = unsafe { syscall!(SYS_futex, ROUND.as_ptr(), wake, c_int::MAX) };
+    }
+}

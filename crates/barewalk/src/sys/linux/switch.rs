@@ -1,0 +1,152 @@
+//! Calls on another stack, and calls that can be abandoned.
+
+use std::arch::naked_asm;
+use std::sync::atomic::AtomicUsize;
+
+type Action<'a> = &'a mut dyn FnMut();
+
+/// Runs `action`, with the stack pointer at `top` if one is given. Stores what [`abandon`] needs
+/// in `resume`, and returns `false` if that was called.
+///
+/// # Safety
+/// `top` ends an unused stack and is aligned to 16.
+pub(super) unsafe fn call(
+    mut action: Action<'_>,
+    top: Option<usize>,
+    resume: &AtomicUsize,
+) -> bool {
+    extern "C" fn enter(action: &mut Action<'_>) {
+        action();
+    }
+    // SAFETY: as the caller promises.
+    unsafe { switch(&mut action, enter, top.unwrap_or(0), resume) != 0 }
+}
+
+/// Saves the preserved registers, below a frame record that debuggers and our own walk can follow.
+#[unsafe(naked)]
+unsafe extern "C" fn switch(
+    action: &mut Action<'_>,
+    enter: extern "C" fn(&mut Action<'_>),
+    top: usize,
+    resume: &AtomicUsize,
+) -> usize {
+    cfg_select! {
+        target_arch = "x86" => {
+            naked_asm!(
+                ".cfi_startproc",
+                "push ebp", "mov ebp, esp", ".cfi_def_cfa ebp, 8", ".cfi_offset ebp, -8",
+                "push ebx", "push esi", "push edi",
+                "mov eax, [ebp+20]", "mov [eax], esp",
+                "mov eax, [ebp+16]", "test eax, eax", "cmovnz esp, eax", "and esp, -16",
+                "sub esp, 12", "push dword ptr [ebp+8]", "call [ebp+12]",
+                "mov eax, 1", "leave", ".cfi_def_cfa esp, 4", "ret",
+                ".cfi_endproc",
+            )
+        }
+        target_arch = "x86_64" => {
+            naked_asm!(
+                ".cfi_startproc",
+                "push rbp", "mov rbp, rsp", ".cfi_def_cfa rbp, 16", ".cfi_offset rbp, -16",
+                "push rbx", "push r12", "push r13", "push r14", "push r15",
+                "mov [rcx], rsp",
+                "test rdx, rdx", "cmovnz rsp, rdx", "and rsp, -16",
+                "call rsi",
+                "mov eax, 1", "leave", ".cfi_def_cfa rsp, 8", "ret",
+                ".cfi_endproc",
+            )
+        }
+        target_arch = "aarch64" => {
+            naked_asm!(
+                ".cfi_startproc",
+                "stp x29, x30, [sp, -160]!", "mov x29, sp",
+                ".cfi_def_cfa x29, 160", ".cfi_offset x29, -160", ".cfi_offset x30, -152",
+                "stp x19, x20, [sp, 16]", "stp x21, x22, [sp, 32]", "stp x23, x24, [sp, 48]",
+                "stp x25, x26, [sp, 64]", "stp x27, x28, [sp, 80]", "stp d8, d9, [sp, 96]",
+                "stp d10, d11, [sp, 112]", "stp d12, d13, [sp, 128]", "stp d14, d15, [sp, 144]",
+                "str x29, [x3]",
+                "cmp x2, 0", "csel x2, x2, x29, ne", "mov sp, x2",
+                "blr x1",
+                "mov x0, 1", "mov sp, x29", "ldp x29, x30, [sp], 160",
+                ".cfi_def_cfa sp, 0", ".cfi_restore x29", ".cfi_restore x30", "ret",
+                ".cfi_endproc",
+            )
+        }
+    }
+}
+
+/// Makes the [`call`] that stored `resume` return `false`. Nothing in between is dropped.
+///
+/// # Safety
+/// That call is still running on this thread.
+#[unsafe(naked)]
+pub(super) unsafe extern "C" fn abandon(resume: usize) -> ! {
+    cfg_select! {
+        target_arch = "x86" => {
+            naked_asm!(
+                "mov esp, [esp+4]", "pop edi", "pop esi", "pop ebx", "pop ebp", "xor eax, eax", "ret",
+            )
+        }
+        target_arch = "x86_64" => {
+            naked_asm!(
+                "mov rsp, rdi", "pop r15", "pop r14", "pop r13", "pop r12", "pop rbx", "pop rbp",
+                "xor eax, eax", "ret",
+            )
+        }
+        target_arch = "aarch64" => {
+            naked_asm!(
+                "mov sp, x0",
+                "ldp x19, x20, [sp, 16]", "ldp x21, x22, [sp, 32]", "ldp x23, x24, [sp, 48]",
+                "ldp x25, x26, [sp, 64]", "ldp x27, x28, [sp, 80]", "ldp d8, d9, [sp, 96]",
+                "ldp d10, d11, [sp, 112]", "ldp d12, d13, [sp, 128]", "ldp d14, d15, [sp, 144]",
+                "ldp x29, x30, [sp], 160", "mov x0, 0", "ret",
+            )
+        }
+    }
+}
+
+/// Defines a function that calls `$prepare(&mut its first argument)`, and then jumps to the
+/// function that this returns. So it leaves no frame in the program's stacks.
+macro_rules! frameless {
+    ($name:ident, $prepare:path) => {
+        #[unsafe(naked)]
+        extern "C" fn $name() {
+            const _: extern "C" fn(&mut usize) -> usize = $prepare;
+            cfg_select! {
+                target_arch = "x86" => {
+                    std::arch::naked_asm!(
+                        ".cfi_startproc",
+                        "lea eax, [esp+4]", "sub esp, 12", ".cfi_def_cfa_offset 16",
+                        "mov [esp], eax", "call {}",
+                        "add esp, 12", ".cfi_def_cfa_offset 4", "jmp eax",
+                        ".cfi_endproc",
+                        sym $prepare,
+                    )
+                }
+                target_arch = "x86_64" => {
+                    std::arch::naked_asm!(
+                        ".cfi_startproc",
+                        "push rdi", ".cfi_def_cfa_offset 16",
+                        "mov rdi, rsp", "call {}",
+                        "pop rdi", ".cfi_def_cfa_offset 8", "jmp rax",
+                        ".cfi_endproc",
+                        sym $prepare,
+                    )
+                }
+                target_arch = "aarch64" => {
+                    std::arch::naked_asm!(
+                        ".cfi_startproc",
+                        // `bti c`, which older assemblers know only by its number.
+                        "hint 34",
+                        "stp x0, x30, [sp, -16]!", ".cfi_def_cfa_offset 16", ".cfi_offset x30, -8",
+                        "mov x0, sp", "bl {}", "mov x16, x0",
+                        "ldp x0, x30, [sp], 16", ".cfi_def_cfa_offset 0", ".cfi_restore x30",
+                        "br x16",
+                        ".cfi_endproc",
+                        sym $prepare,
+                    )
+                }
+            }
+        }
+    };
+}
+pub(super) use frameless;

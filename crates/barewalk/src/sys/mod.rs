@@ -1,0 +1,40 @@
+//! All that is `unsafe` or depends on the system.
+//!
+//! Each platform's folder gives the items that are imported from `platform` below, and calls
+//! [`crate::handler::take_turn`] at a crash. Unless an item's comment says that it runs at install,
+//! it must not allocate, take a lock or panic.
+
+mod arena;
+mod fixed;
+mod gate;
+mod here;
+mod pages;
+mod shared_text;
+
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod platform;
+
+use std::sync::atomic::{Ordering, compiler_fence};
+
+pub(crate) use arena::{Arena, List};
+pub(crate) use fixed::Fixed;
+pub(crate) use gate::{Gate, Held};
+pub(crate) use here::{ARCH, registers_here};
+#[cfg(target_os = "linux")]
+pub use platform::create_thread;
+pub(crate) use platform::{
+    Folder, KeptError, OS, Process, at_exit, folder_for_lack_of_stderr, guarded, hook,
+    panic_reported, pause, prepare, thread_id, thread_init, trusts_environment, unhook,
+    write_stderr,
+};
+pub use platform::{capture_from, report};
+pub(crate) use shared_text::SharedText;
+
+/// The stack that a platform gives to a report. A test measures how much of it is used.
+pub(crate) const REPORT_STACK_BYTES: usize = 512 << 10;
+
+/// Puts what a [`guarded`] step has found so far in memory, where it outlives a fault.
+pub(crate) fn keep_progress() {
+    compiler_fence(Ordering::SeqCst);
+}
