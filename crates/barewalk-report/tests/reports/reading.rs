@@ -1,0 +1,177 @@
+use barewalk_report::{read::Reports, *};
+use fastrand::Rng;
+use serde_json::{Value, json};
+
+use crate::sample::{self, JSON, TEXT, read};
+
+fn errors(text: &str) -> Vec<Option<String>> {
+    Reports::new(text.as_bytes()).map(|read| read.err().map(|error| error.to_string())).collect()
+}
+
+fn indented() -> String {
+    format!("{:#}\n", serde_json::from_str::<Value>(JSON).unwrap()).replace('\u{202e}', r"\u202e")
+}
+
+#[test]
+fn the_samples_of_format_1_are_read_in_full() {
+    assert_eq!(read(JSON), [sample::full()]);
+    assert_eq!(read(TEXT), [sample::full()]);
+}
+
+#[test]
+fn random_reports_survive_both_forms() {
+    for seed in 0..300 {
+        let report = [sample::random(&mut Rng::with_seed(seed))];
+        for saved in [Json(&report[0]).to_string(), Text::new(&report[0]).to_string()] {
+            assert_eq!(read(&saved), report, "seed {seed}:\n{saved}");
+        }
+    }
+}
+
+#[test]
+fn saved_and_pasted_forms_read_like_the_clean_one() {
+    for clean in [TEXT, JSON, &indented()] {
+        let each_line = |edit: &dyn Fn(usize, &str) -> String| -> Vec<u8> {
+            clean
+                .lines()
+                .enumerate()
+                .flat_map(|(number, line)| edit(number, line).into_bytes())
+                .collect()
+        };
+        let windows = clean.replace('\n', "\r\n");
+        let utf16 = |start: &str, bytes: fn(u16) -> [u8; 2]| -> Vec<u8> {
+            start.encode_utf16().chain(windows.encode_utf16()).flat_map(bytes).collect()
+        };
+        for (form, bytes) in [
+            ("CRLF", windows.clone().into_bytes()),
+            ("CR", clean.replace('\n', "\r").into_bytes()),
+            ("doubled line ends", clean.replace('\n', "\r\r\n").into_bytes()),
+            ("no last line end", clean.trim_end().into()),
+            ("BOM", format!("\u{feff}{clean}").into_bytes()),
+            ("UTF-16", utf16("\u{feff}", u16::to_le_bytes)),
+            ("UTF-16BE", utf16("\u{feff}", u16::to_be_bytes)),
+            ("UTF-16 without BOM", utf16("", u16::to_le_bytes)),
+            ("Latin-1", clean.chars().map(|letter| u8::try_from(letter).unwrap()).collect()),
+            ("quoted", each_line(&|_, line| format!("{}\n", format!("> > {line}").trim_end()))),
+            ("padded", each_line(&|_, line| format!("\t{line}   \n"))),
+            ("syslog", each_line(&|at, line| format!("Mar  3 10:00:{at} host app[7]: {line}\n"))),
+            ("counter", each_line(&|at, line| format!("{at:08}\t{line}\n"))),
+            ("log level", each_line(&|_, line| format!("Warning: [Thread 3] {line}\n"))),
+            (
+                "mail",
+                format!("Hi,\nVersion: 9\nvoid f() {{\n{{\"a\": 1}}\n{clean}\nWarning: bye {{\"\n")
+                    .into_bytes(),
+            ),
+        ] {
+            assert_eq!(read(bytes), [sample::full()], "{form} of {}", &clean[..9]);
+        }
+    }
+}
+
+#[test]
+fn text_survives_what_terminals_and_mail_do_to_it() {
+    for (form, text) in [
+        ("colour", Text::new(&sample::full()).coloured(true).to_string()),
+        ("no-break spaces", TEXT.replace("  ", "\u{a0} ")),
+        ("collapsed spaces", TEXT.replace("    ", " ").replace("  ", " ")),
+        (
+            "wrapped",
+            TEXT.replace("  code_id", "\ncode_id")
+                .replace(" debug_", "\ndebug_")
+                .replace("  (guess", "\n(guess"),
+        ),
+        ("interleaved", TEXT.replace('\n', "\nanother thread logs 12345678\n")),
+    ] {
+        assert_eq!(read(text), [sample::full()], "{form}");
+    }
+}
+
+#[test]
+fn several_reports_come_in_order() {
+    let (one, pretty) = (JSON.trim_end(), indented());
+    let wrapped: String = one
+        .chars()
+        .zip(1..)
+        .flat_map(|(letter, at)| [Some(letter), (at % 80 == 0).then_some('\n')])
+        .flatten()
+        .collect();
+    let all = format!(
+        "{TEXT}{JSON}{TEXT}{TEXT}[{one},{one}]\n[{pretty},{pretty}]\n{wrapped}\n{}",
+        JSON.repeat(30)
+    );
+    assert_eq!(read(all), vec![sample::full(); 39]);
+}
+
+#[test]
+fn a_cut_text_report_keeps_its_rows_and_says_so() {
+    let cut = &TEXT[..TEXT.find("00403000").unwrap()];
+    let reports = read(format!("{cut}{TEXT}"));
+    assert_eq!(reports[1], sample::full());
+    let Report { threads, warnings, .. } = &reports[0];
+    assert_eq!((threads[0].frames.len(), threads[0].end), (2, End::Interrupted));
+    assert_eq!(reports[0].module_at(0x40_25b8).unwrap().name(Os::Windows), "app.exe");
+    assert!(warnings[0].contains("lost its last lines"), "{warnings:?}");
+}
+
+#[test]
+fn damage_is_named_and_later_reports_are_still_read() {
+    let newer = "has format 2, and this barewalk reads format 1: use a newer barewalk";
+    for (bad, wanted) in [
+        (JSON.replacen("\"format\":1", "\"format\":2", 1), newer),
+        (r#"{"format": 2, "stacks": {}}"#.into(), newer),
+        (TEXT.replace("(format 1", "(format 2"), newer),
+        (JSON[..900].into(), "is damaged: it is cut short"),
+        (indented()[..900].into(), "is damaged: it is cut short"),
+        (JSON.replace("\"0x4025b8\"", "\"oops\""), "\"oops\", expected a hexadecimal number"),
+        (JSON.replace("\"x86\"", "\"riscv\""), "\"riscv\" is no platform that barewalk knows"),
+        (TEXT.replace("repeat 5 more", "repeat 99999999999 more"), "claims more frames"),
+    ] {
+        let found = errors(&format!("log\r\n{bad}\n{JSON}"));
+        let [Some(error), None] = &found[..] else { panic!("{wanted}: {found:?}") };
+        assert!(error.starts_with("the report on line 2 ") && error.contains(wanted), "{error}");
+    }
+}
+
+#[test]
+fn unknown_fields_outlive_naming() {
+    let mut tree: Value = serde_json::from_str(JSON).unwrap();
+    tree["customer"] = json!({"id": u64::MAX, "note": "\u{9b}"});
+    tree["modules"][0]["signed"] = json!(true);
+    tree["threads"][0]["frames"][1]["method"] = json!("shadow-stack");
+    tree["threads"][0]["frames"][1]["arguments"] = json!([1.5]);
+    let mut saved = Reports::new(format!("{tree:#}").as_bytes()).next().unwrap().unwrap();
+    let place = Place { function: Some("main".into()), ..Place::default() };
+    saved.report.threads.to_mut()[0].frames.to_mut()[1].symbol =
+        Some(Symbol { place, inlined: vec![] }.into());
+    let names = json!({"function": "main", "file": null, "line": null, "inlined": []});
+    tree["threads"][0]["frames"][1]
+        .as_object_mut()
+        .unwrap()
+        .extend(names.as_object().unwrap().clone());
+    let line = saved.to_json();
+    assert!(!line.contains(char::is_control));
+    assert_eq!(serde_json::from_str::<Value>(&line).unwrap(), tree);
+}
+
+#[test]
+fn mangled_input_never_panics() {
+    let mut rng = Rng::with_seed(3);
+    let (samples, mut read_count) = ([TEXT.to_owned(), JSON.to_owned(), indented()], 0);
+    for _ in 0..600 {
+        let mut bytes = rng.choice(&samples).unwrap().clone().into_bytes();
+        for _ in 0..rng.usize(1..6) {
+            let (at, from) = (rng.usize(..bytes.len()), rng.usize(..bytes.len()));
+            match rng.u8(..3) {
+                0 => bytes[at] = rng.u8(..),
+                1 => drop(bytes.drain(at..bytes.len().min(at + rng.usize(..60)))),
+                _ => drop(bytes.splice(at..at, bytes[from..bytes.len().min(from + 60)].to_vec())),
+            }
+        }
+        for saved in Reports::new(&bytes[..]).flatten() {
+            assert!(serde_json::from_str::<Value>(&saved.to_json()).is_ok());
+            assert!(Text::new(&saved.report).to_string().contains("Modules:"));
+            read_count += 1;
+        }
+    }
+    assert!(read_count > 100, "{read_count}");
+}
