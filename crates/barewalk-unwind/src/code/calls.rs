@@ -28,11 +28,9 @@ impl Search {
         }
     }
 
-    pub(super) fn summary_of(&mut self, machine: &mut Machine, callee: Option<u64>) -> Summary {
-        let Some(callee) = callee else { return Summary::UNKNOWN };
-        let (summary, is_shallow) = summary::of(machine, self.lane, callee);
-        self.is_shallow |= is_shallow;
-        summary
+    pub(super) fn summary_of(&self, machine: &mut Machine, callee: Option<u64>) -> Summary {
+        callee
+            .map_or(Summary::UNKNOWN, |callee| summary::of(machine, self.lane, callee, self.sight))
     }
 
     /// Continues at `end`, as a callee that behaves as `summary` leaves things.
@@ -85,7 +83,7 @@ impl Search {
         let pushed = self.path.state.argument_bytes;
         match (machine.program.os, adjustment_after(machine, end)) {
             // System V callees pop nothing, but for the pointer to a returned structure.
-            (Os::Linux, Some(-4)) => [4, 0],
+            (Os::Linux, Some(-4)) if pushed == 0 && self.path.calls > 1 => [4, 0],
             (Os::Linux, _) => [0, 4],
             // GCC and clang store arguments into the frame, and take back what the callee popped.
             (_, Some(bytes @ -0x100..=-1)) if pushed == 0 => [-bytes as u16, 0],

@@ -10,7 +10,7 @@ use super::{
     workspace::Lane,
 };
 use crate::{
-    Method, Register, Rule,
+    Arch, Method, Register, Rule,
     position::{Pc, Position, Step},
     program::Program,
     rule::Ending,
@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// The most that wrong estimates of popped arguments are taken to add up to.
-const MAX_ESTIMATE_ERROR_BYTES: u64 = 128;
+pub(super) const MAX_ESTIMATE_ERROR_BYTES: u64 = 128;
 const MAX_ARRIVALS: usize = 12;
 
 /// Whether a call could have made the frame, with its return address in a given slot.
@@ -76,7 +76,13 @@ pub(super) fn judge(
             .sp(program)
             .minus(program.sp())
             .map(|offset| offset.abs_diff(depth.wrapping_neg()));
-        if path.is_estimated && error.is_some_and(|bytes| bytes <= MAX_ESTIMATE_ERROR_BYTES) {
+        // On Linux an unknown callee pops one word at most, and that seldom.
+        let tolerance = match (path.is_estimated, program.arch, path.doubt) {
+            (true, ..) => MAX_ESTIMATE_ERROR_BYTES,
+            (_, Arch::X86, 1..) => MAX_ESTIMATE_ERROR_BYTES / 4,
+            _ => 0,
+        };
+        if error.is_some_and(|bytes| bytes <= tolerance) {
             path.state.set(
                 program,
                 program.arch.sp(),

@@ -4,12 +4,17 @@
 use super::{
     Derived, Machine, calls,
     path::doubt,
-    search::{Exit, Flow, Purpose, Search},
+    search::{Exit, Flow, MAX_COUNTED_CALLS, Purpose, Search},
     summary::Summary,
     value::Value,
 };
 use crate::{
-    Arch, Method, Rule, call_site::Site, position::Pc, program::Program, rule::Ending, term::Term,
+    Arch, Method, Rule,
+    call_site::Site,
+    position::{Pc, Position},
+    program::Program,
+    rule::Ending,
+    term::Term,
 };
 
 pub(super) struct Forward {
@@ -18,7 +23,7 @@ pub(super) struct Forward {
 
 impl Forward {
     /// `callee` is the frame that was called from `pc`, as far as it is known.
-    pub(super) fn new(machine: &mut Machine, pc: Pc, callee: Option<(Pc, Ending)>) -> Self {
+    fn new(machine: &mut Machine, pc: Pc, callee: Option<(Pc, Ending)>) -> Self {
         let program = machine.program;
         let ending = callee.map_or(Ending::Unknown, |(_, ending)| ending);
         let mut summary = Summary::UNKNOWN;
@@ -40,12 +45,10 @@ impl Forward {
                 _ => Summary::UNKNOWN,
             };
             summary = match (ending, called) {
-                (Ending::Pops(pops), _) => {
-                    Summary::Returns { pops: Some(pops), preserved: 0, doubt: 0 }
-                }
+                (Ending::Pops(pops), _) => Summary::popping(pops),
                 (Ending::Lost, _) | (_, Summary::Helper) => {
                     search.path.state.set(program, program.arch.sp(), Value::Unknown);
-                    Summary::Returns { pops: Some(0), preserved: 0, doubt: 0 }
+                    Summary::popping(0)
                 }
                 _ if called == Summary::UNKNOWN => summary,
                 _ => called,
@@ -55,6 +58,16 @@ impl Forward {
             search.set_running(matches!(flow, Flow::Continue));
         }
         Self { search }
+    }
+
+    /// Starts at a frame. A prologue may have set the frame pointer and not yet pushed what the
+    /// epilogue reads through it; only the registers' distance shows that those are the same slots.
+    pub(super) fn at(machine: &mut Machine, position: &Position) -> Self {
+        let mut forward = Self::new(machine, position.pc, position.callee);
+        if let (Pc::Interrupted(_), Some(fp)) = (position.pc, position.fp()) {
+            forward.search.path.state.fp_above_sp = fp.wrapping_sub(position.sp()).try_into().ok();
+        }
+        forward
     }
 
     /// The rule of the next best path to a return.
@@ -97,8 +110,17 @@ impl Forward {
         if slot.minus(program.sp()).is_some_and(|bytes| bytes < 0) {
             return None;
         }
-        let doubt =
+        let mut doubt =
             path.doubt.saturating_add(calls::doubt_in_frame(program, path.highest_call_sp, slot));
+        // A callee may return in general and not from here, as `error(1, ..)` does. The code that
+        // follows then belongs to another block, whose stack pointer differs if arguments are pushed.
+        if path.calls > if program.arch == Arch::X86 { 1 } else { MAX_COUNTED_CALLS } {
+            doubt = doubt.max(doubt::UNKNOWN_CALLEE);
+        }
+        // longjmp and its like load the stack pointer, and jump into some other frame.
+        if matches!(exit, Exit::Jump) && rule.cfa.is_loaded() {
+            doubt = doubt.saturating_add(doubt::UNLIKELY);
+        }
         // A frame register that restores the stack pointer makes up for any estimate before.
         let is_estimated = path.is_estimated && rule.cfa.register() == Some(program.arch.sp());
         Some(Derived { rule, doubt, is_estimated, passes_calls: path.calls > 0, trail: path.trail })

@@ -4,12 +4,16 @@ use super::{
     Condition, Instruction, Machine, Op, Operand,
     path::{Next, Path, doubt},
     state::is_saved_register,
+    summary::Sight,
     switch::Cases,
     value::Value,
     workspace::{Entry, Lane},
     x86,
 };
 use crate::{Arch, Os, Register, position::Pc, term::Term};
+
+/// Beyond so many calls a search goes deep rather than wide, so as to get out of large functions.
+pub(super) const MAX_COUNTED_CALLS: u8 = 3;
 
 /// What a search is for, which sets its order and its budget.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,8 +46,8 @@ pub(super) struct Search {
     /// Whether some path raised the stack pointer above its value at the function's entry.
     pub(super) has_overpopped: bool,
     pub(super) has_met_system_call: bool,
-    /// Whether a callee's summary was cut short by the limit on nesting.
-    pub(super) is_shallow: bool,
+    pub(super) has_switched: bool,
+    pub(super) sight: Sight,
     is_running: bool,
     budget: u32,
 }
@@ -63,9 +67,9 @@ impl Search {
         start: u64,
     ) -> Self {
         let (paths, budget) = match purpose {
-            Purpose::Leave => (96, 20_000),
+            Purpose::Leave => (96, 100_000),
             Purpose::Summarize => (48, 3_000),
-            Purpose::Reach(_) => (192, 60_000),
+            Purpose::Reach(_) => (192, 100_000),
         };
         Self {
             path: Path::at(start),
@@ -74,7 +78,8 @@ impl Search {
             is_complete: true,
             has_overpopped: false,
             has_met_system_call: false,
-            is_shallow: false,
+            has_switched: false,
+            sight: Sight::FULL,
             is_running: true,
             budget,
         }
@@ -114,7 +119,8 @@ impl Search {
     fn rank(&self, path: &Path) -> u64 {
         let within_doubt = match self.purpose {
             Purpose::Reach(goal) => distance(path.pc, goal.inside()),
-            _ => path.calls.into(),
+            // The budget falls as the search goes on, so the latest path comes first.
+            _ => u64::from(path.calls.min(MAX_COUNTED_CALLS)) << 32 | u64::from(self.budget),
         };
         // When reaching, unknown callees are too common to go round.
         let doubt = match self.purpose {
@@ -192,8 +198,10 @@ impl Search {
             Op::Call(callee) => {
                 self.path.calls = self.path.calls.saturating_add(1);
                 return match self.purpose {
-                    Purpose::Reach(_) => self.call(machine, callee, instruction.length),
-                    _ => self.put_off_current(machine, Next::Call),
+                    Purpose::Leave | Purpose::Summarize if self.path.calls <= MAX_COUNTED_CALLS => {
+                        self.put_off_current(machine, Next::Call)
+                    }
+                    _ => self.call(machine, callee, instruction.length),
                 };
             }
             Op::Jump(target) => return self.jump(machine, target, instruction),
@@ -361,6 +369,7 @@ impl Search {
             self.path.add_doubt(doubt::BARE_JUMP);
             return Flow::Exit(Exit::Jump);
         }
+        self.has_switched = true;
         // Try the case nearest to the goal before the others.
         if let Purpose::Reach(goal) = self.purpose {
             let mut rest = cases;

@@ -8,13 +8,13 @@ use super::{
     x86,
 };
 use crate::{
-    Arch, Os,
+    Arch,
     position::{Pc, Position},
     program::Program,
     term::Term,
 };
 
-const MAX_FUNCTION_BYTES: u64 = 96 * 1024;
+const MAX_FUNCTION_BYTES: u64 = 256 * 1024;
 /// How much further to look for an earlier entry, after one that no return bears out.
 const MAX_SECOND_LOOK_BYTES: u64 = 1024;
 const MAX_VALIDATION_INSTRUCTIONS: u32 = 1500;
@@ -34,8 +34,6 @@ pub(super) struct Start {
     pub(super) derived: Derived,
     /// Whether some path from there returns with the stack as it found it.
     pub(super) is_borne_out: bool,
-    /// Whether it cleared the frame pointer without saving it, as a thread's first function does.
-    pub(super) clears_fp: bool,
 }
 
 /// The start of the function at `position`, among those whose rule `accepts` takes.
@@ -153,22 +151,21 @@ fn begins_like_function(machine: &mut Machine, start: u64) -> bool {
                 return false;
             }
             Op::Trap => return address != start,
-            Op::Call(_) if state.get(program.arch.fp()) == Value::Constant(0) => return true,
+
             Op::Call(_) => return program.arch == Arch::X86 || depth != Some(0),
             Op::Return(_) => return depth == Some(0),
             Op::Jump(_) => return true,
             op => state.execute(program, op),
         }
         if state.sp(program).minus(program.sp()).is_some_and(|bytes| bytes > 0) {
-            return state.get(program.arch.fp()) == Value::Constant(0);
+            return false;
         }
         let is_lost = |register| {
             !state.is_untouched(register)
                 && state.stores().iter().all(|&(_, value)| value != Term::of(register).into())
         };
-        let may_be_root =
-            state.get(program.arch.fp()) == Value::Constant(0) && program.os == Os::Linux;
-        if program.callee_saved().any(is_lost) && !may_be_root {
+
+        if program.callee_saved().any(is_lost) {
             return false;
         }
         address = address.wrapping_add(instruction.length.into());
@@ -208,13 +205,7 @@ fn examine(
             Exit::Goal if found.is_none() => {
                 arrivals += 1;
                 found = entry::at_goal(machine, &mut search, position).and_then(|path| {
-                    let clears_fp = path.state.get(program.arch.fp()) == Value::Constant(0);
-                    let start = |derived: Derived| Start {
-                        entry,
-                        derived,
-                        is_borne_out: false,
-                        clears_fp: clears_fp && derived.rule.caller_fp() == Term::UNKNOWN,
-                    };
+                    let start = |derived: Derived| Start { entry, derived, is_borne_out: false };
                     entry::rules(program, &path).map(start).find(accepts)
                 });
                 if found.is_none() && (is_certain || arrivals == MAX_ARRIVALS) {

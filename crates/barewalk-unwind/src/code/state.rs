@@ -22,6 +22,8 @@ pub(super) struct State {
     pub(super) cases: u16,
     /// How many bytes were pushed that look like arguments of a call to come.
     pub(super) argument_bytes: u16,
+    /// How far the first frame pointer lies above the first stack pointer, if that is known.
+    pub(super) fp_above_sp: Option<u16>,
 }
 
 #[derive(Clone, Copy)]
@@ -44,6 +46,7 @@ impl State {
         flags: Flags::Unknown,
         cases: 0,
         argument_bytes: 0,
+        fp_above_sp: None,
     };
 
     /// Every register holds its own first value.
@@ -141,7 +144,10 @@ impl State {
             },
             Value::Constant(slot) if is_word => Value::Slot(program.arch.wrap(slot)),
             Value::Term(slot) if is_word => {
-                let stored = self.stores().iter().find(|(at, _)| *at == slot);
+                let in_frame = slot.minus(Term::of(program.arch.fp())).zip(self.fp_above_sp);
+                let alias = in_frame
+                    .map_or(slot, |(offset, above)| program.sp().plus(offset + i64::from(above)));
+                let stored = self.stores().iter().find(|(at, _)| *at == slot || *at == alias);
                 stored.map_or(slot.load().into(), |&(_, value)| value)
             }
             _ => Value::Unknown,
@@ -325,9 +331,7 @@ impl State {
             (Some(value), Some(mask @ 0..)) => Value::Constant((value & mask) as u64),
             _ => Value::Unknown,
         };
-        if let Some(Ok(largest @ 1..=0xff)) = mask.map(u16::try_from) {
-            self.cases = largest + 1;
-        }
+
         self.set(program, to, result);
     }
 

@@ -13,6 +13,8 @@ use crate::{Register, program::Program};
 const REMEMBERED: usize = 1024;
 /// A helper calls a guard check at most.
 const MAX_HELPER_CALLS: u8 = 1;
+/// Enough for a helper, a thunk or a short leaf.
+const GLANCE_INSTRUCTIONS: u32 = 72;
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
@@ -31,6 +33,23 @@ pub(super) enum Summary {
 impl Summary {
     pub(super) const UNKNOWN: Self =
         Self::Returns { pops: None, preserved: 0, doubt: doubt::UNKNOWN_CALLEE };
+
+    pub(super) const fn popping(pops: u16) -> Self {
+        Self::Returns { pops: Some(pops), preserved: 0, doubt: 0 }
+    }
+}
+
+/// How many levels of callees a search may look into.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) struct Sight(u8);
+
+impl Sight {
+    const NONE: Self = Self(0);
+    /// Only the first few instructions of a callee.
+    const GLANCE: Self = Self(1);
+    pub(super) const FULL: Self = Self(6);
+    /// A summary that a closer look would not change.
+    const FINAL: Self = Self(u8::MAX);
 }
 
 pub(super) struct Summaries {
@@ -43,17 +62,13 @@ struct Known {
     callee: u64,
     walk: u32,
     summary: Summary,
-    /// Searches at a lower level than this may see more.
-    shallow_level: u8,
+    sight: Sight,
 }
 
 impl Summaries {
     pub(super) const fn new() -> Self {
-        Self {
-            known: [Known { callee: 0, walk: 0, summary: Summary::NeverReturns, shallow_level: 0 };
-                REMEMBERED],
-            walk: 0,
-        }
+        let none = Known { callee: 0, walk: 0, summary: Summary::NeverReturns, sight: Sight::NONE };
+        Self { known: [none; REMEMBERED], walk: 0 }
     }
 
     pub(super) fn forget(&mut self) {
@@ -65,67 +80,98 @@ impl Summaries {
     }
 }
 
-/// The summary of `callee`, and whether the limit on nesting cut it short.
-pub(super) fn of(machine: &mut Machine, outer: Lane, callee: u64) -> (Summary, bool) {
+pub(super) fn of(machine: &mut Machine, outer: Lane, callee: u64, sight: Sight) -> Summary {
     let slot = (callee.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 40) as usize % REMEMBERED;
     let (known, walk) = (machine.work.summaries.known[slot], machine.work.summaries.walk);
-    if (known.callee, known.walk) == (callee, walk) && outer.level >= known.shallow_level {
-        return (known.summary, known.shallow_level != 0);
+    if (known.callee, known.walk) == (callee, walk) && known.sight >= sight {
+        return known.summary;
     }
-    if usize::from(outer.level) + 1 >= MAX_LEVELS {
-        return (Summary::UNKNOWN, true);
+    if sight == Sight::NONE || usize::from(outer.level) + 1 >= MAX_LEVELS {
+        return Summary::UNKNOWN;
     }
-    let mut search = Search::new(machine, Some(outer), Purpose::Summarize, callee);
-    let summary = summarize(machine, &mut search);
-    machine.close_lane(search.lane);
-    let is_shallow =
-        search.is_shallow && !matches!(summary, Summary::NeverReturns | Summary::Helper);
+    // A return that leaves the stack and the saved registers as they were proves itself, whatever
+    // the calls on the way do. Only a callee that shows none needs a look into its own callees.
+    let mut finding = look(
+        machine,
+        outer,
+        callee,
+        if sight == Sight::GLANCE { Sight::NONE } else { Sight::GLANCE },
+    );
+    if finding.is_err() && sight > Sight(2) {
+        finding = look(machine, outer, callee, Sight(sight.0 - 1));
+    }
+    let (summary, sight) = match finding {
+        Ok(proved) => (proved, Sight::FINAL),
+        Err(Summary::NeverReturns) => (Summary::NeverReturns, Sight::FINAL),
+        Err(likely) => (likely, sight),
+    };
     if !machine.is_spent() {
-        let shallow_level = if is_shallow { outer.level } else { 0 };
-        machine.work.summaries.known[slot] = Known { callee, walk, summary, shallow_level };
+        machine.work.summaries.known[slot] = Known { callee, walk, summary, sight };
     }
-    (summary, is_shallow)
+    summary
 }
 
-fn summarize(machine: &mut Machine, search: &mut Search) -> Summary {
+/// The summary that some path proves, or else the likeliest one.
+fn look(machine: &mut Machine, outer: Lane, callee: u64, sight: Sight) -> Result<Summary, Summary> {
+    let mut search = Search::new(machine, Some(outer), Purpose::Summarize, callee);
+    search.sight = sight;
+    if sight == Sight::NONE {
+        search.limit_to(GLANCE_INSTRUCTIONS);
+    }
+    let finding = summarize(machine, &mut search);
+    machine.close_lane(search.lane);
+    finding
+}
+
+fn summarize(machine: &mut Machine, search: &mut Search) -> Result<Summary, Summary> {
     let program = machine.program;
     let return_address = Value::from(program.sp().load());
-    let mut otherwise = Summary::NeverReturns;
+    let mut likely = Summary::NeverReturns;
     while let Some(exit) = search.next_exit(machine) {
         let path = &search.path;
         let depth = path.state.sp(program).minus(program.sp());
-        // Doubts that come from callees of the callee are too slight to pass on.
-        let doubt = if path.doubt < doubt::PADDING { 0 } else { path.doubt };
+        // Slighter doubts are about callees of the callee, and are not passed on.
+        let is_doubtful = path.doubt >= doubt::PADDING;
         match exit {
             Exit::Return { target, slot, pops } if target == return_address => {
                 let reads_pc =
                     || registers().any(|register| path.state.get(register) == return_address);
-                if slot == program.sp() && !(path.calls == 0 && reads_pc()) {
-                    let preserved =
-                        if path.calls == 0 { untouched(program, &path.state) } else { 0 };
-                    return Summary::Returns { pops: Some(pops), preserved, doubt };
-                }
-                if path.calls <= MAX_HELPER_CALLS {
-                    return Summary::Helper;
+                let is_restored =
+                    program.callee_saved().all(|register| path.state.is_untouched(register));
+                if slot != program.sp() || (path.calls == 0 && reads_pc()) {
+                    if path.calls <= MAX_HELPER_CALLS && !is_doubtful {
+                        return Ok(Summary::Helper);
+                    }
+                } else if path.calls == 0 {
+                    let preserved = untouched(program, &path.state);
+                    return Ok(Summary::Returns { pops: Some(pops), preserved, doubt: 0 });
+                } else if is_restored && !is_doubtful {
+                    return Ok(Summary::popping(pops));
+                } else {
+                    let doubt = if is_restored { doubt::UNKNOWN_CALLEE } else { path.doubt };
+                    return Err(Summary::Returns { pops: Some(pops), preserved: 0, doubt });
                 }
             }
-            // The stack pointer is off, and only the estimate can be at fault.
-            Exit::Return { pops, .. } if path.is_estimated && depth.is_some() && doubt == 0 => {
-                return Summary::Returns { pops: Some(pops), preserved: 0, doubt };
+            _ if is_doubtful => {}
+            // The stack pointer is off, and the estimate can be at fault.
+            Exit::Return { pops, .. } if path.is_estimated && depth.is_some() => {
+                return Err(Summary::Returns {
+                    pops: Some(pops),
+                    preserved: 0,
+                    doubt: doubt::UNKNOWN_CALLEE,
+                });
             }
-            Exit::Jump if depth == Some(0) && doubt == 0 => otherwise = Summary::UNKNOWN,
+            Exit::Jump if depth == Some(0) => likely = Summary::UNKNOWN,
             // A jump inside the frame, through a table that was not found.
-            Exit::Jump if depth.is_some_and(|bytes| bytes < 0) && doubt == 0 => {
-                search.is_complete = false
-            }
+            Exit::Jump if depth.is_some_and(|bytes| bytes < 0) => search.is_complete = false,
             // It left on another stack, as longjmp and swapcontext do.
-            _ if depth.is_none() && otherwise == Summary::NeverReturns => {
-                otherwise = Summary::Returns { pops: None, preserved: 0, doubt: doubt::UNLIKELY };
+            _ if depth.is_none() && likely == Summary::NeverReturns => {
+                likely = Summary::Returns { pops: None, preserved: 0, doubt: doubt::UNLIKELY };
             }
             _ => {}
         }
     }
-    if search.is_complete { otherwise } else { Summary::UNKNOWN }
+    Err(if search.is_complete { likely } else { Summary::UNKNOWN })
 }
 
 fn registers() -> impl Iterator<Item = Register> {

@@ -46,6 +46,8 @@ enum Strength {
     Contradicted,
     /// One proof, with unlikely assumptions.
     Weak,
+    /// One proof, which estimated what callees pop.
+    Estimated,
     /// One proof, with assumptions that nearly always hold.
     Good,
 }
@@ -93,13 +95,15 @@ fn slot_of(program: &Program, step: &Step) -> u64 {
 fn checked(program: &Program, position: &Position, rule: &Rule) -> Option<(Step, Site)> {
     let step = rule.apply(program, position).ok().filter(|step| step.climbs_from(position))?;
     let site = Site::before(program, step.return_address());
-    site.is_possible().then_some((step, site))
+    // Where the heap is executable, any pointer into it would pass for code that is not at hand.
+    let is_in_module = || program.target.module(step.return_address()).is_some();
+    (site.is_checked() || (site.is_possible() && is_in_module())).then_some((step, site))
 }
 
 impl Scales<'_> {
     fn by_forward_proof(&mut self, machine: &mut Machine) -> Option<Finding> {
         let (program, position) = (machine.program, self.position);
-        let mut forward = Forward::new(machine, position.pc, position.callee);
+        let mut forward = Forward::at(machine, position);
         let mut last_rule = None;
         for _ in 0..MAX_FORWARD_RULES {
             let Some(derived) = forward.next(machine) else { break };
@@ -115,7 +119,7 @@ impl Scales<'_> {
                 if derived.is_sure() && self.unchecked.is_none() {
                     self.unchecked = Some(derived.rule.apply(program, position));
                 }
-                if derived.is_sure() && !derived.passes_calls {
+                if derived.is_sure() && !derived.passes_calls && !forward.search.has_switched {
                     return self.unchecked.map(Finding::Unchecked);
                 }
                 continue;
@@ -135,7 +139,7 @@ impl Scales<'_> {
             {
                 return Some(Finding::Caller(step));
             }
-            if self.best.is_some_and(|best| best.strength == Strength::Good) {
+            if self.best.is_some_and(|best| best.strength >= Strength::Estimated) {
                 break;
             }
         }
@@ -161,8 +165,11 @@ impl Scales<'_> {
         if self.best.is_some_and(|best| slot_of(program, &best.step) == slot) {
             return None;
         }
-        let mut strength =
-            if derived.doubt < doubt::PADDING { Strength::Good } else { Strength::Weak };
+        let mut strength = match derived.doubt {
+            _ if derived.is_estimated && derived.doubt < doubt::UNLIKELY => Strength::Estimated,
+            ..doubt::PADDING => Strength::Good,
+            _ => Strength::Weak,
+        };
         if let Site::Call { target } = site {
             match entry::judge(machine, outer, target, slot, self.position) {
                 Verdict::Fits(from_entry) | Verdict::NearlyFits(from_entry) => {
@@ -194,6 +201,9 @@ impl Scales<'_> {
         machine.renew_budget();
         let end = match self.best {
             Some(Lead { step, strength: Strength::Good }) => slot_of(program, &step),
+            Some(Lead { step, strength: Strength::Estimated }) => {
+                slot_of(program, &step).saturating_add(entry::MAX_ESTIMATE_ERROR_BYTES)
+            }
             _ => u64::MAX,
         };
         let words = (end.saturating_sub(position.sp()) / program.arch.word_bytes())
@@ -295,7 +305,7 @@ fn after_jump_by_return(program: &Program, position: &Position, derived: &Derive
     let cfa = slot.plus(program.word_bytes());
     let rule = Rule { cfa, return_address: slot.load(), ending: Ending::Unknown, ..derived.rule };
     let (step, _) = checked(program, position, &rule)
-        .filter(|_| derived.is_sure() && program.may_be_code(target))?;
+        .filter(|_| derived.is_sure() && !derived.passes_calls && program.may_be_code(target))?;
     note!(program, "code: that return is a jump to {target:#x}, so {}", rule.display(program));
     Some(step)
 }

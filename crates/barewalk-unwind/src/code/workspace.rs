@@ -168,7 +168,7 @@ impl<'a> Machine<'a> {
         has_room
     }
 
-    /// Moves the best-ranked path, the latest among equals, into `path`.
+    /// Moves the best-ranked path into `path`.
     pub(super) fn take_up(&mut self, lane: Lane, path: &mut Path) -> bool {
         let own = lane.first_pending..self.pending_count;
         let Some(best) = own.rev().min_by_key(|&index| self.work.ranks[index]) else {

@@ -10,7 +10,6 @@ use crate::{
     code::{Address, Condition, Instruction, Op, Operand},
 };
 
-const SP: Register = Register(4);
 /// rcx, rsi and rdi, which the decoder does not report for every string instruction.
 const STRING_REGISTERS: u16 = 0b1100_0010;
 /// rax, rcx and rdx.
@@ -205,7 +204,7 @@ impl Lowering<'_> {
             (Opcode::MOV | Opcode::MOVSXD, Reg(to), Reg(from)) if width >= 4 => {
                 Op::Extend(to, from)
             }
-            (Opcode::AND, Reg(to), Constant(_)) if width == 4 && to != SP => Op::And(to, from),
+
             _ if !is_word => return None,
             (Opcode::LEA, Reg(to), Memory(from)) => Op::Lea(to, from),
             (Opcode::ADD, ..) => Op::Add(to, from),
