@@ -103,6 +103,7 @@ impl Turn {
         }
     }
 
+    #[cfg_attr(windows, expect(dead_code, reason = "there the platform holds others back"))]
     pub(crate) fn keep_until_death(self) {
         std::mem::forget(self);
     }

@@ -1,0 +1,81 @@
+/* Plain faults, aborts and broken stacks. */
+#include <assert.h>
+#include <signal.h>
+
+FRAME void divide(void) { sink = sink / zero; }
+FRAME void illegal(void) { __builtin_trap(); }
+FRAME void bad_read(void) { sink = *(volatile int *)(size_t)(zero + 32); }
+FRAME void bad_write(void) { fault(); }
+FRAME void bad_jump(void) { ((Function)(size_t)(zero + 0x1230))(); }
+FRAME void null_call(void) { ((Function)(size_t)zero)(); }
+FRAME void breakpoint(void) { __asm__ volatile("int3"); }
+FRAME void raised(void) { RaiseException(0xe0001234, EXCEPTION_NONCONTINUABLE, 0, NULL); }
+FRAME void fail_fast(void) { __asm__ volatile("int $0x29" : : "c"(FAST_FAIL_CORRUPT_LIST_ENTRY)); }
+
+FRAME void aborts(void) { abort(); }
+FRAME void asserts(void) { assert(zero); }
+FRAME void raises(void) { raise(SIGABRT); }
+FRAME void aborts_in_ucrt(void) { function_of("ucrtbase.dll", "abort")(); }
+FRAME void load_msvcr120(void) { function_of("msvcr120.dll", "abort"); }
+FRAME void aborts_in_msvcr120(void) { function_of("msvcr120.dll", "abort")(); }
+FRAME void asserts_in_ucrt(void) {
+    typedef void (*Assert)(const wchar_t *, const wchar_t *, unsigned);
+    /* Else it would open a message box. */
+    ((void (*)(int))function_of("ucrtbase.dll", "_set_error_mode"))(_OUT_TO_STDERR);
+    ((Assert)function_of("ucrtbase.dll", "_wassert"))(L"zero", L"faults.h", 1);
+}
+
+FRAME void on_abort(int number) { say(number == SIGABRT ? "earlier SIGABRT handler\n" : "wrong signal\n"); }
+FRAME void handle_abort(void) { signal(SIGABRT, on_abort); }
+
+FRAME int recurse(int depth) {
+    volatile int local = depth;
+    return (zero ? 0 : recurse(depth + 1)) + local;
+}
+FRAME void overflow(void) { sink = recurse(0); }
+FRAME DWORD WINAPI overflowing_thread(void *unused) { return (void)unused, overflow(), 0; }
+FRAME void thread_overflow(void) { WaitForSingleObject(start_thread(overflowing_thread), INFINITE); }
+
+FRAME int recurse_widely(int depth) {
+    volatile char local[100000];
+    local[0] = (char)depth;
+    return (zero ? 0 : recurse_widely(depth + 1)) + local[0];
+}
+FRAME void probe_overflow(void) { sink = recurse_widely(0); }
+
+/* Overruns everything up to the top of the stack, and with it the system's own frames. */
+FRAME void smash(void) {
+    volatile char local[8];
+    char *volatile start = (char *)local;
+    for (volatile char *byte = start + sizeof local + 4 * sizeof(void *); byte < (char *)((NT_TIB *)NtCurrentTeb())->StackBase; byte++) *byte = 'A';
+    fault();
+}
+
+FRAME void garbage_sp(void) {
+#ifdef _WIN64
+    __asm__ volatile("mov $0x1230, %rsp; push %rax");
+#else
+    __asm__ volatile("mov $0x1230, %esp; push %eax");
+#endif
+}
+
+FRAME int compare(const void *left, const void *right) { return fault(), left < right; }
+FRAME void callback(void) {
+    int numbers[2] = {2, 1};
+    qsort(numbers, 2, sizeof *numbers, compare);
+}
+
+/* Generated code that keeps no frame pointer and registers no unwind table. */
+FRAME void jit(void) {
+#ifdef _WIN64
+    /* push rbx; sub rsp, 48; call rcx; add rsp, 48; pop rbx; ret */
+    static const BYTE code[] = {0x53, 0x48, 0x83, 0xec, 48, 0xff, 0xd1, 0x48, 0x83, 0xc4, 48, 0x5b, 0xc3};
+#else
+    /* push ebx; sub esp, 8; call [esp+16]; add esp, 8; pop ebx; ret */
+    static const BYTE code[] = {0x53, 0x83, 0xec, 8, 0xff, 0x54, 0x24, 16, 0x83, 0xc4, 8, 0x5b, 0xc3};
+#endif
+    void *page = VirtualAlloc(NULL, sizeof code, MEM_COMMIT | MEM_RESERVE, PAGE_EXECUTE_READWRITE);
+    ((void (*)(Function))memcpy(page, code, sizeof code))(fault);
+}
+
+FRAME void late_library(void) { function_of("plugin.dll", "plugin_crash")(); }

@@ -1,0 +1,296 @@
+//! Every kind of crash, linked in and under `run`, with and without tables.
+//!
+//! Each must give exactly one report with the true frames, and the same output and exit code as
+//! without barewalk.
+
+use std::{process::Command, sync::LazyLock};
+
+use barewalk_tests::{Launch, Outcome, Program, Report, TextReport, hex};
+
+use crate::support::{
+    FROM_MAIN, Mode, exit_code, finish_with_reports, is_64_bit, source, stack_error, target,
+};
+
+const ACCESS_VIOLATION: u64 = 0xc000_0005;
+const ABORT: u64 = 0x4000_0015;
+const STACK_OVERFLOW: u64 = 0xc000_00fd;
+
+pub(crate) static PLUGIN: LazyLock<Program> =
+    LazyLock::new(|| source("plugin.c").library().build());
+
+pub(crate) fn crashes(mode: Mode, tables: bool) -> Program {
+    // Room for well over 100,000 frames.
+    source("crashes.c").link(mode.link()).tables(tables).flags(["-Wl,--stack,8388608"]).build()
+}
+
+/// `arguments` are those of `crashes.c`.
+pub(crate) fn command(mode: Mode, program: &Program, arguments: &str) -> Command {
+    let mut command = mode.command(program);
+    command
+        .args(arguments.split(' '))
+        .env("WINEPATH", target().path(PLUGIN.path.parent().unwrap()));
+    command
+}
+
+#[derive(Clone, Copy)]
+struct Case {
+    arguments: &'static str,
+    code: u64,
+    /// A pattern in which `MAIN` stands for the frames from `main` down.
+    stack: &'static str,
+    modes: &'static [Mode],
+    /// Where Wine alone does not end as Windows would.
+    exit_code: Option<u64>,
+    also: fn(&Report, &Outcome) -> bool,
+}
+
+fn case(arguments: &'static str, code: u64, stack: &'static str) -> Case {
+    Case {
+        arguments,
+        code,
+        stack,
+        modes: &[Mode::Linked, Mode::Run],
+        exit_code: None,
+        also: |_, _| true,
+    }
+}
+
+impl Case {
+    fn only(self, modes: &'static [Mode]) -> Self {
+        Self { modes, ..self }
+    }
+
+    fn also(self, also: fn(&Report, &Outcome) -> bool) -> Self {
+        Self { also, ..self }
+    }
+
+    fn error(&self, mode: Mode, tables: bool, plain: Option<&Outcome>) -> Option<String> {
+        let program = crashes(mode, tables);
+        let (outcome, reports) = finish_with_reports(&mut command(mode, &program, self.arguments));
+        let texts = TextReport::all_in(&outcome.stderr);
+        let wanted_texts = usize::from(!self.arguments.contains("_stderr") || mode == Mode::Run);
+        let ([report], true) = (&reports[..], texts.len() == wanted_texts) else {
+            return Some(format!("{} files and {} texts: {outcome:?}", reports.len(), texts.len()));
+        };
+        let same_ending = match plain {
+            Some(plain) => plain.stdout == outcome.stdout,
+            None => Some(exit_code(&outcome)) == self.exit_code,
+        };
+        if !same_ending
+            || hex(report.json["crash"]["code"].as_str().unwrap()) != self.code
+            || !(self.also)(report, &outcome)
+        {
+            return Some(format!("{outcome:?}\nwithout barewalk: {plain:?}"));
+        }
+        let stack = self.stack.replace("MAIN", FROM_MAIN);
+        (!stack.is_empty()).then(|| stack_error(report, 0, &[&program, &PLUGIN], &stack))?
+    }
+}
+
+#[track_caller]
+fn check(cases: &[Case]) {
+    let mut errors = String::new();
+    for (case, tables) in cases.iter().flat_map(|case| [(case, true), (case, false)]) {
+        let plain =
+            || command(Mode::Without, &crashes(Mode::Without, tables), case.arguments).finish();
+        let plain = case.exit_code.is_none().then(plain);
+        for &mode in case.modes {
+            if let Some(error) = case.error(mode, tables, plain.as_ref()) {
+                errors += &format!("\n{} ({mode:?}, tables {tables}): {error}", case.arguments);
+            }
+        }
+    }
+    assert!(errors.is_empty(), "{errors}");
+}
+
+fn accessed(report: &Report, address: &str) -> bool {
+    report.json["crash"]["fault_address"] == address
+}
+
+#[test]
+fn faults() {
+    check(&[
+        case("divide", 0xc000_0094, "divide MAIN"),
+        case("illegal", 0xc000_001d, "illegal MAIN"),
+        case("bad_read", ACCESS_VIOLATION, "bad_read MAIN")
+            .also(|report, _| accessed(report, "0x20")),
+        case("bad_write", ACCESS_VIOLATION, "fault bad_write MAIN")
+            .also(|report, _| accessed(report, "0x10")),
+        case("bad_jump", ACCESS_VIOLATION, "? bad_jump MAIN"),
+        case("null_call", ACCESS_VIOLATION, "? null_call MAIN"),
+        case("breakpoint", 0x8000_0003, "breakpoint MAIN"),
+        case("raised", 0xe000_1234, "kernelbase.dll raised MAIN"),
+        case("fail_fast", 0xc000_0409, "fail_fast MAIN").only(&[Mode::Run, Mode::LinkedAndRun]),
+    ]);
+}
+
+#[test]
+fn aborts_in_each_c_runtime() {
+    check(&[
+        case("aborts", ABORT, "msvcrt.dll+ aborts MAIN"),
+        case("asserts", ABORT, "msvcrt.dll+ asserts MAIN"),
+        case("raises", ABORT, "msvcrt.dll+ raises MAIN"),
+        case("aborts_in_ucrt", ABORT, "ucrtbase.dll+ aborts_in_ucrt MAIN"),
+        case("asserts_in_ucrt", ABORT, "ucrtbase.dll+ asserts_in_ucrt MAIN"),
+        case("aborts_in_msvcr120 load_msvcr120", ABORT, "msvcr120.dll+ aborts_in_msvcr120 MAIN"),
+        case("aborts handle_abort", ABORT, "msvcrt.dll+ aborts MAIN")
+            .also(|_, outcome| outcome.stdout.contains("earlier SIGABRT handler")),
+    ]);
+}
+
+#[test]
+fn stack_overflows() {
+    fn is_deep(report: &Report, outcome: &Outcome) -> bool {
+        let omitted: u64 = report.frames(0).iter().map(|frame| frame.omitted).sum();
+        omitted > 100_000 && outcome.text_report().rows.len() < 50
+    }
+    let overflow = |arguments, stack| Case {
+        exit_code: Some(STACK_OVERFLOW),
+        ..case(arguments, STACK_OVERFLOW, stack)
+    };
+    check(&[
+        overflow("overflow", "recurse+ overflow MAIN").also(is_deep),
+        overflow("thread_overflow", "recurse+ overflow overflowing_thread THREAD").also(is_deep),
+        overflow(
+            "probe_overflow",
+            if is_64_bit() {
+                "___chkstk_ms recurse_widely+ probe_overflow MAIN"
+            } else {
+                "__chkstk_ms recurse_widely+ probe_overflow MAIN"
+            },
+        ),
+        overflow("overflow set_passing", "recurse+ overflow MAIN")
+            .only(&[Mode::Linked])
+            .also(|_, outcome| outcome.stdout.contains("passing_filter")),
+    ]);
+}
+
+#[test]
+fn a_ruined_stack_gives_a_short_honest_report() {
+    fn is_honest(report: &Report, true_frames: &[&str], program: &Program) -> bool {
+        let frames = report.frames(0);
+        let proved = frames.iter().filter(|frame| !frame.guess).map(|frame| frame.name(&[program]));
+        proved.eq(true_frames.iter().copied()) && report.threads()[0]["end"] != "root"
+    }
+    for (mode, tables) in
+        [Mode::Linked, Mode::Run].into_iter().flat_map(|mode| [(mode, true), (mode, false)])
+    {
+        let program = crashes(mode, tables);
+        let mut cases = vec![("smash", &["fault", "smash"][..])];
+        // No handler can be called without a stack.
+        cases.extend((mode == Mode::Run).then_some(("garbage_sp", &["garbage_sp"][..])));
+        for (arguments, true_frames) in cases {
+            let plain = command(Mode::Without, &crashes(Mode::Without, tables), arguments).finish();
+            let (outcome, reports) = finish_with_reports(&mut command(mode, &program, arguments));
+            let is_right =
+                matches!(&reports[..], [report] if is_honest(report, true_frames, &program));
+            assert!(is_right && outcome.stdout == plain.stdout, "{outcome:?}\n{plain:?}");
+        }
+    }
+}
+
+#[test]
+fn foreign_code() {
+    check(&[
+        case("callback", ACCESS_VIOLATION, "fault compare msvcrt.dll+ callback MAIN"),
+        case("jit", ACCESS_VIOLATION, "fault ? jit MAIN"),
+        case("late_library", ACCESS_VIOLATION, "fault plugin_crash late_library MAIN"),
+        case(
+            "inside_handler",
+            ACCESS_VIOLATION,
+            "fault faulting_handler ntdll.dll+ divide inside_handler MAIN",
+        ),
+        case(
+            "inside_signal_handler",
+            ACCESS_VIOLATION,
+            "fault faulting_signal_handler msvcrt.dll+ inside_signal_handler MAIN",
+        ),
+    ]);
+}
+
+/// A report that allocated, or called the loader, would hang in the cases of another thread's lock.
+#[test]
+fn locks_and_heaps() {
+    let in_dll_main =
+        "msvcrt.dll+ DllMain __DllMainCRTStartup ntdll.dll+ kernelbase.dll+ own_loader_lock MAIN";
+    check(&[
+        case("own_heap_lock", ACCESS_VIOLATION, "fault own_heap_lock MAIN"),
+        // Wine's own last words need the heap and the loader, so a filter ends these.
+        case("other_heap_lock set_ending", ACCESS_VIOLATION, "fault other_heap_lock MAIN"),
+        case("other_loader_lock set_ending", ACCESS_VIOLATION, "fault other_loader_lock MAIN"),
+        case("own_loader_lock", ABORT, in_dll_main),
+        case("corrupt_heap", ACCESS_VIOLATION, "ntdll.dll+ corrupt_heap MAIN"),
+        case("heap_corruption", 0xc000_0374, "kernelbase.dll heap_corruption MAIN"),
+    ]);
+}
+
+#[test]
+fn bad_moments() {
+    check(&[
+        case("eight_threads", ACCESS_VIOLATION, "fault racer THREAD")
+            .also(|report, _| report.threads().len() >= 9),
+        case("closed_stderr", ACCESS_VIOLATION, "fault closed_stderr MAIN"),
+        case("unread_stderr set_ending", ACCESS_VIOLATION, "fault unread_stderr MAIN"),
+        case(
+            "during_exit",
+            ABORT,
+            "msvcrt.dll+ DllMain __DllMainCRTStartup ntdll.dll+ kernel32.dll msvcrt.dll+ __tmainCRTStartup mainCRTStartup THREAD",
+        ),
+    ]);
+}
+
+#[test]
+fn earlier_filters() {
+    let ran = |arguments| {
+        case(arguments, ACCESS_VIOLATION, "fault bad_write MAIN")
+            .also(|_, outcome| outcome.stdout.contains("_filter"))
+    };
+    check(&[
+        ran("bad_write set_passing").only(&[Mode::Linked, Mode::Run, Mode::LinkedAndRun]),
+        ran("bad_write set_ending"),
+        ran("bad_write set_exiting"),
+        ran("bad_write set_aborting"),
+        case("touch_locked_page set_mending", ACCESS_VIOLATION, "touch_locked_page MAIN")
+            .also(|_, outcome| outcome.stdout.contains("went on")),
+        case("aborts", ABORT, "msvcrt.dll+ aborts MAIN").only(&[Mode::LinkedAndRun]),
+    ]);
+}
+
+#[test]
+fn later_filters() {
+    check(&[
+        case("replaced", ACCESS_VIOLATION, "fault replaced MAIN"),
+        case("replaced_by_none set_exiting", ACCESS_VIOLATION, "fault replaced_by_none MAIN"),
+        case(
+            "replaced_and_chained set_ending",
+            ACCESS_VIOLATION,
+            "fault replaced_and_chained MAIN",
+        ),
+        case(
+            "replaced_and_restored set_ending",
+            ACCESS_VIOLATION,
+            "fault replaced_and_restored MAIN",
+        ),
+        case("replaced_repeatedly set_ending", ACCESS_VIOLATION, "fault replaced_repeatedly MAIN"),
+    ]);
+}
+
+#[test]
+fn what_a_program_survives_is_no_crash() {
+    for arguments in [
+        "vectored_recovery",
+        "frame_recovery",
+        "survived_signal",
+        "debugger_bait",
+        "main_thread_exits",
+    ] {
+        let plain = command(Mode::Without, &crashes(Mode::Without, true), arguments).finish();
+        assert!(plain.stdout.contains("went on") || exit_code(&plain) == 7, "{plain:?}");
+        for mode in [Mode::Linked, Mode::Run] {
+            let (outcome, reports) =
+                finish_with_reports(&mut command(mode, &crashes(mode, true), arguments));
+            assert!(reports.is_empty() && outcome.stderr.is_empty(), "{outcome:?}");
+            assert_eq!(outcome.stdout, plain.stdout, "{arguments}, {mode:?}");
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! Windows programs under Wine. `scripts/test` runs this for both targets; to run it by hand:
+//!
+//! ```sh
+//! BAREWALK_TEST_TARGET=i686-pc-windows-gnu cargo test --package barewalk-tests --test windows
+//! ```
+
+mod crashes;
+mod reference;
+mod support;

@@ -1,0 +1,122 @@
+//! What differs on x64.
+
+use std::arch::{asm, naked_asm};
+use std::ops::Range;
+use std::ptr;
+
+use windows_sys::Win32::System::Diagnostics::Debug::{
+    CONTEXT_CONTROL_AMD64, CONTEXT_INTEGER_AMD64, RtlLookupFunctionEntry, RtlVirtualUnwind,
+    UNW_FLAG_EHANDLER,
+};
+use windows_sys::Win32::System::Kernel::NT_TIB;
+
+use super::nt::{self, AlignedContext, CONTEXT};
+use super::stack::{Step, run_step};
+
+pub(super) const GENERAL_REGISTERS: u32 = CONTEXT_CONTROL_AMD64 | CONTEXT_INTEGER_AMD64;
+/// The registers that [`observed`] stores below the return address, lowest address first.
+pub(super) const PRESERVED: &[u8] = &[3, 5, 6, 7, 12, 13, 14, 15];
+/// Wine's search for a handler overflows the stack again where less than this is left.
+pub(super) const WINE_DISPATCH_BYTES: usize = 8 << 10;
+
+pub(super) fn thread_block() -> *mut NT_TIB {
+    let block;
+    // SAFETY: this reads `NT_TIB::Self`, as `NtCurrentTeb` does.
+    unsafe { asm!("mov {}, gs:[0x30]", out(reg) block, options(nostack, readonly)) };
+    block
+}
+
+/// # Safety
+/// `top` is the aligned end of an unused stack, which the thread block describes.
+pub(super) unsafe fn call_on_stack(top: usize, step: &mut Step<'_>) {
+    // SAFETY: the callee preserves r12, and gets its 32 bytes of home space.
+    unsafe {
+        asm!(
+            "mov r12, rsp", "lea rsp, [rdx - 32]", "call {run}", "mov rsp, r12",
+            run = sym run_step, in("rcx") step, in("rdx") top, out("r12") _, clobber_abi("system"),
+        );
+    }
+}
+
+/// Stores a pc and a stack pointer in `point`, and calls `step`. Until that returns, giving them
+/// to [`resume_at`] makes this function return.
+///
+/// # Safety
+/// `point` is writable.
+pub(super) unsafe fn call_resumable(point: *mut [usize; 2], step: &mut Step<'_>) {
+    // SAFETY: every register is restored from the stack or declared lost. The stored pc is a
+    // return address, as shadow stacks demand.
+    unsafe {
+        asm!(
+            "push rbx", "push rbp", "sub rsp, 32",
+            "lea rax, [rip + 2f]", "mov [rdx], rax", "mov [rdx + 8], rsp", "call {run}",
+            "2:", "add rsp, 32", "pop rbp", "pop rbx",
+            run = sym run_step, in("rcx") step, in("rdx") point,
+            out("r12") _, out("r13") _, out("r14") _, out("r15") _, clobber_abi("sysv64"),
+        );
+    }
+}
+
+pub(super) fn resume_at(context: &mut CONTEXT, [pc, sp]: [usize; 2]) {
+    (context.Rip, context.Rsp) = (pc as u64, sp as u64);
+}
+
+/// A signal handler that shows its caller's registers to `abort::observe`, and then jumps to the
+/// handler which that returns. So it is no frame of the report, nor in the way of a `longjmp`.
+#[unsafe(naked)]
+pub(super) extern "C" fn observed<const RUNTIME: usize>(_signal: i32) {
+    naked_asm!(
+        "push r15", "push r14", "push r13", "push r12", "push rdi", "push rsi", "push rbp",
+        "push rbx", "mov ebx, ecx", "mov ecx, {runtime}", "mov rdx, rsp", "sub rsp, 40",
+        "call {observe}",
+        "mov ecx, ebx", "mov rbx, [rsp + 40]", "add rsp, 104", "jmp rax",
+        runtime = const RUNTIME, observe = sym super::hooks::observe_abort,
+    )
+}
+
+/// Whether the system's search will come upon any exception handler. It takes code without
+/// `.pdata` for leaf functions, and if that leads it astray the process ends with no filter called.
+///
+/// This makes the calls that the search is about to make, so it risks no other lock or fault.
+#[inline(never)]
+pub(super) fn dispatch_finds_a_handler(context: &CONTEXT, stack: Range<usize>) -> bool {
+    let AlignedContext(frame) = &mut AlignedContext(*context);
+    let on_stack = |address: u64| stack.contains(&(address as usize));
+    while on_stack(frame.Rsp) && frame.Rsp.is_multiple_of(8) {
+        let (sp, mut base) = (frame.Rsp, 0);
+        // SAFETY: any address may be looked up. An entry that is found is valid, as is the unwind
+        // information that it names, and the stack and frame pointers are checked to be in range.
+        unsafe {
+            let Some(entry) =
+                RtlLookupFunctionEntry(frame.Rip, &mut base, ptr::null_mut()).as_ref()
+            else {
+                (frame.Rip, frame.Rsp) = (*(sp as *const u64), sp + 8);
+                continue;
+            };
+            let [_, _, _, frame_register] =
+                *((base + u64::from(entry.Anonymous.UnwindData)) as *const [u8; 4]);
+            let number = barewalk_unwind::Register(frame_register & 0xf);
+            let frame_pointer = nt::registers(frame).and_then(|registers| registers.get(number));
+            // The interrupted function may not have set its frame pointer yet.
+            if number.0 != 0 && sp != context.Rsp && !frame_pointer.is_some_and(on_stack) {
+                return false;
+            }
+            let (mut data, mut establisher) = (ptr::null_mut(), 0);
+            let handler = RtlVirtualUnwind(
+                UNW_FLAG_EHANDLER,
+                base,
+                frame.Rip,
+                entry,
+                frame,
+                &mut data,
+                &mut establisher,
+                ptr::null_mut(),
+            );
+            // The machine frame of an exception or a callback may lead anywhere.
+            if handler.is_some() || (frame.Rsp <= sp && on_stack(frame.Rsp)) {
+                return true;
+            }
+        }
+    }
+    false
+}

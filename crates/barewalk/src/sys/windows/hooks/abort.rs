@@ -1,0 +1,149 @@
+//! `abort` and `assert`, which raise no exception. Each C runtime has a SIGABRT handler of its own.
+
+use std::ffi::{CStr, c_void};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::{mem, ptr};
+
+use barewalk_unwind::{Register, Registers};
+use windows_sys::Win32::Foundation::STATUS_FATAL_APP_EXIT;
+use windows_sys::Win32::System::Diagnostics::Debug::RtlCaptureStackBackTrace;
+use windows_sys::Win32::System::LibraryLoader::{
+    GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExA, LOAD_LIBRARY_SEARCH_SYSTEM32, LoadLibraryExA,
+};
+
+use super::super::{cpu, crash, nt};
+use super::is_active;
+use crate::sys::ARCH;
+
+const SIGABRT: i32 = 22;
+const SIG_DFL: usize = 0;
+const SIG_IGN: usize = 1;
+const SIG_ERR: usize = usize::MAX;
+/// No runtime's `abort` is longer up to its call of `raise`.
+const ABORT_BYTES: usize = 128;
+
+/// Windows' own runtimes are loaded at install, so that a library that brings one in later finds it
+/// hooked. A notice of its loading would come before it can take calls.
+const SYSTEM_RUNTIMES: usize = 2;
+const NAMES: [&CStr; 9] = [
+    c"msvcrt.dll",
+    c"ucrtbase.dll",
+    c"ucrtbased.dll",
+    c"msvcr120.dll",
+    c"msvcr110.dll",
+    c"msvcr100.dll",
+    c"msvcr90.dll",
+    c"msvcr80.dll",
+    c"msvcr71.dll",
+];
+/// After the named runtimes comes the one that we are linked with, which may be a static one.
+const RUNTIMES: usize = NAMES.len() + 1;
+
+type Handler = extern "C" fn(i32);
+
+macro_rules! handlers {
+    ($($runtime:literal)*) => { [$((cpu::observed::<$runtime>, act_by_default::<$runtime>)),*] };
+}
+const HANDLERS: [(Handler, Handler); RUNTIMES] = handlers!(0 1 2 3 4 5 6 7 8 9);
+
+static FOUND: [OnceLock<Runtime>; RUNTIMES] = [const { OnceLock::new() }; RUNTIMES];
+static EARLIER: [AtomicUsize; RUNTIMES] = [const { AtomicUsize::new(SIG_DFL) }; RUNTIMES];
+
+struct Runtime {
+    signal: extern "C" fn(i32, usize) -> usize,
+    raise: extern "C" fn(i32) -> i32,
+    abort: usize,
+}
+
+unsafe extern "C" {
+    safe fn signal(signal: i32, handler: usize) -> usize;
+    safe fn raise(signal: i32) -> i32;
+    safe fn abort() -> !;
+}
+
+fn find(index: usize) -> Option<Runtime> {
+    let Some(name) = NAMES.get(index).map(|name| name.as_ptr().cast()) else {
+        return Some(Runtime { signal, raise, abort: abort as *const () as usize });
+    };
+    let mut module = ptr::null_mut();
+    // SAFETY: the name ends in a zero. The module is pinned, and its functions are those of C.
+    unsafe {
+        if index < SYSTEM_RUNTIMES {
+            LoadLibraryExA(name, ptr::null_mut(), LOAD_LIBRARY_SEARCH_SYSTEM32);
+        }
+        GetModuleHandleExA(GET_MODULE_HANDLE_EX_FLAG_PIN, name, &mut module);
+        let function = |name| nt::function(module, name);
+        Some(Runtime {
+            signal: mem::transmute::<*const c_void, extern "C" fn(_, _) -> _>(function(c"signal")?),
+            raise: mem::transmute::<*const c_void, extern "C" fn(_) -> _>(function(c"raise")?),
+            abort: function(c"abort")?.addr(),
+        })
+    }
+}
+
+fn is_ours(handler: usize) -> bool {
+    HANDLERS.iter().any(|&(ours, _)| ours as usize == handler)
+}
+
+pub(super) fn hook() {
+    for (index, (found, (ours, _))) in FOUND.iter().zip(HANDLERS).enumerate() {
+        let Some(runtime) =
+            found.get().or_else(|| find(index).map(|new| found.get_or_init(|| new)))
+        else {
+            continue;
+        };
+        match (runtime.signal)(SIGABRT, ours as usize) {
+            SIG_ERR => {}
+            earlier if earlier == SIG_IGN || is_ours(earlier) => {
+                _ = (runtime.signal)(SIGABRT, earlier)
+            }
+            earlier => EARLIER[index].store(earlier, SeqCst),
+        }
+    }
+}
+
+pub(super) fn unhook() {
+    for ((found, earlier), (ours, _)) in FOUND.iter().zip(&EARLIER).zip(HANDLERS) {
+        if let Some(runtime) = found.get() {
+            let current = (runtime.signal)(SIGABRT, earlier.load(SeqCst));
+            if current != ours as usize {
+                (runtime.signal)(SIGABRT, current);
+            }
+        }
+    }
+}
+
+/// Reports from the registers that [`cpu::observed`] has stored, and returns the next handler.
+pub(in super::super) extern "C" fn observe(
+    runtime: usize,
+    stored: &[usize; cpu::PRESERVED.len() + 1],
+) -> usize {
+    let [preserved @ .., return_address] = stored;
+    let mut registers = Registers::new(ARCH, *return_address as u64);
+    registers.set(ARCH.sp(), stored.as_ptr_range().end.addr() as u64);
+    for (&register, &value) in cpu::PRESERVED.iter().zip(preserved) {
+        registers.set(Register(register), value as u64);
+    }
+    if is_active() {
+        crash::report_raised(STATUS_FATAL_APP_EXIT, None, &registers);
+    }
+    match EARLIER[runtime].load(SeqCst) {
+        SIG_DFL => HANDLERS[runtime].1 as usize,
+        earlier => earlier,
+    }
+}
+
+/// With no handler, `raise` exits with 3. Newer runtimes' `abort` would not have called it, and
+/// goes on to a fail-fast. The runtime has put the default back before calling us.
+extern "C" fn act_by_default<const RUNTIME: usize>(signal: i32) {
+    let Some(runtime) = FOUND[RUNTIME].get() else { return };
+    crash::expect_death();
+    let mut callers = [ptr::null_mut(); 4];
+    // SAFETY: the count is that of the array.
+    unsafe { RtlCaptureStackBackTrace(0, 4, callers.as_mut_ptr(), ptr::null_mut()) };
+    if !callers.iter().any(|pc| pc.addr().wrapping_sub(runtime.abort) < ABORT_BYTES) {
+        (runtime.signal)(signal, SIG_DFL);
+        (runtime.raise)(signal);
+    }
+}

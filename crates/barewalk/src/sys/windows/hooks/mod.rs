@@ -1,0 +1,46 @@
+//! The ways by which a crash reaches us.
+
+mod abort;
+mod exit;
+mod filter;
+mod vectored;
+
+use std::io;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Mutex, PoisonError};
+
+pub(super) use abort::observe as observe_abort;
+pub(crate) use exit::at_exit;
+pub(super) use exit::divert as divert_exit;
+
+use crate::install::Order;
+
+/// While it is off, hooks that others still call only pass the crash on.
+static ACTIVE: AtomicBool = AtomicBool::new(false);
+static CHANGING: Mutex<()> = Mutex::new(());
+
+pub(super) fn prepare() -> io::Result<()> {
+    exit::prepare();
+    vectored::add()
+}
+
+/// Runs at install. An exception that gets to the filter is a crash, so we always come first.
+pub(crate) fn hook(_: Order) -> io::Result<()> {
+    let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
+    ACTIVE.store(true, SeqCst);
+    filter::come_first();
+    abort::hook();
+    Ok(())
+}
+
+pub(crate) fn unhook() {
+    let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
+    if ACTIVE.swap(false, SeqCst) {
+        filter::step_aside();
+        abort::unhook();
+    }
+}
+
+fn is_active() -> bool {
+    ACTIVE.load(SeqCst)
+}

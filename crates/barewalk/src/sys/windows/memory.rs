@@ -1,0 +1,51 @@
+//! This process's address space.
+
+use std::io;
+use std::ptr::{self, NonNull};
+
+use windows_sys::Win32::System::Memory::{
+    MEM_COMMIT, MEM_RELEASE, MEM_RESERVE, MEMORY_BASIC_INFORMATION, PAGE_EXECUTE,
+    PAGE_EXECUTE_READ, PAGE_EXECUTE_READWRITE, PAGE_EXECUTE_WRITECOPY, PAGE_GUARD, PAGE_NOACCESS,
+    PAGE_READWRITE, VirtualAlloc, VirtualFree, VirtualQuery,
+};
+
+pub(super) const PAGE_BYTES: usize = 4096;
+const EXECUTABLE: u32 =
+    PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY;
+
+/// The pages are committed now, because running out of memory is a common way to crash.
+pub(in crate::sys) fn reserve(bytes: usize) -> io::Result<NonNull<u8>> {
+    // SAFETY: the system chooses an unused address.
+    let start =
+        unsafe { VirtualAlloc(ptr::null(), bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE) };
+    NonNull::new(start.cast()).ok_or_else(io::Error::last_os_error)
+}
+
+/// # Safety
+/// `start` comes from [`reserve`], and its pages are no longer in use.
+pub(in crate::sys) unsafe fn release(start: NonNull<u8>, _bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { VirtualFree(start.as_ptr().cast(), 0, MEM_RELEASE) };
+}
+
+/// The run of like pages that starts at the page of `address`; `None` beyond user space.
+pub(super) fn region(address: usize) -> Option<MEMORY_BASIC_INFORMATION> {
+    let mut region = MEMORY_BASIC_INFORMATION::default();
+    // SAFETY: the size is that of the buffer, and the address is not followed.
+    let filled = unsafe { VirtualQuery(address as _, &mut region, size_of_val(&region)) };
+    (filled != 0).then_some(region)
+}
+
+/// A guard page counts as unreadable: touching another thread's would keep its stack from growing.
+pub(in crate::sys) fn is_readable(address: usize) -> bool {
+    let forbidden = PAGE_NOACCESS | PAGE_GUARD | PAGE_EXECUTE;
+    region(address).is_some_and(|page| page.State == MEM_COMMIT && page.Protect & forbidden == 0)
+}
+
+pub(super) fn executes(region: &MEMORY_BASIC_INFORMATION) -> bool {
+    region.State == MEM_COMMIT && region.Protect & EXECUTABLE != 0
+}
+
+pub(super) fn is_executable(address: usize) -> bool {
+    region(address).as_ref().is_some_and(executes)
+}

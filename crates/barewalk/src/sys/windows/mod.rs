@@ -1,0 +1,123 @@
+//! Windows. `docs/windows.md` lists what is relied on beyond Microsoft's documentation.
+
+#[cfg_attr(target_arch = "x86", path = "cpu/x86.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "cpu/x86_64.rs")]
+mod cpu;
+mod crash;
+mod folder;
+mod helper;
+mod hooks;
+mod memory;
+mod modules;
+mod nt;
+mod private;
+mod process;
+mod stack;
+mod stderr;
+mod threads;
+
+use std::ffi::c_void;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::{env, io, ptr};
+
+use barewalk_unwind::Os;
+pub(crate) use crash::panic_reported;
+pub use crash::report;
+pub(crate) use folder::Folder;
+pub(crate) use hooks::{at_exit, hook, unhook};
+pub(super) use memory::{is_readable, release, reserve};
+pub(crate) use process::Process;
+pub(crate) use stack::guarded;
+pub(crate) use stderr::write_stderr;
+use windows_sys::Win32::Foundation::{GetLastError, SetLastError};
+use windows_sys::Win32::System::LibraryLoader::{
+    GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
+};
+use windows_sys::Win32::System::Threading::{GetCurrentThreadId, Sleep};
+
+pub(crate) const OS: Os = Os::Windows;
+
+/// Runs at install. What it sets up stays for the life of the process.
+pub(crate) fn prepare() -> io::Result<()> {
+    static PREPARED: Mutex<bool> = Mutex::new(false);
+    let mut prepared = PREPARED.lock().unwrap_or_else(PoisonError::into_inner);
+    if !*prepared {
+        pin_own_module()?;
+        stack::prepare()?;
+        crash::announce_to_run();
+        helper::start()?;
+        hooks::prepare()?;
+        *prepared = true;
+    }
+    Ok(())
+}
+
+/// Filters that were set after ours call into this module, and no one can tell them to stop. So
+/// `FreeLibrary` must leave it in place.
+fn pin_own_module() -> io::Result<()> {
+    let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
+    let own_address = pin_own_module as *const u16;
+    // SAFETY: with these flags the name is taken as an address and never read.
+    nt::succeeded(unsafe { GetModuleHandleExW(flags, own_address, &mut ptr::null_mut()) })
+}
+
+/// Every thread reports on the one prepared stack, so none needs anything of its own.
+pub(crate) fn thread_init() -> io::Result<()> {
+    Ok(())
+}
+
+/// Windows has no setuid: an elevated program does not inherit its starter's environment.
+pub(crate) fn trusts_environment() -> bool {
+    true
+}
+
+/// Runs at install.
+pub(crate) fn folder_for_lack_of_stderr() -> Option<PathBuf> {
+    if stderr::exists() {
+        return None;
+    }
+    let local = env::var_os("LOCALAPPDATA").filter(|folder| !folder.is_empty());
+    let parent = local.map_or_else(env::temp_dir, PathBuf::from);
+    Some(parent.join("barewalk").join(env::current_exe().ok()?.file_stem()?))
+}
+
+pub(crate) fn thread_id() -> u64 {
+    // SAFETY: it has no precondition.
+    unsafe { GetCurrentThreadId() }.into()
+}
+
+pub(crate) fn pause() {
+    // SAFETY: it has no precondition.
+    unsafe { Sleep(1) };
+}
+
+/// Puts the thread's last-error code back when dropped.
+pub(crate) struct KeptError(u32);
+
+impl KeptError {
+    pub(crate) fn new() -> Self {
+        // SAFETY: it has no precondition.
+        Self(unsafe { GetLastError() })
+    }
+}
+
+impl Drop for KeptError {
+    fn drop(&mut self) {
+        // SAFETY: it has no precondition.
+        unsafe { SetLastError(self.0) };
+    }
+}
+
+/// As [`capture`](crate::capture), from the registers in a `CONTEXT`. The first entry is the
+/// interrupted instruction.
+///
+/// # Safety
+/// `context` is null or points to a `CONTEXT` of a thread of this process. That thread is the
+/// calling one, in an exception handler, or it is suspended.
+pub unsafe fn capture_from(context: *const c_void, pcs: &mut [usize]) -> usize {
+    // SAFETY: the caller's promise.
+    let context = unsafe { context.cast::<nt::CONTEXT>().as_ref() };
+    let registers = context.and_then(nt::registers);
+    registers.map_or(0, |registers| crate::capture::walk_into(&registers, 0, pcs))
+}

@@ -1,0 +1,160 @@
+//! Standard error, which may be missing, a console, or a pipe that nobody reads.
+//!
+//! Windows cannot put a time limit on a write to a handle that it was not opened for. So the helper
+//! thread writes, from a buffer of its own, and the reporting thread waits only so long.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::SeqCst};
+use std::{io, ptr};
+
+use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
+use windows_sys::Win32::Storage::FileSystem::{
+    FILE_TYPE_CHAR, FILE_TYPE_DISK, FILE_TYPE_UNKNOWN, GetFileType, WriteFile,
+};
+use windows_sys::Win32::System::Console::{
+    GetConsoleMode, GetStdHandle, STD_ERROR_HANDLE, WriteConsoleW,
+};
+use windows_sys::Win32::System::Threading::SwitchToThread;
+
+use super::crash::milliseconds;
+use super::{helper, nt, pause};
+
+const PIECE_BYTES: usize = 4096;
+/// A helper that has not come by then is waiting for the loader's lock, or the exit has ended it.
+const PICK_UP_MS: u64 = 500;
+const WRITE_MS: u64 = 3000;
+/// A wait that has lasted this long sleeps, though a sleep takes a whole timer tick.
+const SPIN_MS: u64 = 20;
+
+const IDLE: u8 = 0;
+const FILLING: u8 = 1;
+const WAITING: u8 = 2;
+const WRITING: u8 = 3;
+/// The helper did not come. It sets `IDLE` if it ever does.
+const UNATTENDED: u8 = 4;
+
+struct Mailbox {
+    state: AtomicU8,
+    length: AtomicUsize,
+    bytes: UnsafeCell<[u8; PIECE_BYTES]>,
+}
+
+// SAFETY: only the thread that has set `FILLING` or `WRITING` touches the bytes.
+unsafe impl Sync for Mailbox {}
+
+static MAILBOX: Mailbox = Mailbox {
+    state: AtomicU8::new(IDLE),
+    length: AtomicUsize::new(0),
+    bytes: UnsafeCell::new([0; PIECE_BYTES]),
+};
+
+impl Mailbox {
+    fn change(&self, from: u8, to: u8) -> Result<u8, u8> {
+        self.state.compare_exchange(from, to, SeqCst, SeqCst)
+    }
+
+    /// Returns whether the state has changed in time.
+    fn wait_while(&self, state: u8, patience_ms: u64) -> bool {
+        let start = milliseconds();
+        while self.state.load(SeqCst) == state {
+            match milliseconds() - start {
+                waited if waited > patience_ms => return false,
+                waited if waited > SPIN_MS => pause(),
+                // SAFETY: it has no precondition.
+                _ => _ = unsafe { SwitchToThread() },
+            }
+        }
+        true
+    }
+}
+
+fn handle() -> Option<HANDLE> {
+    // SAFETY: it has no precondition.
+    let handle = unsafe { GetStdHandle(STD_ERROR_HANDLE) };
+    (!handle.is_null() && handle != INVALID_HANDLE_VALUE).then_some(handle)
+}
+
+fn file_type(handle: HANDLE) -> u32 {
+    // SAFETY: any handle may be asked about.
+    unsafe { GetFileType(handle) }
+}
+
+pub(super) fn exists() -> bool {
+    handle().is_some_and(|handle| file_type(handle) != FILE_TYPE_UNKNOWN)
+}
+
+pub(crate) fn write_stderr(bytes: &[u8]) -> io::Result<()> {
+    let mut text = str::from_utf8(bytes).map_err(|_| io::ErrorKind::InvalidData)?;
+    while !text.is_empty() {
+        let piece;
+        (piece, text) = text.split_at(text.floor_char_boundary(PIECE_BYTES));
+        write_in_time(piece.as_bytes())?;
+    }
+    Ok(())
+}
+
+fn write_in_time(piece: &[u8]) -> io::Result<()> {
+    if file_type(handle().ok_or(io::ErrorKind::NotFound)?) == FILE_TYPE_DISK {
+        return write(piece);
+    }
+    match MAILBOX.change(IDLE, FILLING) {
+        Ok(_) => {}
+        Err(UNATTENDED) => return write(piece),
+        // The helper is still stuck in an earlier write.
+        Err(_) => return Err(io::ErrorKind::TimedOut.into()),
+    }
+    // SAFETY: the state is `FILLING`, and a piece fits.
+    unsafe { ptr::copy_nonoverlapping(piece.as_ptr(), MAILBOX.bytes.get().cast(), piece.len()) };
+    MAILBOX.length.store(piece.len(), SeqCst);
+    MAILBOX.state.store(WAITING, SeqCst);
+    if helper::wake() {
+        MAILBOX.wait_while(WAITING, PICK_UP_MS);
+    }
+    if MAILBOX.change(WAITING, UNATTENDED).is_ok() {
+        return write(piece);
+    }
+    MAILBOX.wait_while(WRITING, WRITE_MS).then_some(()).ok_or(io::ErrorKind::TimedOut.into())
+}
+
+/// The helper thread's part.
+pub(super) fn write_what_is_waiting() {
+    _ = MAILBOX.change(UNATTENDED, IDLE);
+    if MAILBOX.change(WAITING, WRITING).is_ok() {
+        // SAFETY: the state is `WRITING`.
+        let bytes = unsafe { &*MAILBOX.bytes.get() };
+        _ = write(&bytes[..MAILBOX.length.load(SeqCst)]);
+        MAILBOX.state.store(IDLE, SeqCst);
+    }
+}
+
+fn write(piece: &[u8]) -> io::Result<()> {
+    let handle = handle().ok_or(io::ErrorKind::NotFound)?;
+    // SAFETY: any handle may be asked about.
+    if file_type(handle) != FILE_TYPE_CHAR || unsafe { GetConsoleMode(handle, &mut 0) } == 0 {
+        return write_all(handle, piece);
+    }
+    // A console would read bytes in its own code page.
+    let (mut units, mut count) = ([0; PIECE_BYTES], 0);
+    for (slot, unit) in
+        units.iter_mut().zip(str::from_utf8(piece).unwrap_or_default().encode_utf16())
+    {
+        (*slot, count) = (unit, count + 1);
+    }
+    // SAFETY: the count is within the array.
+    nt::succeeded(unsafe { WriteConsoleW(handle, units.as_ptr(), count, &mut 0, ptr::null()) })
+}
+
+pub(super) fn write_all(file: HANDLE, mut bytes: &[u8]) -> io::Result<()> {
+    while !bytes.is_empty() {
+        let (length, mut written) = (bytes.len().try_into().unwrap_or(u32::MAX), 0);
+        // SAFETY: the length is within the slice.
+        nt::succeeded(unsafe {
+            WriteFile(file, bytes.as_ptr(), length, &mut written, ptr::null_mut())
+        })?;
+        bytes = bytes
+            .get(written as usize..)
+            .filter(|_| written > 0)
+            .ok_or(io::ErrorKind::WriteZero)?;
+    }
+    Ok(())
+}
