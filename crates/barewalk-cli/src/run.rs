@@ -1,8 +1,16 @@
 //! `barewalk run`
 
-use std::{ffi::OsString, process::ExitCode};
+use std::{
+    env,
+    ffi::OsString,
+    path::{self, PathBuf},
+    process::ExitCode,
+    sync::{Arc, mpsc},
+    thread,
+    time::Duration,
+};
 
-use barewalk_inspect::{Error, Inspector};
+use barewalk_inspect::{Error, Inspection, Inspector};
 
 use crate::present::{self, Presenter, Stream, complain};
 
@@ -10,22 +18,49 @@ use crate::present::{self, Presenter, Stream, complain};
 const OWN_FAILURE: u8 = 125;
 const NOT_STARTED: u8 = 126;
 const NOT_FOUND: u8 = 127;
+const REPORT_DIR: &str = "BAREWALK_REPORT_DIR";
+const MINIDUMP: &str = "BAREWALK_MINIDUMP";
+const MAX_REPORTS: &str = "BAREWALK_MAX_REPORTS";
+/// A pipe that nobody reads must not keep a crashed program from ending.
+const PRINT_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    /// Also save each crash as a JSON file in this folder [default: $BAREWALK_REPORT_DIR]
+    #[arg(long, value_name = "DIR")]
+    report_dir: Option<PathBuf>,
+    /// Save a minidump beside each JSON file
+    #[arg(long)]
+    minidump: bool,
     #[command(flatten)]
     present: present::Options,
+    /// Say for each frame how it was found, and why other methods failed
+    #[arg(long)]
+    explain: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
     command: Vec<OsString>,
 }
 
 pub(crate) fn main(arguments: Arguments) -> ExitCode {
-    let presenter = Presenter::new(arguments.present, Stream::Stderr);
-    let mut on_crash = |found: barewalk_inspect::Inspection| {
-        drop(presenter.print(&presenter.render_with(found.report, &found.files)))
-    };
-    match Inspector::default().run(&arguments.command[0], &arguments.command[1..], &mut on_crash) {
+    // A program that has barewalk linked in writes its own report, and must find the folder too.
+    if let Some(folder) = &arguments.report_dir {
+        export(REPORT_DIR, path::absolute(folder).unwrap_or_else(|_| folder.clone()).into());
+    }
+    if arguments.minidump {
+        export(MINIDUMP, "1".into());
+    }
+    let folder = variable(REPORT_DIR).map(PathBuf::from);
+    if arguments.minidump && folder.is_none() {
+        complain("--minidump needs a folder to save it in; add --report-dir DIR");
+        return ExitCode::from(OWN_FAILURE);
+    }
+    let wants_minidump = folder.is_some() && variable(MINIDUMP).is_some_and(|value| value != "0");
+    let inspector = Inspector::new().explain(arguments.explain).minidump(wants_minidump);
+    let presenter = Arc::new(Presenter::new(arguments.present, Stream::Stderr));
+
+    let mut on_crash = |found| report(found, folder.as_ref(), &presenter);
+    match inspector.run(&arguments.command[0], &arguments.command[1..], &mut on_crash) {
         // `ExitCode` holds 8 bits, and Windows has 32.
         Ok(status) => std::process::exit(status),
         Err(error) => {
@@ -37,4 +72,38 @@ pub(crate) fn main(arguments: Arguments) -> ExitCode {
             })
         }
     }
+}
+
+fn report(found: Inspection, folder: Option<&PathBuf>, presenter: &Arc<Presenter>) {
+    let failure = folder.and_then(|folder| {
+        let cap = variable(MAX_REPORTS).and_then(|count| count.to_str()?.parse().ok());
+        let minidump = found.minidump.as_deref();
+        let cause = barewalk::internal::save_report(folder, cap, &found.report, minidump).err()?;
+        Some(format!("cannot save the report in {}: {cause}", folder.display()))
+    });
+    let text = presenter.render_with(found.report, &found.files);
+    let (presenter, (done, has_ended)) = (Arc::clone(presenter), mpsc::channel::<()>());
+    let print = Arc::new(move || {
+        drop(presenter.print(&text));
+        failure.iter().for_each(complain);
+    });
+    let elsewhere = Arc::clone(&print);
+    let spawned = thread::Builder::new().spawn(move || {
+        elsewhere();
+        drop(done);
+    });
+    match spawned {
+        Ok(_) => _ = has_ended.recv_timeout(PRINT_DEADLINE),
+        // The program may have crashed for the same lack of threads or memory.
+        Err(_) => print(),
+    }
+}
+
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty())
+}
+
+fn export(name: &str, value: OsString) {
+    // SAFETY: no other thread has been started yet.
+    unsafe { env::set_var(name, value) };
 }

@@ -9,7 +9,8 @@ use barewalk_report::{Module, Report};
 
 use crate::{
     Error, advice,
-    dump::DumpFile,
+    dump::{self, DumpFile},
+    recording,
     search::Binaries,
     snapshot::{LoadedModule, Snapshot},
     stacks::Stacks,
@@ -31,6 +32,7 @@ use crate::{
 pub struct Inspector {
     binaries: Binaries,
     explain: bool,
+    minidump: bool,
 }
 
 /// A report, and what else was learnt in making it.
@@ -41,6 +43,8 @@ pub struct Inspection {
     pub report: Report<'static>,
     /// The base of each module on a stack whose file is at hand, and a path that opens that file.
     pub files: Vec<(u64, PathBuf)>,
+    /// A minidump's bytes, where [`Inspector::minidump`] asked for them.
+    pub minidump: Option<Vec<u8>>,
     /// Whether the dump is truncated or damaged. The report's warnings say how.
     pub is_salvaged: bool,
     /// The longest time for which [`Inspector::process`] kept any one thread from running.
@@ -74,10 +78,20 @@ impl Inspector {
         Self { explain, ..self }
     }
 
+    /// Whether each report comes with a minidump, which holds the stacks and the code that was read.
+    pub fn minidump(self, minidump: bool) -> Self {
+        Self { minidump, ..self }
+    }
+
     /// Walks every thread of a minidump or an ELF core, which may be compressed with zstd.
     pub fn dump(&self, path: &Path) -> Result<Inspection, Error> {
         let file = DumpFile::open(path)?;
         Ok(self.inspect(file.snapshot(&self.binaries)?))
+    }
+
+    /// Likewise for a minidump or an uncompressed core in memory.
+    pub fn dump_bytes(&self, bytes: &[u8]) -> Result<Inspection, Error> {
+        Ok(self.inspect(dump::parse(bytes, &self.binaries)?))
     }
 
     /// Walks every thread of a running process, which carries on.
@@ -86,7 +100,11 @@ impl Inspector {
         Ok(Inspection { longest_pause, ..self.inspect(snapshot) })
     }
 
-    /// Runs a program, reports each crash of it or its children, and returns the status to exit with.
+    /// Runs a program, and calls `on_crash` while it or a child that crashed is held. Returns the
+    /// status to exit with.
+    ///
+    /// On Linux this process becomes the program, as by `exec`, and `on_crash` runs in a forked
+    /// copy that keeps no open file but stderr. Call it before any other thread is started.
     pub fn run(
         &self,
         program: &OsStr,
@@ -123,7 +141,9 @@ impl Inspector {
             warnings: warnings.into_iter().map(Into::into).collect(),
             ..Report::new(snapshot.os, snapshot.arch)
         };
+        let minidump = self.minidump.then(|| recording::minidump(&view, &report));
         Inspection {
+            minidump,
             report,
             files,
             is_salvaged: snapshot.is_salvaged,

@@ -10,6 +10,7 @@ mod error;
 mod file;
 mod inspector;
 mod linux;
+mod recording;
 mod rules;
 mod search;
 mod snapshot;

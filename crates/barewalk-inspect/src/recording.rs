@@ -1,0 +1,74 @@
+//! Writes a minidump that holds whatever a walk of it will read.
+
+use std::{cell::RefCell, ops::Range};
+
+use barewalk_report::{
+    Process, Report, Thread,
+    minidump::{Footprint, Plan},
+};
+use barewalk_unwind::{Image, Memory, Os, Scratch, Target, Walk};
+
+use crate::view::View;
+
+/// Separate pieces of code, tables and stack; neighbours count as one.
+const MAX_RANGES: usize = 1 << 16;
+
+/// The view as a reader of the minidump will have it: with no file, and no rule learnt before.
+struct Recorder<'v, 'a> {
+    view: &'v View<'a>,
+    footprint: RefCell<Footprint<'v>>,
+}
+
+pub(crate) fn minidump(view: &View<'_>, report: &Report<'_>) -> Vec<u8> {
+    let mut ranges = vec![0..0; MAX_RANGES];
+    let recorder = Recorder { view, footprint: RefCell::new(Footprint::new(&mut ranges)) };
+    let mut scratch = Box::new(Scratch::new());
+    for registers in report.threads.iter().filter_map(|thread| thread.registers) {
+        Walk::new(&recorder, &mut scratch, registers).for_each(drop);
+    }
+    for module in report.modules.iter() {
+        if let Some(image) = Image::at(&recorder, module.base) {
+            image.debug_id(&recorder);
+        }
+    }
+    Plan::new(&short_lived(report), view, recorder.footprint.into_inner()).to_vec()
+}
+
+/// A plan borrows its report for the report's whole lifetime.
+fn short_lived<'a>(report: &'a Report<'_>) -> Report<'a> {
+    let thread = |thread: &'a Thread<'_>| Thread {
+        name: thread.name.as_deref().map(Into::into),
+        registers: thread.registers,
+        ..Thread::new(thread.id, &*thread.frames, thread.end)
+    };
+    let Process { pid, unix_seconds, .. } = report.process;
+    Report {
+        process: Process { pid, unix_seconds, ..Process::default() },
+        crash: report.crash.clone(),
+        threads: report.threads.iter().map(thread).collect(),
+        modules: report.modules.iter().cloned().collect(),
+        ..Report::new(report.os, report.arch)
+    }
+}
+
+impl Memory for Recorder<'_, '_> {
+    fn read(&self, address: u64, into: &mut [u8]) -> usize {
+        let length = self.view.read(address, into);
+        self.footprint.borrow_mut().add(address..address + length as u64);
+        length
+    }
+}
+
+impl Target for Recorder<'_, '_> {
+    fn os(&self) -> Os {
+        self.view.os()
+    }
+
+    fn module(&self, address: u64) -> Option<Range<u64>> {
+        self.view.module(address)
+    }
+
+    fn is_executable(&self, address: u64) -> Option<bool> {
+        self.view.is_executable(address).filter(|_| self.module(address).is_none())
+    }
+}
