@@ -3,6 +3,8 @@
 mod binding;
 mod loaded;
 mod own;
+#[cfg(all(test, target_os = "linux"))]
+mod tests;
 
 use std::{
     cell::{Cell, OnceCell, RefCell},

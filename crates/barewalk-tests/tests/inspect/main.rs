@@ -1,0 +1,11 @@
+//! `barewalk dump`, and Linux's `pid` and `run`, with the host's command on targets of every kind.
+
+mod bad_input;
+mod binaries;
+mod cores;
+mod minidumps;
+mod mutations;
+mod pid;
+mod run;
+mod support;
+mod terminal;

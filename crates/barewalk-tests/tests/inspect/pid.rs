@@ -1,0 +1,200 @@
+//! `barewalk pid` on Linux.
+
+use std::{fs, os::unix::process::ExitStatusExt, process::Command};
+
+use barewalk_tests::{Launch, Program, Report, Running, Target, scratch, wait_until};
+
+use crate::support::*;
+
+fn pid_command(running: &Running) -> Command {
+    let mut command = barewalk("pid");
+    command.arg(running.child.id().to_string());
+    command
+}
+
+fn sample(running: &Running) -> Report {
+    pid_command(running).arg("--json").finish().succeeded().json_report()
+}
+
+fn restless(mode: &str) -> Running {
+    started(program("restless").command().arg(mode))
+}
+
+#[test]
+fn every_thread_agrees_with_elfutils_and_carries_on() {
+    for target in NATIVE {
+        let program = recipe("parked", target).build();
+        let running = started(&mut program.command());
+        await_state(running.child.id(), 'S');
+        let report = sample(&running);
+        assert_parked(&report, &program);
+        assert_eq!(report.json["arch"], target.arch);
+        assert!(report.json["crash"].is_null());
+        let names: Vec<_> = report.threads().iter().map(|thread| &thread["name"]).collect();
+        assert_eq!(names, ["parked", "first", "second", "th\x1b[2Jird"]);
+        await_state(running.child.id(), 'S');
+        assert_eq!(stacks(&report), eu_stack(&["-p", &running.child.id().to_string()]));
+        running.finish().succeeded();
+    }
+}
+
+#[test]
+fn text_shows_threads_with_one_stack_once() {
+    let running = started(&mut program("parked").command());
+    await_state(running.child.id(), 'S');
+    let shown = pid_command(&running).args(["--raw", "--pause"]).finish().succeeded();
+    assert_eq!(shown.stdout.matches("Callstack:").count(), 2, "{shown:?}");
+    assert!(shown.stdout.contains("second") && !shown.stdout.contains('\x1b'), "{shown:?}");
+    assert!(shown.stderr.contains("longest pause"), "{shown:?}");
+}
+
+#[test]
+fn a_stopped_process_stays_stopped_and_keeps_its_pending_signal() {
+    let program = program("parked");
+    let running = started(&mut program.command());
+    send(&running, libc::SIGSTOP);
+    await_state(running.child.id(), 'T');
+    send(&running, libc::SIGUSR2);
+    assert_parked(&sample(&running), &program);
+    await_state(running.child.id(), 'T');
+    send(&running, libc::SIGCONT);
+    let ending = running.finish().status;
+    assert_eq!(ending.signal(), Some(libc::SIGUSR2));
+}
+
+#[test]
+fn threads_may_come_and_go_and_no_signal_is_lost() {
+    for mode in ["churn", "signals"] {
+        let running = restless(mode);
+        for _ in 0..20 {
+            assert_eq!(sample(&running).threads()[0]["end"], "root");
+        }
+        running.finish().succeeded();
+    }
+}
+
+#[test]
+fn the_target_survives_our_death_at_any_moment() {
+    let running = restless("signals");
+    // Dies at each of its first requests, and so between every two steps of a stop.
+    for request in 1..=12 {
+        let inject = format!("inject=ptrace:signal=KILL:when={request}");
+        let strace = ["strace", "-f", "-o", "/dev/null", "-e", "trace=ptrace", "-e", &inject];
+        let outcome = through(&strace, &pid_command(&running)).finish();
+        assert!(request > 8 || outcome.stdout.is_empty(), "it was not killed: {outcome:?}");
+    }
+    assert_eq!(sample(&running).threads().len(), 2);
+    running.finish().succeeded();
+}
+
+#[test]
+fn epoll_is_not_interrupted() {
+    for target in NATIVE {
+        let running = started(recipe("restless", target).build().command().arg("epoll"));
+        await_state(running.child.id(), 'S');
+        sample(&running);
+        running.finish().succeeded();
+    }
+}
+
+#[test]
+fn a_thread_that_cannot_be_stopped_is_reported_as_such() {
+    let running = restless("stuck");
+    running.wait_for_line("stuck");
+    let report = sample(&running);
+    assert_eq!(report.threads()[0]["end"], "root");
+    assert_eq!(report.threads()[1]["end"], "no-registers");
+    assert!(warnings(&report).contains("could not be stopped"), "{report:?}");
+    running.finish().succeeded();
+}
+
+#[test]
+fn threads_outlive_the_main_thread() {
+    let running = restless("orphaned");
+    let pid = running.child.id();
+    wait_until("the main thread's end", || {
+        status_field(pid, "State").starts_with('Z').then_some(())
+    });
+    let program = program("restless");
+    let report = wait_until("the other thread to block", || {
+        Some(sample(&running)).filter(|one| one.stack(0, &[&program]).contains(&"survivor".into()))
+    });
+    assert_eq!(report.threads().len(), 1);
+    assert_whole(&report, 0, &program, &["survivor"]);
+    running.finish().succeeded();
+}
+
+#[test]
+fn the_walk_leaves_an_alternate_stack() {
+    let running = restless("handler");
+    running.wait_for_line("handling");
+    assert_whole(
+        &sample(&running),
+        0,
+        &program("restless"),
+        &["in_handler", "interrupted", "main"],
+    );
+    running.finish().succeeded();
+}
+
+#[test]
+fn the_walk_leaves_the_vdso() {
+    for target in NATIVE {
+        let program = recipe("restless", target).build();
+        let running = started(program.command().arg("clock"));
+        let report = wait_until("a sample within the vDSO", || {
+            let report = sample(&running);
+            let stack = report.stack(1, &[&program]);
+            (stack[0] == "[vdso]" && stack.len() > 3).then_some(report)
+        });
+        assert_whole(&report, 1, &program, &["tell_time"]);
+    }
+}
+
+/// A static program's table is found only through its file, and so proves that the file was.
+#[track_caller]
+fn assert_file_is_found(running: &Running, program: &Program) {
+    let report = sample(running);
+    assert_parked(&report, program);
+    assert!(report.frames(0)[1..].iter().all(|frame| frame.method == "table"), "{report:?}");
+}
+
+#[test]
+fn a_deleted_or_replaced_program_is_walked() {
+    let (program, folder) = (recipe("parked", Target::HOST).flags(["-static"]).build(), scratch());
+    let copy = folder.path().join(program.name());
+    Command::new("cp").arg(&program.path).arg(&copy).finish().succeeded();
+    let running = started(&mut Command::new(&copy));
+    fs::remove_file(&copy).unwrap();
+    assert_file_is_found(&running, &program);
+    fs::copy("/bin/sh", &copy).unwrap();
+    assert_file_is_found(&running, &program);
+}
+
+#[test]
+fn a_program_in_another_mount_namespace_is_walked() {
+    let (program, folder) = (recipe("parked", Target::HOST).flags(["-static"]).build(), scratch());
+    let (from, to) = (program.path.display(), folder.path().display());
+    let hide = format!("mount -t tmpfs none '{to}' && cp '{from}' '{to}'");
+    let hidden = after(&hide, &Command::new(folder.path().join(program.name())));
+    assert_file_is_found(&started(&mut through(&["unshare", "-Urm"], &hidden)), &program);
+}
+
+#[test]
+fn a_missing_denied_or_traced_process_gets_its_cause() {
+    assert_fails(&barewalk("pid").arg("2147483647").finish(), 1, "no such process: 2147483647");
+
+    let running = restless("idle");
+    let sandbox = program("without_ptrace");
+    let denied = through(&[sandbox.path.to_str().unwrap()], &pid_command(&running)).finish();
+    assert_fails(&denied, 1, "Operation not permitted");
+    assert_fails(&denied, 1, "seccomp");
+
+    let watched = started(barewalk("run").arg(&program("restless").path));
+    assert_fails(&pid_command(&watched).finish(), 1, "already traced, by barewalk");
+
+    let mut ended = running;
+    drop(ended.child.stdin.take());
+    await_state(ended.child.id(), 'Z');
+    assert_fails(&pid_command(&ended).finish(), 1, "it has ended");
+}
