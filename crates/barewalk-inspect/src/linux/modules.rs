@@ -60,12 +60,20 @@ pub(crate) fn add(
     }
     let program_headers = finder.auxiliary(AT_PHDR).unwrap_or(0);
     modules.sort_by_key(|module| !module.addresses().contains(&program_headers));
+    let program = modules.first().filter(|first| first.addresses().contains(&program_headers));
+    let path = program.map(|program| program.path.clone()).or_else(|| finder.program_path());
+    snapshot.process.program = path.map(Into::into);
     snapshot.modules = modules;
 }
 
 impl Finder<'_> {
     fn auxiliary(&self, tag: u64) -> Option<u64> {
         elf::value_of(self.auxiliary_vector, self.arch, tag)
+    }
+
+    /// As it was given to `execve`.
+    fn program_path(&self) -> Option<String> {
+        self.string(self.auxiliary(AT_EXECFN)?)
     }
 
     fn by_files(&self, files: &[maps::MapsEntry<'_>]) -> Vec<LoadedModule> {
@@ -105,8 +113,7 @@ impl Finder<'_> {
     /// program's file may be needed to find the loader's list.
     fn by_loader(&self) -> Option<Vec<LoadedModule>> {
         let base = self.auxiliary(AT_PHDR)? & !(PAGE_BYTES - 1);
-        let path = self.auxiliary(AT_EXECFN).and_then(|at| self.string(at)).unwrap_or_default();
-        let program = self.load(base, path);
+        let program = self.load(base, self.program_path().unwrap_or_default());
         let mut modules = vec![program.module.clone()];
         let (mut seen, word) = (HashSet::new(), self.arch.word_bytes());
         let mut next = self.first_link(&program);

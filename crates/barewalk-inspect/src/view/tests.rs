@@ -28,20 +28,20 @@ fn word(memory: &dyn Memory, address: u64, bytes: u64) -> Option<u64> {
     (length as u64 == bytes).then(|| u64::from_le_bytes(word))
 }
 
-/// What no program changes once it is loaded.
-fn constant_parts(binary: &Binary, is_wanted: impl Fn(bool) -> bool) -> Vec<Range<u64>> {
+/// What a loader relocates, and no program changes afterwards.
+fn relocated_constants(binary: &Binary, base: u64) -> Vec<Range<u64>> {
     let layout = &binary.layout;
-    let segments = layout.segments.iter().filter(|one| !one.writable && is_wanted(one.executable));
-    let mut parts: Vec<_> = segments.map(|segment| segment.offsets.clone()).collect();
-    if let Format::Elf(elf) = &binary.format {
-        let mut headers = elf::program_headers(&layout.file, layout.arch);
-        let relro = headers.find(|header| header.kind == PT_GNU_RELRO).unwrap();
-        let start = relro.address - layout.linked_base;
-        let dynamic = elf::dynamic_offset(&layout.file, layout.arch).unwrap();
-        let after_dynamic = dynamic + elf.dynamic.len() as u64 * 2 * layout.arch.word_bytes();
-        parts.extend([start..dynamic, after_dynamic..start + relro.file_bytes]);
-    }
-    parts
+    let Format::Elf(elf) = &binary.format else {
+        let sections = layout.segments.iter().filter(|one| !one.writable && one.file_offset != 0);
+        let moved = sections.filter(|_| base != layout.linked_base);
+        return moved.map(|section| section.offsets.clone()).collect();
+    };
+    let mut headers = elf::program_headers(&layout.file, layout.arch);
+    let relro = headers.find(|header| header.kind == PT_GNU_RELRO).unwrap();
+    let start = relro.address - layout.linked_base;
+    let dynamic = elf::dynamic_offset(&layout.file, layout.arch).unwrap();
+    let after_dynamic = dynamic + elf.dynamic.len() as u64 * 2 * layout.arch.word_bytes();
+    vec![start..dynamic, after_dynamic..start + relro.file_bytes]
 }
 
 fn compare(truth: &Snapshot<'_>, binaries: &Binaries) -> Tally {
@@ -60,9 +60,8 @@ fn compare(truth: &Snapshot<'_>, binaries: &Binaries) -> Tally {
             assert_eq!(Some(ours), word(&real, base + offset, bytes), "{place}+{offset:#x}");
             Some(())
         };
-        // Every word, so that a relocation that we overlook shows too. Only PE relocates code.
-        let is_pe = matches!(binary.format, Format::Pe(_));
-        for part in constant_parts(binary, |is_code| is_pe && is_code) {
+        // Every word, so that a relocation that we overlook shows too.
+        for part in relocated_constants(binary, base) {
             part.step_by(bytes as usize).for_each(|offset| _ = check(offset));
         }
         let is_unbound = |offset| {
@@ -129,7 +128,7 @@ fn pe_modules_read_as_the_loader_left_them() {
         let folder = scratch();
         let path = folder.path().join("full.dmp");
         let mut command = program.command();
-        command.arg(platform.path(&path)).arg("2").arg(platform.path(&library.path));
+        command.arg(platform.path(&path)).arg("images").arg(platform.path(&library.path));
         command.finish().succeeded();
 
         let mut binaries = Binaries::default();

@@ -1,7 +1,8 @@
-/* self_dump FILE TYPE [DLL]: a Windows program that crashes, and has DbgHelp write its minidump. */
+/* self_dump FILE stacks|images [DLL]: crashes, and has Windows' DbgHelp write its minidump. */
 #include <windows.h>
 
 #include <dbghelp.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #define FUNCTION __attribute__((noipa))
@@ -23,11 +24,41 @@ FUNCTION DWORD WINAPI worker(void *unused) {
   return 0;
 }
 
+/* Adds every module's memory in the form that a full dump has. Wine's own full dump takes a
+   request to its server for each kilobyte. */
+static void add_images(FILE *file) {
+  static MINIDUMP_MEMORY_DESCRIPTOR64 regions[1024];
+  MINIDUMP_MEMORY64_LIST list = {0};
+  MEMORY_BASIC_INFORMATION info;
+  fseek(file, 0, SEEK_END);
+  list.BaseRva = ftell(file);
+  for (char *at = NULL; VirtualQuery(at, &info, sizeof info); at += info.RegionSize) {
+    if (info.Type != MEM_IMAGE || info.State != MEM_COMMIT) continue;
+    regions[list.NumberOfMemoryRanges].StartOfMemoryRange = (ULONG_PTR)at;
+    regions[list.NumberOfMemoryRanges++].DataSize = fwrite(at, 1, info.RegionSize, file);
+  }
+  ULONG32 region_bytes = list.NumberOfMemoryRanges * sizeof *regions;
+  MINIDUMP_DIRECTORY entry = {Memory64ListStream, {16 + region_bytes, ftell(file)}};
+  fwrite(&list, 16, 1, file);
+  fwrite(regions, region_bytes, 1, file);
+
+  /* The directory's last entry is a spare. */
+  MINIDUMP_HEADER header;
+  rewind(file);
+  fread(&header, sizeof header, 1, file);
+  fseek(file, header.StreamDirectoryRva + (header.NumberOfStreams - 1) * sizeof entry, SEEK_SET);
+  fwrite(&entry, sizeof entry, 1, file);
+  fclose(file);
+}
+
 static DWORD WINAPI write_dump(void *exception) {
   HANDLE file = CreateFileA(arguments[1], GENERIC_WRITE, 0, NULL, CREATE_ALWAYS, 0, NULL);
-  MINIDUMP_TYPE type = (MINIDUMP_TYPE)atoi(arguments[2]);
   HANDLE self = GetCurrentProcess();
-  ExitProcess(!MiniDumpWriteDump(self, GetCurrentProcessId(), file, type, exception, NULL, NULL));
+  DWORD id = GetCurrentProcessId();
+  BOOL is_written = MiniDumpWriteDump(self, id, file, MiniDumpNormal, exception, NULL, NULL);
+  CloseHandle(file);
+  if (!strcmp(arguments[2], "images")) add_images(fopen(arguments[1], "r+b"));
+  ExitProcess(!is_written);
 }
 
 static LONG WINAPI filter(EXCEPTION_POINTERS *pointers) {

@@ -12,7 +12,7 @@ fn host_core(folder: &Path) -> Vec<u8> {
 
 fn wine_minidump(folder: &Path) -> Vec<u8> {
     let program = recipe("self_dump", Target::WINDOWS_32).tables(false).build();
-    fs::read(minidump_of(&program, 0, folder)).unwrap()
+    fs::read(minidump_of(&program, "stacks", folder)).unwrap()
 }
 
 fn patched(bytes: &[u8], at: usize, patch: &[u8]) -> Vec<u8> {
@@ -103,11 +103,14 @@ fn many_files_come_in_order_and_a_bad_one_stops_no_other() {
 fn names_cannot_steer_the_terminal() {
     let folder = scratch();
     let mut core = host_core(folder.path());
-    let name = core.windows(8).position(|bytes| bytes == b"/parked\0").unwrap();
-    core[name..][..7].copy_from_slice(b"/\x1b[2J\r\x07");
+    for at in 0..20_000 {
+        if core[at..].starts_with(b"parked\0") {
+            core[at..][..6].copy_from_slice(b"\x1b[2J\r\x07");
+        }
+    }
     let (good, bad) = (folder.path().join("\x1b[1m"), folder.path().join("\x1b[2m"));
     fs::write(&good, core).unwrap();
-    let outcome = barewalk("dump").args([good, bad]).finish();
+    let outcome = barewalk("dump").arg("--raw").args([good, bad]).finish();
     assert!(outcome.stdout.contains("[2J") && outcome.stderr.contains("[2m"), "{outcome:?}");
     let printed = outcome.stdout + &outcome.stderr;
     assert!(!printed.contains(['\x1b', '\r', '\x07']), "{printed:?}");

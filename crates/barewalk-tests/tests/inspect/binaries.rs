@@ -42,7 +42,7 @@ impl Orphan {
 
 #[test]
 fn without_its_binary_frame_pointers_lead_on_and_the_file_is_named() {
-    let orphan = Orphan::new(&["-O0"]);
+    let orphan = Orphan::new(&["-O0", "-fno-omit-frame-pointer"]);
     let report = dump(&orphan.core, &[]);
     assert_eq!(report.stack(0, &[&orphan.program])[..3], CRASHED);
     assert_eq!(report.frames(0)[1].method, "frame-pointer");

@@ -85,6 +85,10 @@ fn qemus_core_agrees_with_gdb() {
         assert_eq!(report.json["arch"], "aarch64");
         assert_eq!(report.json["crash"]["name"], "SIGSEGV");
 
+        // gdb cannot tell where QEMU put a position-independent program.
+        if linkage == "-pie" {
+            continue;
+        }
         let mut peer = Command::new("gdb-multiarch");
         peer.args(
             gdb(&["set backtrace past-main", "bt -frame-info location-and-address"]).get_args(),

@@ -6,14 +6,11 @@ use barewalk_tests::{Launch, Target, scratch};
 
 use crate::support::*;
 
-const NORMAL: u32 = 0;
-const WITH_FULL_MEMORY: u32 = 2;
-
 #[test]
 fn every_thread_is_walked_with_the_binaries() {
     for target in [Target::WINDOWS_32, Target::WINDOWS_64] {
         let (program, folder) = (recipe("self_dump", target).tables(false).build(), scratch());
-        let file = minidump_of(&program, NORMAL, folder.path());
+        let file = minidump_of(&program, "stacks", folder.path());
         let report = dump(&file, &[wine_libraries(target)]);
         assert_eq!(report.json["os"], "windows");
         assert_eq!(report.json["arch"], target.arch);
@@ -27,10 +24,10 @@ fn every_thread_is_walked_with_the_binaries() {
 }
 
 #[test]
-fn a_full_dump_needs_no_binaries() {
+fn a_dump_with_the_modules_memory_needs_no_binaries() {
     let target = Target::WINDOWS_32;
     let (program, folder) = (recipe("self_dump", target).tables(false).build(), scratch());
-    let report = dump(&minidump_of(&program, WITH_FULL_MEMORY, folder.path()), &[]);
+    let report = dump(&minidump_of(&program, "images", folder.path()), &[]);
     assert_whole(&report, 0, &program, &CRASHED);
 }
 
@@ -38,7 +35,7 @@ fn a_full_dump_needs_no_binaries() {
 fn windows_names_are_found_in_any_case_and_in_a_symbol_store() {
     let target = Target::WINDOWS_64;
     let (program, folder) = (recipe("self_dump", target).tables(false).build(), scratch());
-    let file = minidump_of(&program, NORMAL, folder.path());
+    let file = minidump_of(&program, "stacks", folder.path());
     let without = dump(&file, &[]);
     assert!(warnings(&without).contains("msvcrt.dll ("), "{without:?}");
     assert_ne!(without.threads()[0]["end"], "root");
@@ -62,7 +59,7 @@ fn windows_names_are_found_in_any_case_and_in_a_symbol_store() {
 fn each_frame_can_be_explained() {
     let target = Target::WINDOWS_32;
     let (program, folder) = (recipe("self_dump", target).tables(false).build(), scratch());
-    let file = minidump_of(&program, NORMAL, folder.path());
+    let file = minidump_of(&program, "stacks", folder.path());
     let mut command = dump_command(&file, &[wine_libraries(target)]);
     let explained = command.arg("--explain").finish().succeeded().json_report();
     for frame in &explained.threads()[0]["frames"].as_array().unwrap()[1..] {

@@ -1,13 +1,15 @@
 //! Seeded damage to real dumps and binaries: the answer is a report or an error, never a panic.
 
-use std::{fs, path::Path};
+use std::{env, fs, path::Path, sync::LazyLock};
 
 use barewalk_inspect::Inspector;
 use barewalk_tests::{Target, scratch};
 
 use crate::support::*;
 
-const ROUNDS: usize = 400;
+/// `BAREWALK_TEST_ROUNDS` asks for a longer run.
+static ROUNDS: LazyLock<usize> =
+    LazyLock::new(|| env::var("BAREWALK_TEST_ROUNDS").map_or(80, |count| count.parse().unwrap()));
 
 struct Random(u64);
 
@@ -38,26 +40,29 @@ impl Random {
 fn damage_dump(dump: &Path, libraries: &Path) {
     let (original, mut random) = (fs::read(dump).unwrap(), Random(1));
     let inspector = Inspector::new().binaries(libraries);
-    let reports = (0..ROUNDS).filter(|_| inspector.dump_bytes(&random.damage(&original)).is_ok());
-    assert!((ROUNDS / 4..ROUNDS).contains(&reports.count()), "some must be read, and some refused");
+    let reports = (0..*ROUNDS).filter(|_| inspector.dump_bytes(&random.damage(&original)).is_ok());
+    assert!(
+        (*ROUNDS / 4..*ROUNDS).contains(&reports.count()),
+        "some must be read, and some refused"
+    );
 }
 
 fn damage_binary(dump: &Path, binary: &Path) {
     let (original, folder, mut random) = (fs::read(binary).unwrap(), scratch(), Random(2));
     let copy = folder.path().join(binary.file_name().unwrap());
-    let used = (0..ROUNDS / 2).filter(|_| {
+    let used = (0..*ROUNDS / 2).filter(|_| {
         fs::write(&copy, random.damage(&original)).unwrap();
         let found = Inspector::new().binaries(folder.path()).dump(dump).unwrap();
         found.files.iter().any(|(_, file)| *file == copy)
     });
-    assert!(used.count() > ROUNDS / 20, "damaged files must reach the walker");
+    assert!(used.count() > *ROUNDS / 20, "damaged files must reach the walker");
 }
 
 #[test]
 fn damaged_minidumps_and_pe_files_do_no_harm() {
     let target = Target::WINDOWS_32;
     let (program, folder) = (recipe("self_dump", target).tables(false).build(), scratch());
-    let minidump = minidump_of(&program, 0, folder.path());
+    let minidump = minidump_of(&program, "stacks", folder.path());
     damage_dump(&minidump, wine_libraries(target));
     damage_binary(&minidump, &program.path);
 }

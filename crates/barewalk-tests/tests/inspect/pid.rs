@@ -33,7 +33,10 @@ fn every_thread_agrees_with_elfutils_and_carries_on() {
         let names: Vec<_> = report.threads().iter().map(|thread| &thread["name"]).collect();
         assert_eq!(names, ["parked", "first", "second", "th\x1b[2Jird"]);
         await_state(running.child.id(), 'S');
-        assert_eq!(stacks(&report), eu_stack(&["-p", &running.child.id().to_string()]));
+        let (ours, theirs) = (stacks(&report), eu_stack(&["-p", &running.child.id().to_string()]));
+        assert_eq!(ours[1..], theirs[1..]);
+        // elfutils gives up at a 32-bit `main`, which realigns its stack.
+        assert!(ours[0].1.starts_with(&theirs[0].1) && theirs[0].1.len() >= 4, "{theirs:x?}");
         running.finish().succeeded();
     }
 }

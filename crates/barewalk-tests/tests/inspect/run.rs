@@ -235,7 +235,7 @@ fn a_saved_minidump_gives_the_same_stacks_with_no_binary() {
             let again = dump(&minidump, &[]);
             assert_eq!(stacks(&again), stacks(&saved));
             assert_eq!(again.json["crash"], saved.json["crash"]);
-            assert_parked(&again, &program);
+            assert_whole(&again, 0, &program, &CRASHED);
         }
     }
 }

@@ -143,9 +143,9 @@ fn core_from_systemd(pid: &str, to: &Path) -> PathBuf {
 }
 
 /// Crashes `self_dump.c` under Wine, and returns its minidump.
-pub(crate) fn minidump_of(program: &Program, kind: u32, folder: &Path) -> PathBuf {
+pub(crate) fn minidump_of(program: &Program, contents: &str, folder: &Path) -> PathBuf {
     let file = folder.join("crash.dmp");
-    program.command().arg(program.target.path(&file)).arg(kind.to_string()).finish().succeeded();
+    program.command().arg(program.target.path(&file)).arg(contents).finish().succeeded();
     file
 }
 
