@@ -1,0 +1,8 @@
+//! The crash handler on Linux, in real stripped processes.
+
+mod api;
+mod files;
+mod inside;
+mod languages;
+mod matrix;
+mod scene;

@@ -1,0 +1,329 @@
+//! Each hard crash, linked, preloaded and under `run`, with and without unwind tables. There must
+//! be exactly one report, with the true frames, and the same ending as without barewalk.
+
+use std::fs;
+use std::sync::LazyLock;
+
+use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report, Target};
+
+use crate::scene::{Mode, Scene, ending, outline, whole};
+
+pub(crate) struct Programs {
+    pub(crate) plain: Program,
+    pub(crate) linked: Program,
+    pub(crate) plugin: Program,
+}
+
+pub(crate) fn build(source: &str) -> Build {
+    Build::new(source).flags(["-fstack-clash-protection", "-fno-stack-protector"])
+}
+
+/// With tables, and then without.
+pub(crate) static PROGRAMS: LazyLock<Vec<Programs>> = LazyLock::new(|| {
+    let programs = |&tables| Programs {
+        plain: build("linux/crash.c").tables(tables).build(),
+        linked: build("linux/crash.c").tables(tables).link(Link::Shared).build(),
+        plugin: build("linux/plugin.c").tables(tables).library().build(),
+    };
+    Target::chosen().table_choices().iter().map(programs).collect()
+});
+
+struct Watched<'a> {
+    mode: Mode,
+    scene: Scene,
+    outcome: Outcome,
+    programs: [&'a Program; 2],
+}
+
+impl Watched<'_> {
+    #[track_caller]
+    fn assert_stack(&self, report: &Report, wanted: &str) {
+        assert_eq!(outline(report, 0, &self.programs), whole(wanted), "{:?}", self.outcome);
+    }
+
+    #[track_caller]
+    fn expect(&self, signal: &str, stack: &str) -> Report {
+        let report = self.scene.report(&self.outcome);
+        assert_eq!(report.json["crash"]["name"], signal, "{:?}", self.outcome);
+        self.assert_stack(&report, stack);
+        report
+    }
+}
+
+/// Checks the ending and standard output of each way of running the case, and `check`s the rest.
+fn each_way(arguments: &str, check: impl Fn(&Watched<'_>)) {
+    for programs in PROGRAMS.iter() {
+        let run = |mode, program| {
+            let (scene, programs): (_, [&Program; 2]) = (Scene::new(), [program, &programs.plugin]);
+            let mut path = program.path.clone();
+            if arguments.ends_with("deleted") {
+                path = scene.folder.path().join("mÿ 程序 (1)").join(program.name());
+                fs::create_dir(path.parent().unwrap()).unwrap();
+                fs::hard_link(&program.path, &path).unwrap();
+            }
+            let mut command = scene.command(mode, &path);
+            let outcome =
+                command.args(arguments.split(' ')).env("PLUGIN", &programs[1].path).finish();
+            Watched { mode, scene, outcome, programs }
+        };
+        let alone = run(Mode::Direct, &programs.plain).outcome;
+        assert_ne!(alone.status.code(), Some(90), "{alone:?}");
+        let outside = Mode::from_outside().iter().map(|&mode| (mode, &programs.plain));
+        for (mode, program) in [(Mode::Direct, &programs.linked)].into_iter().chain(outside) {
+            let watched = run(mode, program);
+            let outcome = &watched.outcome;
+            assert_eq!(
+                (ending(outcome), &outcome.stdout),
+                (ending(&alone), &alone.stdout),
+                "{outcome:?}"
+            );
+            check(&watched);
+        }
+    }
+}
+
+macro_rules! crashes {
+    ($($name:ident: $arguments:literal => $signal:ident $stack:literal;)*) => {$(
+        #[test]
+        fn $name() {
+            each_way($arguments, |watched| _ = watched.expect(stringify!($signal), $stack));
+        }
+    )*};
+}
+
+crashes! {
+    illegal_instruction: "illegal" => SIGILL "illegal main";
+    breakpoint: "breakpoint" => SIGTRAP "breakpoint main";
+    bad_write: "bad_write" => SIGSEGV "crash bad_write main";
+    bad_jump: "bad_jump" => SIGSEGV "? bad_jump main";
+    call_through_null: "null_call" => SIGSEGV "? null_call main";
+    truncated_mapping: "truncated_mapping" => SIGBUS "truncated_mapping main";
+    abort: "aborting" => SIGABRT "system aborting main";
+    sent_signal: "sent" => SIGSYS "system sent main";
+    overflow_in_a_stack_probe: "overflow_in_probe" => SIGSEGV "huge_frame overflow_in_probe main";
+    allocator_lock_held: "allocator_held" => SIGSEGV "crash on_write system lock_allocator allocator_held main";
+    loader_lock_held: "loader_held" => SIGSEGV "crash on_module system lock_loader loader_held main";
+    corrupt_heap: "corrupt_heap" => SIGABRT "system corrupt_heap main";
+    eight_threads_at_once: "eight_threads" => SIGSEGV "crash crashing system";
+    main_returning_meanwhile: "main_returns" => SIGSEGV "crash crashing system";
+    forked_child: "forked" => SIGSEGV "crash forked main";
+    in_a_signal_handler: "in_signal_handler" => SIGSEGV "crash on_user_signal system in_signal_handler main";
+    in_a_callback: "in_callback" => SIGSEGV "crash compare system in_callback main";
+    in_generated_code: "in_generated_code" => SIGSEGV "crash ? in_generated_code main";
+    in_a_library_loaded_later: "in_plugin" => SIGSEGV "plugin_crash in_plugin main";
+    while_a_library_loads: "while_loading" => SIGSEGV "plugin_crash plugin_loading system while_loading main";
+    without_free_descriptors: "bad_write no_descriptors" => SIGSEGV "crash bad_write main";
+    earlier_handler_gives_up: "bad_write gives_up" => SIGSEGV "crash bad_write main";
+    earlier_handler_runs_once: "bad_write one_shot" => SIGSEGV "crash bad_write main";
+    earlier_handler_raises_again: "bad_write raises_again" => SIGSEGV "crash bad_write main";
+    earlier_handler_returns_from_abort: "aborting returns_from_abort" => SIGABRT "system aborting main";
+    earlier_handler_has_no_stack_to_run_on: "overflow_in_probe exits" => SIGSEGV "huge_frame overflow_in_probe main";
+    abort_after_recoveries: "survive_then_abort jumps" => SIGABRT "system survive_then_abort main";
+    ignored_signal_from_the_cpu: "breakpoint ignores_trap" => SIGTRAP "breakpoint main";
+}
+
+#[test]
+fn divide_by_zero() {
+    // AArch64 gives 0 instead.
+    each_way("divide", |watched| match Target::chosen() {
+        Target::LINUX_ARM => watched.scene.assert_silent(&watched.outcome),
+        _ => _ = watched.expect("SIGFPE", "divide main"),
+    });
+}
+
+#[test]
+fn bad_read_tells_its_cause_and_address() {
+    each_way("bad_read", |watched| {
+        let report = watched.expect("SIGSEGV", "bad_read main");
+        assert_eq!(report.json["crash"]["address"], "0x10");
+        let headline = watched.outcome.text_report().headline;
+        assert!(headline.ends_with("(SEGV_MAPERR) at 0x10"), "{headline}");
+    });
+}
+
+#[test]
+fn failed_assertion() {
+    each_way("asserting", |watched| {
+        let report = watched.expect("SIGABRT", "system asserting main");
+        let message = report.json["crash"]["message"].as_str().unwrap_or_default();
+        assert!(watched.mode == Mode::Run || message.contains("zero == 1"), "{report:?}");
+    });
+}
+
+fn overflow(case: &str, stack: &str) {
+    each_way(case, |watched| {
+        let frames = watched.expect("SIGSEGV", stack).frames(0);
+        let depth: u64 = frames.iter().map(|frame| 1 + frame.omitted).sum();
+        assert!(depth > 100_000 && frames.len() == 1024, "{depth}");
+        assert!(watched.outcome.text_report().rows.len() < 20, "{:?}", watched.outcome);
+    });
+}
+
+#[test]
+fn overflow_of_the_main_thread() {
+    overflow("overflow", "recurse overflow main");
+}
+
+#[test]
+fn overflow_of_a_plain_thread() {
+    overflow("overflow_in_thread", "recurse overflowing system");
+}
+
+#[test]
+fn locks_held_by_another_thread() {
+    for (lock, callback) in [("allocator", "on_write"), ("loader", "on_module")] {
+        each_way(&format!("{lock}_held_by_other"), |watched| {
+            let report = watched.expect("SIGSEGV", &format!("crash {lock}_held_by_other main"));
+            // It may be stopped anywhere between its `sem_post` and its `pause`.
+            let other = outline(&report, 1, &watched.programs);
+            assert!(
+                other.ends_with(&format!("hold {callback} system lock_{lock} system")),
+                "{other}"
+            );
+        });
+    }
+}
+
+#[test]
+fn a_damaged_stack_gets_a_short_honest_report() {
+    for (case, proved) in [("smashed", "crash smash smashed"), ("garbage_sp", "garbage_sp")] {
+        each_way(case, |watched| {
+            let found = outline(&watched.scene.report(&watched.outcome), 0, &watched.programs);
+            let rest =
+                found.strip_prefix(proved).unwrap_or_else(|| panic!("{:?}", watched.outcome));
+            // On AArch64 the link register outlives a lost stack pointer.
+            let is_honest =
+                |name: &str| name.ends_with(['~', '.']) || (case, name) == ("garbage_sp", "main");
+            assert!(
+                rest.split_whitespace().all(is_honest) && !rest.is_empty(),
+                "{found}: {:?}",
+                watched.outcome
+            );
+        });
+    }
+}
+
+#[test]
+fn a_useless_stderr_still_leaves_the_file() {
+    for state in ["stderr_closed", "stderr_broken", "stderr_full"] {
+        each_way(&format!("bad_write {state}"), |watched| {
+            watched.assert_stack(
+                &Report::only_in_folder(&watched.scene.reports()),
+                "crash bad_write main",
+            );
+        });
+    }
+}
+
+#[test]
+fn without_proc() {
+    each_way("loader_held_by_other no_proc", |watched| {
+        let (root, mut reports) = (watched.scene.folder.path(), watched.scene.reports());
+        if watched.mode != Mode::Run {
+            reports = root.join(reports.strip_prefix("/").unwrap());
+        }
+        watched.outcome.text_report();
+        watched.assert_stack(&Report::only_in_folder(&reports), "crash loader_held_by_other main");
+    });
+}
+
+#[test]
+fn in_a_sandbox() {
+    // QEMU gives its guest no seccomp, and no `process_vm_readv` or ptrace in any test.
+    if !Target::chosen().is_emulated() {
+        each_way("bad_write sandboxed", |watched| {
+            _ = watched.expect("SIGSEGV", "crash bad_write main")
+        });
+        each_way("forbidden_call", |watched| {
+            _ = watched.expect("SIGSYS", "system forbidden_call main")
+        });
+    }
+}
+
+#[test]
+fn deleted_executable_in_an_unusual_folder() {
+    each_way("bad_write deleted", |watched| {
+        watched.expect("SIGSEGV", "crash bad_write main");
+        let (path, _) = watched.outcome.text_report().rows[0].place.clone().unwrap();
+        assert!(path.ends_with("/mÿ 程序 (1)/crash"), "{path}");
+    });
+}
+
+#[test]
+fn a_handler_that_ends_the_process_itself_shows_the_first_fault() {
+    for (handler, name, signal) in
+        [("aborts", "aborts", "SIGABRT"), ("raises_at_once", "raises", "SIGSEGV")]
+    {
+        each_way(&format!("bad_write {handler}"), |watched| match watched.mode {
+            // From outside, the fatal signal is the second, and its stack leads through the first.
+            Mode::Run => {
+                _ = watched.expect(signal, &format!("system {name} system crash bad_write main"))
+            }
+            _ => _ = watched.expect("SIGSEGV", "crash bad_write main"),
+        });
+    }
+}
+
+#[test]
+fn a_program_that_recovers_gets_no_report() {
+    for arguments in [
+        "survive_by_jump jumps",
+        "survive_by_unlock unlocks",
+        "survive_by_unlock unlocks_and_retires",
+        "survive_sent_abort returns_from_abort",
+        "survive_sent_trap ignores_trap",
+    ] {
+        each_way(arguments, |watched| {
+            assert!(watched.outcome.status.success(), "{:?}", watched.outcome);
+            watched.scene.assert_silent(&watched.outcome);
+        });
+    }
+}
+
+#[test]
+fn several_watchers_make_one_report() {
+    let linked = &PROGRAMS[0].linked;
+    for &mode in Mode::from_outside() {
+        for (case, stack) in
+            [("bad_write", "crash bad_write main"), ("aborting", "system aborting main")]
+        {
+            let scene = Scene::new();
+            let outcome = scene.command(mode, &linked.path).arg(case).finish();
+            assert_eq!(outline(&scene.report(&outcome), 0, &[linked]), whole(stack), "{outcome:?}");
+        }
+    }
+}
+
+#[test]
+fn static_programs() {
+    let program = build("linux/crash.c").link(Link::Static).flags(["-static"]).build();
+    for (case, stack) in [
+        ("bad_write", "crash bad_write main __libc_start_call_main __libc_start_main"),
+        ("overflow_in_thread", "recurse overflowing start_thread"),
+    ] {
+        let scene = Scene::new();
+        let outcome = scene.run(&program, case);
+        let found = outline(&scene.report(&outcome), 0, &[&program]);
+        // The last frame's name differs between CPUs.
+        let last = found.rsplit_once(' ').filter(|(known, _)| known.starts_with(stack));
+        assert!(last.is_some_and(|(_, last)| !last.ends_with(['~', '.'])), "{found}: {outcome:?}");
+        assert_eq!(found.split(' ').count(), stack.split(' ').count() + 1, "{found}");
+    }
+}
+
+#[test]
+fn the_frame_column_is_the_frame_pointer() {
+    let flags = ["-O0"];
+    let program =
+        build("linux/crash.c").link(Link::Shared).frame_pointers(true).flags(flags).build();
+    let scene = Scene::new();
+    let outcome = scene.run(&program, "truncated_mapping");
+    let report = scene.report(&outcome);
+    let registers = &report.threads()[0]["registers"];
+    let pointer = ["ebp", "rbp", "fp"].iter().find_map(|name| registers[name].as_str());
+    assert_eq!(
+        outcome.text_report().rows[0].frame,
+        pointer.map(barewalk_tests::hex),
+        "{outcome:?}"
+    );
+}
