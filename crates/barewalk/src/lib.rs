@@ -36,3 +36,7 @@ pub mod internal {
     #[cfg(target_os = "linux")]
     pub use crate::sys::create_thread;
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/rust.md")]
+struct Manual;

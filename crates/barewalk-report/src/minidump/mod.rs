@@ -41,17 +41,17 @@ enum Part {
 }
 
 /// A minidump whose contents are chosen, ready to be written.
-pub struct Plan<'a> {
-    report: &'a Report<'a>,
+pub struct Plan<'a, 'r> {
+    report: &'a Report<'r>,
     memory: &'a dyn Memory,
     footprint: Footprint<'a>,
 }
 
-impl<'a> Plan<'a> {
+impl<'a, 'r> Plan<'a, 'r> {
     /// Adds each thread's stack to what the walks read. The threads must stay stopped until the
     /// dump is written.
     pub fn new(
-        report: &'a Report<'a>,
+        report: &'a Report<'r>,
         memory: &'a dyn Memory,
         mut footprint: Footprint<'a>,
     ) -> Self {

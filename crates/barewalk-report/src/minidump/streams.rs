@@ -35,7 +35,7 @@ fn context_layout(arch: Arch) -> (usize, usize, u32) {
     }
 }
 
-impl Plan<'_> {
+impl Plan<'_, '_> {
     pub(super) fn streams(&self) -> impl Iterator<Item = u32> {
         let always = [SYSTEM_INFO, MISC_INFO, THREAD_LIST, THREAD_NAMES, MODULE_LIST, MEMORY_LIST];
         let exception = self.report.crashed_thread().map(|_| EXCEPTION);

@@ -162,6 +162,7 @@ fn a_minidump_gives_the_same_stacks_with_no_binaries() {
 }
 
 #[test]
+#[ignore = "on demand, after `cargo install minidump-stackwalk`, which takes minutes"]
 fn minidump_stackwalk_opens_a_minidump() {
     let (_scene, report, dump) = minidump("loader_held_by_other", 0);
     let theirs = Command::new("minidump-stackwalk").arg("--json").arg(dump).finish().succeeded();

@@ -140,8 +140,7 @@ fn a_jvm_recovers_in_silence_and_crashes_with_one_report() {
     assert_eq!(outcome.stdout, "caught 4\n");
     scene.assert_silent(&outcome);
 
-    let options = ["-XX:-UseSignalChaining", "-XX:ErrorFile=jvm.log"];
-    let outcome = java().args(options).arg(&source).arg("crash").finish();
+    let outcome = java().arg("-XX:ErrorFile=jvm.log").arg(&source).arg("crash").finish();
     assert_eq!(ending(&outcome), (None, Some(libc::SIGABRT)), "{outcome:?}");
     assert!(outline(&scene.report(&outcome), 0, &[]).contains("libjvm.so"), "{outcome:?}");
     assert!(scene.folder.path().join("jvm.log").exists());

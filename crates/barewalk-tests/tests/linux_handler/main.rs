@@ -1,6 +1,8 @@
 //! The crash handler on Linux, in real stripped processes.
 
 mod api;
+mod costs;
+mod docs;
 mod files;
 mod inside;
 mod languages;

@@ -16,7 +16,7 @@ use crate::sys::pages::Pages;
 const WORD_BYTES: usize = size_of::<usize>();
 /// How long the first fault waits for others that come at the same moment.
 const GATHERING_PAUSES: usize = 2;
-const MAX_TRIAL_MILLISECONDS: u64 = 500;
+const MAX_TRIAL_MILLISECONDS: u64 = 100;
 /// The least that the kernel needs to deliver a signal on the interrupted stack.
 const SIGNAL_FRAME_BYTES: u64 = 2048;
 /// `abort` raises its signal this near its start, and this little stack lies between the two.

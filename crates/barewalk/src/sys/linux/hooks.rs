@@ -10,6 +10,8 @@ use super::{crash, earlier};
 use crate::handler;
 use crate::install::Order;
 
+const JVM_SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
+
 /// The action that one signal had before ours.
 struct Earlier {
     /// Whether our handler may still be called, if only by a later one.
@@ -103,6 +105,8 @@ pub(crate) fn hook(order: Order) -> io::Result<()> {
     AT_EXIT.call_once(|| _ = unsafe { libc::atexit(exiting) });
 
     super::last_words::watch();
+    // SAFETY: only the symbol's address is used.
+    let starts_jvm = unsafe { super::loader::symbol::<usize>(c"JLI_Launch") }.is_some();
 
     let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
     REPORT_FIRST.store(order == Order::ReportFirst, SeqCst);
@@ -111,6 +115,11 @@ pub(crate) fn hook(order: Order) -> io::Result<()> {
         let found = current_action(signal);
         // A later handler may call ours, so calling it in turn would go round for ever.
         if earlier.in_chain.load(SeqCst) && found.is_function() {
+            continue;
+        }
+        // A JVM that finds a handler on these gives its crashes to that, and no longer writes its
+        // own log and aborts. We report that abort instead.
+        if starts_jvm && !found.is_function() && JVM_SIGNALS.contains(&signal) {
             continue;
         }
         earlier.action.set(found);

@@ -7,6 +7,7 @@ use std::{mem, ptr};
 
 use barewalk_unwind::Memory;
 
+use super::loader::{self, symbol};
 use super::switch::frameless;
 use crate::sys::{Fixed, arena::lossy, pages::Pages};
 
@@ -23,20 +24,6 @@ static EARLIER_TERMINATE: AtomicUsize = AtomicUsize::new(0);
 /// The first thread in `std::terminate` with an exception, and the C string that describes that.
 static TERMINATING: AtomicU64 = AtomicU64::new(0);
 static EXCEPTION: AtomicUsize = AtomicUsize::new(0);
-
-/// # Safety
-/// `F` is a pointer to the symbol's type.
-unsafe fn symbol<F>(name: &CStr) -> Option<F> {
-    // SAFETY: as the caller promises. `dlerror` clears the failure that the program might find.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        if address.is_null() {
-            libc::dlerror();
-            return None;
-        }
-        Some(mem::transmute_copy(&address))
-    }
-}
 
 /// Runs at install.
 pub(super) fn watch() {
@@ -112,7 +99,7 @@ pub(super) fn read() -> Option<Words> {
     let start = if TERMINATING.load(SeqCst) == super::thread_id() {
         EXCEPTION.load(SeqCst)
     } else {
-        let [record] = super::loader::words(&pages, ABORT_MESSAGE.load(SeqCst))?;
+        let [record] = loader::words(&pages, ABORT_MESSAGE.load(SeqCst))?;
         // The text follows the record's size.
         record.wrapping_add(size_of::<u32>())
     };

@@ -1,4 +1,4 @@
-//! What the kernel and the dynamic loader left in memory, read without the loader's lock.
+//! What the kernel and the dynamic loader left in memory, mostly read without the loader's lock.
 
 use std::ffi::{CStr, c_ulong};
 use std::mem::offset_of;
@@ -27,6 +27,22 @@ pub(super) fn auxiliary(key: c_ulong) -> usize {
     let _errno = super::KeptError::new();
     // SAFETY: it only reads what the kernel passed at the start.
     unsafe { libc::getauxval(key) as usize }
+}
+
+/// Takes the loader's lock, so it is not for a handler.
+///
+/// # Safety
+/// `F` is a pointer to the symbol's type.
+pub(super) unsafe fn symbol<F>(name: &CStr) -> Option<F> {
+    // SAFETY: as the caller promises. `dlerror` clears the failure that the program might find.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        if address.is_null() {
+            libc::dlerror();
+            return None;
+        }
+        Some(std::mem::transmute_copy(&address))
+    }
 }
 
 fn program_headers() -> &'static [Phdr] {
