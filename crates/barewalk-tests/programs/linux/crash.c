@@ -148,7 +148,8 @@ FRAME void loader_held_by_other(void) { crash_beside(lock_loader); }
 
 FRAME void corrupt_heap(void) {
     pthread_join(spawn(nothing), NULL);
-    char *volatile block = malloc(50000);
+    static char *volatile block;
+    block = malloc(50000);
     for (int index = 0; index < 50100; index++) block[index] = 0x41;
     block = malloc(60000);
 }

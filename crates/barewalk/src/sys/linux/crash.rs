@@ -143,8 +143,10 @@ fn hand_on(signal: &Signal, last_act: bool) {
         signal.resume_with_mask(Mask::all_but(&[number]));
     }
     if signal.recurs() {
-        // In case the cause has gone meanwhile, as when another thread mapped the page.
-        std::mem::forget(last_act.then(|| guard::Timer::start(number, 1)));
+        if last_act {
+            // In case the cause has gone meanwhile, as when another thread mapped the page.
+            guard::signal_soon(number);
+        }
         return;
     }
     let (process, thread) = (std::process::id(), super::thread_id());

@@ -90,6 +90,10 @@ pub(super) fn give_turn(signal: &Signal) -> Verdict {
         TRIAL_ENDS.store(TRIAL_OVER, SeqCst);
     }
     let raised_again = gave_up && Mask::of(&[number]).is_pending();
+    if raised_again {
+        // It would interrupt the report, after which the signal is handed on anyway.
+        Mask::of(&[number]).discard_pending();
+    }
     if raised_again || is_abort(signal) { Verdict::Dies } else { Verdict::Survives }
 }
 

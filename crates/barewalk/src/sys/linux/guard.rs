@@ -1,7 +1,7 @@
 //! Ends a step of a report that faults or hangs, so that the next one can run.
 
 use std::ffi::c_int;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use barewalk_unwind::Register;
 
@@ -15,6 +15,8 @@ const STEP_SECONDS: isize = 10;
 static REPORTER: AtomicU64 = AtomicU64::new(0);
 /// Where [`switch::abandon`] resumes; 0 between steps.
 static STEP: AtomicUsize = AtomicUsize::new(0);
+/// Whether the last step had a deadline. A sandbox may forbid timers.
+static HAS_TIMERS: AtomicBool = AtomicBool::new(false);
 
 /// Runs a whole report, whose caller has the turn.
 pub(super) fn watching(report: &mut dyn FnMut()) {
@@ -29,6 +31,7 @@ pub(super) fn watching(report: &mut dyn FnMut()) {
 pub(crate) fn guarded(step: &mut dyn FnMut()) -> bool {
     let _handler = stop::Claim::new();
     let timer = Timer::start(stop::SIGNAL, STEP_SECONDS);
+    HAS_TIMERS.store(timer.is_some(), SeqCst);
     let _mask = SavedMask::adding(Mask(0));
     let mut step = || {
         Mask(Mask::all_but(&FATAL).0 & Mask::all_but(&[stop::SIGNAL]).0).set();
@@ -56,7 +59,8 @@ pub(super) fn rescue(signal: &Signal) -> bool {
         }
         return true;
     }
-    if signal.was_sent() && signal.code != libc::SI_TIMER && !signal.was_raised() {
+    let is_own_abort = signal.number == libc::SIGABRT && signal.was_raised();
+    if signal.was_sent() && signal.code != libc::SI_TIMER && !is_own_abort {
         // Someone repeats their `kill`: the report goes on.
         return true;
     }
@@ -67,11 +71,16 @@ pub(super) fn rescue(signal: &Signal) -> bool {
     }
 }
 
+/// Sends this thread a signal in a second, if the report has shown that to be allowed.
+pub(super) fn signal_soon(signal: c_int) {
+    std::mem::forget(HAS_TIMERS.load(SeqCst).then(|| Timer::start(signal, 1)));
+}
+
 /// Sends a signal to the thread that started it, unless it is dropped first.
-pub(super) struct Timer(c_int);
+struct Timer(c_int);
 
 impl Timer {
-    pub(super) fn start(signal: c_int, seconds: isize) -> Option<Self> {
+    fn start(signal: c_int, seconds: isize) -> Option<Self> {
         let mut id: c_int = 0;
         let once: [Timespec; 2] = [[0, 0], [seconds, 0]];
         // SAFETY: zeros are a valid `sigevent`, and the kernel writes only the id.

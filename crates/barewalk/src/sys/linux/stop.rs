@@ -125,7 +125,8 @@ fn answer(slot: &Slot, thread: u64, context: *mut c_void) {
         // SAFETY: the kernel only reads these two.
         _ = unsafe { syscall!(SYS_futex, ROUND.as_ptr(), wait, round, &raw const second) };
     }
-    slot.answered.store(0, SeqCst);
+    // By now the slot may be another thread's, in a later round.
+    _ = slot.answered.compare_exchange(round, 0, SeqCst, SeqCst);
 }
 
 fn asked() -> &'static [Slot] {
