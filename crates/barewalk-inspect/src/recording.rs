@@ -6,9 +6,9 @@ use barewalk_report::{
     Process, Report, Thread,
     minidump::{Footprint, Plan},
 };
-use barewalk_unwind::{Image, Memory, Os, Scratch, Target, Walk};
+use barewalk_unwind::{Image, Memory, Os, Target, Walk};
 
-use crate::view::View;
+use crate::{stacks, view::View};
 
 /// Separate pieces of code, tables and stack; neighbours count as one.
 const MAX_RANGES: usize = 1 << 16;
@@ -22,7 +22,7 @@ struct Recorder<'v, 'a> {
 pub(crate) fn minidump(view: &View<'_>, report: &Report<'_>) -> Vec<u8> {
     let mut ranges = vec![0..0; MAX_RANGES];
     let recorder = Recorder { view, footprint: RefCell::new(Footprint::new(&mut ranges)) };
-    let mut scratch = Box::new(Scratch::new());
+    let mut scratch = stacks::scratch();
     for registers in report.threads.iter().filter_map(|thread| thread.registers) {
         Walk::new(&recorder, &mut scratch, registers).for_each(drop);
     }

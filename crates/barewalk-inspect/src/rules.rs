@@ -1,16 +1,14 @@
-use std::{
-    collections::HashMap,
-    sync::{PoisonError, RwLock},
-};
+use std::sync::{PoisonError, RwLock};
 
 use barewalk_unwind::{Rule, RuleKey};
+use rustc_hash::FxHashMap;
 
 /// Bounds the memory for one module; later rules are worked out anew each time.
 const MAX_RULES: usize = 1 << 18;
 
 /// What the walker has learnt of one module's code.
 #[derive(Default)]
-pub(crate) struct Rules(RwLock<HashMap<RuleKey, Rule>>);
+pub(crate) struct Rules(RwLock<FxHashMap<RuleKey, Rule>>);
 
 impl Rules {
     pub(crate) fn get(&self, key: RuleKey) -> Option<Rule> {

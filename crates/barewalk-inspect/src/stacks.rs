@@ -14,7 +14,12 @@ const MAX_KEPT_FRAMES: usize = 2_000_000;
 thread_local! {
     /// Too large to set up anew for each of many small dumps.
     static WORKSPACE: RefCell<(Box<Scratch>, Vec<Frame>)> =
-        RefCell::new((Box::new(Scratch::new()), vec![Frame::EMPTY; MAX_FRAMES]));
+        RefCell::new((scratch(), vec![Frame::EMPTY; MAX_FRAMES]));
+}
+
+/// As a constant it is made in place, and not on the stack first.
+pub(crate) fn scratch() -> Box<Scratch> {
+    Box::new(const { Scratch::new() })
 }
 
 pub(crate) struct Stacks<'v, 'a> {

@@ -1,8 +1,6 @@
 //! Fills a slot that names something in another module, as the loader did.
 
-use std::collections::{HashSet, VecDeque};
-
-use barewalk_unwind::Os;
+use std::{collections::VecDeque, mem};
 
 use super::{Module, View};
 use crate::binary::{
@@ -60,31 +58,31 @@ impl<'a> View<'a> {
         asking: Module<'a>,
         request: &Request<'_>,
     ) -> Option<(Module<'a>, Definition)> {
-        let mut roots = self.listed_modules().take(1).chain([asking]).chain(self.listed_modules());
-        let (mut queue, mut seen) = (VecDeque::new(), HashSet::new());
+        let asking = self.listed.iter().position(|one| one.loaded.base == asking.loaded.base)?;
+        let mut roots = [0, asking].into_iter().chain(0..self.listed.len());
+        let (mut queue, mut seen) = (VecDeque::new(), vec![false; self.listed.len()]);
         loop {
-            let module = match queue.pop_front() {
-                Some(name) => self.library_called(name),
-                None => Some(roots.next()?),
-            };
-            if let Some(module) = module.filter(|module| seen.insert(module.loaded.base))
+            let index = queue.pop_front().or_else(|| roots.next())?;
+            let module = self.listed[index];
+            if !mem::replace(&mut seen[index], true)
                 && let Some((elf, layout)) = self.elf(module)
             {
                 if let Some(definition) = elf.define(layout, request) {
                     return Some((module, definition));
                 }
-                queue.extend(elf.needed(layout));
+                let find =
+                    || elf.needed(layout).filter_map(|name| self.library_called(name)).collect();
+                queue.extend(module.state.needed.get_or_init(find));
             }
         }
     }
 
     /// A process maps the file behind the link: `libz.so.1.2.13` for `libz.so.1`, and in older
     /// systems `libc-2.31.so` for `libc.so.6`.
-    fn library_called(&self, needed: &[u8]) -> Option<Module<'a>> {
+    fn library_called(&self, needed: &[u8]) -> Option<usize> {
         let needed = str::from_utf8(needed).ok()?.rsplit('/').next()?;
         let stem = needed.split(".so").next()?;
-        self.listed_modules().find(|module| {
-            let name = module.loaded.name(Os::Linux);
+        self.listed.iter().position(|Module { name, .. }| {
             let version = name.strip_prefix(stem).and_then(|rest| rest.strip_prefix('-'));
             name.strip_prefix(needed).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
                 || version.is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
@@ -133,15 +131,15 @@ impl<'a> View<'a> {
                 return Some(found);
             }
         }
-        let exports = self.listed_modules().filter(is_other).filter_map(|m| self.export(m, name));
+        let exports =
+            self.listed.iter().copied().filter(is_other).filter_map(|m| self.export(m, name));
         let mut owners = exports.filter(|(_, export)| matches!(export, Export::Offset(_)));
         owners.next().filter(|_| owners.next().is_none())
     }
 
     fn dlls_called(&self, library: &str) -> impl Iterator<Item = Module<'a>> {
-        self.listed_modules().filter(move |module| {
-            let name = module.loaded.name(Os::Windows);
-            name.split_at_checked(library.len()).is_some_and(|(stem, rest)| {
+        self.listed.iter().copied().filter(move |module| {
+            module.name.split_at_checked(library.len()).is_some_and(|(stem, rest)| {
                 stem.eq_ignore_ascii_case(library)
                     && (rest.is_empty() || rest.eq_ignore_ascii_case(".dll"))
             })

@@ -8,11 +8,11 @@ mod tests;
 
 use std::{
     cell::{Cell, OnceCell, RefCell},
-    collections::HashMap,
     ops::Range,
 };
 
 use barewalk_unwind::{Memory, Os, Rule, RuleKey, Target};
+use rustc_hash::FxHashMap;
 use typed_arena::Arena;
 
 pub(crate) use own::{OwnMemory, PAGE_BYTES};
@@ -42,6 +42,8 @@ struct ModuleState {
     needed_file: Cell<bool>,
     shares_rules: OnceCell<bool>,
     own_rules: Rules,
+    /// The ELF libraries that it needs, by their places in the snapshot's list.
+    needed: OnceCell<Vec<usize>>,
 }
 
 impl Storage {
@@ -54,6 +56,7 @@ impl Storage {
 #[derive(Clone, Copy)]
 pub(crate) struct Module<'a> {
     pub(crate) loaded: &'a LoadedModule,
+    name: &'a str,
     state: &'a ModuleState,
 }
 
@@ -73,15 +76,19 @@ pub(crate) struct View<'a> {
     binaries: &'a Binaries,
     storage: &'a Storage,
     own: OwnMemory<'a>,
+    /// In the snapshot's order, which begins with the program.
+    listed: Vec<Module<'a>>,
     /// By base.
     modules: Vec<Module<'a>>,
     /// By start.
     mappings: Vec<&'a Mapping>,
+    /// The last one that was asked about.
+    recent_mapping: Cell<Option<&'a Mapping>>,
     recent: [Cell<Span<'a>>; RECENT_SPANS],
     /// By their first address.
-    loaded_pages: RefCell<HashMap<u64, loaded::Page<'a>>>,
+    loaded_pages: RefCell<FxHashMap<u64, loaded::Page<'a>>>,
     /// By the address of the slot.
-    bound_slots: RefCell<HashMap<u64, Option<&'a [u8]>>>,
+    bound_slots: RefCell<FxHashMap<u64, Option<&'a [u8]>>>,
 }
 
 impl<'a> View<'a> {
@@ -90,27 +97,28 @@ impl<'a> View<'a> {
         binaries: &'a Binaries,
         storage: &'a Storage,
     ) -> Self {
+        let module = |(loaded, state): (&'a LoadedModule, _)| Module {
+            loaded,
+            name: loaded.name(snapshot.os),
+            state,
+        };
+        let listed: Vec<_> = snapshot.modules.iter().zip(&storage.modules).map(module).collect();
         let mut view = Self {
             snapshot,
             binaries,
             storage,
             own: OwnMemory::new(snapshot, &storage.bytes),
-            modules: Vec::new(),
+            modules: listed.clone(),
+            listed,
+            recent_mapping: Cell::new(None),
             mappings: snapshot.mappings.iter().collect(),
             recent: std::array::from_fn(|_| Cell::default()),
             loaded_pages: RefCell::default(),
             bound_slots: RefCell::default(),
         };
-        view.modules = view.listed_modules().collect();
         view.modules.sort_by_key(|module| module.loaded.base);
         view.mappings.sort_by_key(|mapping| mapping.addresses.start);
         view
-    }
-
-    /// In the snapshot's order, which begins with the program.
-    pub(crate) fn listed_modules(&self) -> impl Iterator<Item = Module<'a>> + use<'a> {
-        let pairs = self.snapshot.modules.iter().zip(&self.storage.modules);
-        pairs.map(|(loaded, state)| Module { loaded, state })
     }
 
     pub(crate) fn module_at(&self, address: u64) -> Option<Module<'a>> {
@@ -123,6 +131,15 @@ impl<'a> View<'a> {
         let (os, arch) = (self.snapshot.os, self.snapshot.arch);
         let wanted = Wanted { module: module.loaded, os, arch, memory: &self.own };
         module.state.search.get_or_init(|| self.binaries.find(&wanted)).binary.as_deref()
+    }
+
+    fn mapping_at(&self, address: u64) -> Option<&'a Mapping> {
+        let holds = |mapping: &&Mapping| mapping.addresses.contains(&address);
+        self.recent_mapping.get().filter(holds).or_else(|| {
+            let after = self.mappings.partition_point(|mapping| mapping.addresses.start <= address);
+            self.recent_mapping.set(self.mappings[..after].last().copied().filter(holds));
+            self.recent_mapping.get()
+        })
     }
 
     fn rules(&self, module_base: u64) -> Option<&'a Rules> {
@@ -168,9 +185,8 @@ impl Target for View<'_> {
     }
 
     fn is_executable(&self, address: u64) -> Option<bool> {
-        let after = self.mappings.partition_point(|mapping| mapping.addresses.start <= address);
-        match self.mappings[..after].last() {
-            Some(mapping) if address < mapping.addresses.end => Some(mapping.executable),
+        match self.mapping_at(address) {
+            Some(mapping) => Some(mapping.executable),
             // gdb's cores do not list the parts of a module that they leave out.
             _ if self.mappings.is_empty() || self.module_at(address).is_some() => None,
             _ => Some(false),

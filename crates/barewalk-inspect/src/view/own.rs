@@ -1,8 +1,9 @@
 //! The bytes that are the target's own: saved in a dump, or read from the live process.
 
-use std::{cell::RefCell, collections::HashMap, ops::Range};
+use std::{cell::RefCell, ops::Range};
 
 use barewalk_unwind::Memory;
+use rustc_hash::FxHashMap;
 use typed_arena::Arena;
 
 use crate::{bytes::copy_prefix, snapshot::Snapshot};
@@ -55,7 +56,7 @@ pub(crate) struct OwnMemory<'a> {
     /// Ascending, and disjoint.
     saved: Vec<Span<'a>>,
     live: Option<(&'a dyn Memory, &'a Arena<u8>)>,
-    live_pages: RefCell<HashMap<u64, &'a [u8]>>,
+    live_pages: RefCell<FxHashMap<u64, &'a [u8]>>,
 }
 
 impl<'a> OwnMemory<'a> {

@@ -50,8 +50,8 @@ fn compare(truth: &Snapshot<'_>, binaries: &Binaries) -> Tally {
     let (view, real) = (View::new(&bare, binaries, &storage), OwnMemory::new(truth, &pages));
     let (bytes, mut tally) = (truth.arch.word_bytes(), Tally::default());
     // The loader fills its own constants by hand.
-    let is_loaded = |module: &Module<'_>| !module.loaded.name(truth.os).starts_with("ld-");
-    for module in view.listed_modules().filter(is_loaded) {
+    let is_loaded = |module: &Module<'_>| !module.name.starts_with("ld-");
+    for module in view.listed.iter().copied().filter(is_loaded) {
         let Some(binary) = view.binary(module) else { continue };
         let base = module.loaded.base;
         let check = |offset: u64| {

@@ -36,9 +36,10 @@ pub(super) fn threads(tid: Tid) -> io::Result<Vec<Tid>> {
     Ok(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
 }
 
-pub(super) fn thread_name(tid: Tid) -> Option<String> {
-    let name = read(tid, "comm").ok()?;
-    Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
+pub(super) fn thread_name(pid: Tid, tid: Tid) -> Option<String> {
+    let mut line = [0; 64];
+    let length = File::open(format!("/proc/{pid}/task/{tid}/comm")).ok()?.read(&mut line).ok()?;
+    Some(String::from_utf8_lossy(line[..length].strip_suffix(b"\n")?).into_owned())
 }
 
 pub(super) struct Status(String);

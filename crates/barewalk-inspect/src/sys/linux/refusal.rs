@@ -10,7 +10,7 @@ use super::{
 pub(super) fn explain(tid: Tid, cause: &io::Error) -> String {
     let status = Status::of(tid);
     if let Some(tracer) = status.as_ref().and_then(|status| status.id("TracerPid")) {
-        let name = proc::thread_name(tracer).unwrap_or_default();
+        let name = proc::thread_name(tracer, tracer).unwrap_or_default();
         return format!("it is already traced, by {name} (process {tracer}), and only one may be");
     }
     let scope = fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default();

@@ -82,7 +82,7 @@ impl Victim<'_> {
             listed.filter(|&other| other != self.tracee && other.interrupt().is_ok()).collect();
         let saved = |tracee: Tracee, registers| SavedThread {
             id: tracee.0 as u64,
-            name: has_proc.then(|| proc::thread_name(tracee.0)).flatten(),
+            name: has_proc.then(|| proc::thread_name(self.pid, tracee.0)).flatten(),
             registers,
         };
         let deadline = Instant::now() + STOP_DEADLINE;

@@ -3,12 +3,13 @@
 
 use std::collections::HashMap;
 
-use barewalk_unwind::{Method, Registers, Scratch, Walk};
+use barewalk_unwind::{Method, Registers, Walk};
 
 use crate::{
     linux::signal::Signal,
     search::Binaries,
     snapshot::Snapshot,
+    stacks,
     sys::linux::{Tid, ptrace::Tracee},
     view::{Storage, View},
 };
@@ -99,7 +100,7 @@ fn being_handled<'f>(
     registers: Registers,
     faults: &'f [Fault],
 ) -> Option<&'f Fault> {
-    let mut scratch = Box::new(Scratch::new());
+    let mut scratch = stacks::scratch();
     let frames = Walk::new(view, &mut scratch, registers).take(MAX_HANDLER_FRAMES);
     let (mut earlier, mut outermost) = (faults, None);
     for frame in frames.filter(|frame| frame.method == Method::Signal) {

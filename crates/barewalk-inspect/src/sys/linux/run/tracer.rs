@@ -73,7 +73,8 @@ impl Tracer<'_> {
     fn on_stop(&mut self, tracee: Tracee, stop: Event) {
         match stop {
             Event::Signal(number) if Signal::means_crash(number as u32) => {
-                if self.on_crash_signal(tracee).is_some() {
+                let is_fatal = self.on_crash_signal(tracee).is_some();
+                if is_fatal {
                     tracee.resume(stop);
                     return crash::await_death(tracee);
                 }

@@ -37,10 +37,10 @@ pub(crate) fn snapshot(pid: u32) -> Result<(Snapshot<'static>, Duration), Error>
     let memory = MemoryFile::open(living, &entries).map_err(failed)?;
 
     // The end of the tracing thread lets go of any thread that never stopped.
-    let mut stacks = StackCopier::new(&entries, &memory);
+    let mut stacks = StackCopier::new(&entries, &memory, tids.len());
     let (stops, names, modules) = thread::scope(|scope| {
         let tracer = scope.spawn(|| stop::each(&tids, |registers| stacks.copy(registers)));
-        let names: Vec<_> = tids.iter().map(|&tid| proc::thread_name(tid)).collect();
+        let names: Vec<_> = tids.iter().map(|&tid| proc::thread_name(leader, tid)).collect();
         let modules = proc::modules(living, &entries, &memory);
         (tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), names, modules)
     });

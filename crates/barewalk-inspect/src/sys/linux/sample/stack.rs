@@ -4,6 +4,8 @@ use barewalk_unwind::{Context, Memory, Registers};
 
 use crate::{bytes::Fields, linux::maps::MapsEntry, snapshot::SavedMemory};
 
+const MAIN_STACK: &[u8] = b"[stack]";
+const USUAL_STACK_BYTES: usize = 8 << 10;
 /// A leaf function may keep its data below the stack pointer.
 const RED_ZONE_BYTES: u64 = 128;
 /// Of a mapping that is one stack. What lies beyond these limits is read later, from the process.
@@ -21,12 +23,19 @@ pub(super) struct StackCopier<'a> {
     entries: &'a [MapsEntry<'a>],
     memory: &'a (dyn Memory + Sync),
     saved: Vec<SavedMemory<'static>>,
+    /// Made in advance: growing the heap is a system call, which would lengthen a pause.
+    buffers: Vec<Vec<u8>>,
     total_bytes: u64,
 }
 
 impl<'a> StackCopier<'a> {
-    pub(super) fn new(entries: &'a [MapsEntry<'a>], memory: &'a (dyn Memory + Sync)) -> Self {
-        Self { entries, memory, saved: Vec::new(), total_bytes: 0 }
+    pub(super) fn new(
+        entries: &'a [MapsEntry<'a>],
+        memory: &'a (dyn Memory + Sync),
+        threads: usize,
+    ) -> Self {
+        let buffers = (0..threads).map(|_| Vec::with_capacity(USUAL_STACK_BYTES)).collect();
+        Self { entries, memory, saved: Vec::with_capacity(threads), buffers, total_bytes: 0 }
     }
 
     pub(super) fn copy(&mut self, registers: &Registers) {
@@ -44,15 +53,19 @@ impl<'a> StackCopier<'a> {
         // The main stack may have grown since the mappings were read, so `sp` may lie below it.
         let index = self.entries.partition_point(|entry| entry.addresses.end <= sp);
         let entry = self.entries.get(index)?;
+        if sp < entry.addresses.start && entry.path != MAIN_STACK {
+            return None;
+        }
         let has_guard = self.entries[..index].last().is_some_and(MapsEntry::is_guard);
         let length = entry.addresses.end - sp;
-        let is_whole_stack = (has_guard || entry.path == b"[stack]") && length <= MAX_STACK_BYTES;
+        let is_whole_stack = (has_guard || entry.path == MAIN_STACK) && length <= MAX_STACK_BYTES;
         let length = match is_whole_stack && self.total_bytes < GENEROUS_TOTAL_BYTES {
             true => length,
             false => length.min(MAX_EMBEDDED_STACK_BYTES),
         };
         let start = sp.saturating_sub(RED_ZONE_BYTES).max(entry.addresses.start.min(sp));
-        let mut bytes = vec![0; (sp - start + length) as usize];
+        let mut bytes = self.buffers.pop().unwrap_or_default();
+        bytes.resize((sp - start + length) as usize, 0);
         let copied = self.memory.read(start, &mut bytes);
         bytes.truncate(copied);
         self.total_bytes += length;
@@ -66,13 +79,15 @@ impl<'a> StackCopier<'a> {
 fn interrupted_sp(stack: &SavedMemory<'_>, registers: &Registers) -> Option<u64> {
     let (arch, sp) = (registers.arch(), registers.sp()?);
     let word = arch.word_bytes();
-    let searched = MAX_HANDLER_BYTES.min(stack.bytes.len() as u64);
-    (0..searched).step_by(word as usize).find_map(|offset| {
-        let context = stack.bytes.rest(offset);
-        // `uc_stack.ss_size` and `ss_sp`
-        let (size, start) = (context.word_at(4 * word, word)?, context.word_at(2 * word, word)?);
-        let alternate = start..start.checked_add(size).filter(|&end| start <= sp && sp < end)?;
-        alternate.end.checked_sub(stack.start + offset).filter(|&d| d < MAX_SIGNAL_FRAME_BYTES)?;
-        Context::LinuxSignal.read(arch, context)?.sp().filter(|outer| !alternate.contains(outer))
+    let searched = stack.bytes.up_to(0, MAX_HANDLER_BYTES);
+    // `uc_stack.ss_sp` is the third word, and the only one that need be looked at, as a rule.
+    let starts = searched.rest(2 * word).chunks_exact(word as usize).map(|at| at.word_at(0, word));
+    let starts = (0..).step_by(word as usize).zip(starts.flatten());
+    starts.filter(|(_, start)| sp.wrapping_sub(*start) < MAX_STACK_BYTES).find_map(|(at, start)| {
+        let context = stack.bytes.rest(at);
+        let alternate = start..start.checked_add(context.word_at(4 * word, word)?)?;
+        let is_near_end = alternate.end.wrapping_sub(stack.start + at) < MAX_SIGNAL_FRAME_BYTES;
+        let outer = Context::LinuxSignal.read(arch, context)?.sp()?;
+        (is_near_end && outer != 0 && !alternate.contains(&outer)).then_some(outer)
     })
 }

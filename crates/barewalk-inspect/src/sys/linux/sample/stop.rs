@@ -28,6 +28,7 @@ const RUNNER_DEADLINE: Duration = Duration::from_secs(10);
 /// Another sampler holds a thread for a moment only.
 const BUSY_DEADLINE: Duration = Duration::from_millis(100);
 
+#[allow(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub(super) enum Outcome {
     /// Without registers if its CPU mode is unsupported.
     Stopped(Option<Registers>),
