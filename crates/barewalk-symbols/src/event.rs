@@ -50,8 +50,10 @@ pub enum Event<'a> {
 
 impl fmt::Display for Event<'_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MEGABYTE: f64 = 1e6;
-        let size = |bytes: u64| format!("{:.1} MB", bytes as f64 / MEGABYTE);
+        let size = |bytes: u64| match bytes {
+            ..1_000_000 => format!("{} kB", bytes.div_ceil(1000)),
+            _ => format!("{:.1} MB", bytes as f64 / 1e6),
+        };
         match *self {
             Self::Downloading { url, bytes, total: Some(total) } => {
                 write!(out, "{} of {} from {url}", size(bytes), size(total))

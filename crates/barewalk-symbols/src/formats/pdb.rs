@@ -93,7 +93,16 @@ impl Lines for Pdb {
                 // The compiler marks code of no line with these.
                 line: frame.line.filter(|line| !matches!(line, 0 | 0xfe_efee | 0xf0_0f00)),
             };
-            found.frames.iter().cloned().map(place).collect()
+            let mut places: Vec<_> = found.frames.iter().cloned().map(place).collect();
+            // Past a procedure's end the library falls back on its public symbol, and its last line.
+            let procedure = context.find_function(found.start_rva).ok().flatten();
+            if procedure
+                .and_then(|procedure| procedure.end_rva)
+                .is_some_and(|end| offset >= end.into())
+            {
+                places.iter_mut().for_each(|place| (place.file, place.line) = (None, None));
+            }
+            places
         })
     }
 }

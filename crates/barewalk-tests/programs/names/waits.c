@@ -1,0 +1,8 @@
+/* Waits until its input ends. */
+#include <stdio.h>
+
+int main(void) {
+    puts("ready");
+    fflush(stdout);
+    return getchar() != EOF;
+}

@@ -1,0 +1,10 @@
+//! `symbolize`, `triage`, and names in the text of the other commands.
+
+mod agreement;
+mod common;
+mod formats;
+mod oracle;
+mod page;
+mod servers;
+mod shown;
+mod triage;
