@@ -1,4 +1,4 @@
-//! `cargo bench -p barewalk-tests --bench names [-- BINARY...]`
+//! `cargo bench --profile dev -p barewalk-tests --bench names [-- BINARY...]`
 //!
 //! Compares `symbolize` with llvm-symbolizer on the binaries given, or on the tests' programs and then
 //! measures `triage` on 100,000 reports.

@@ -32,7 +32,12 @@ impl Group {
     }
 
     pub(super) fn example_stack(&self, coloured: bool) -> String {
-        let (text, mut stack) = (Text::new(&self.example).coloured(coloured), String::new());
+        // One customer's folders say nothing of a bug, and would push the names out of sight.
+        let mut example = self.example.clone();
+        for module in example.modules.to_mut() {
+            module.path = module.name(example.os).to_owned().into();
+        }
+        let (text, mut stack) = (Text::new(&example).coloured(coloured), String::new());
         let stacks = |stack: &mut String| {
             self.example.threads.iter().try_for_each(|each| text.stack(stack, each))
         };

@@ -86,10 +86,8 @@ const RESERVED_FUNCTIONS: &[&str] =
 
 const LIBRARY_PREFIXES: &[&str] = &[
     "Unwind_",
-    "alloc::",
     "barewalk::",
     "barewalk_",
-    "core::",
     "cxxabiv1::",
     "gnu_cxx::",
     "libc_",
@@ -125,7 +123,10 @@ pub(crate) fn is_system_module(file_name: &str) -> bool {
 }
 
 pub(crate) fn is_library_code(place: &Place) -> bool {
-    let name = bare_name(place.function.as_deref().unwrap_or_default());
+    let function = place.function.as_deref().unwrap_or_default();
+    let name = bare_name(function);
+    // C++ programs have namespaces called `core` too, but their names have arguments or a file.
+    let may_be_rust = place.file.is_none() && name.len() == function.len();
     let is_reserved = name.starts_with('_');
     let name = name.trim_start_matches(['<', '&', '_']);
     let name = name.strip_prefix("GI_").unwrap_or(name).trim_start_matches('_');
@@ -133,6 +134,7 @@ pub(crate) fn is_library_code(place: &Place) -> bool {
     LIBRARY_FUNCTIONS.contains(&name)
         || (is_reserved && RESERVED_FUNCTIONS.contains(&name))
         || LIBRARY_PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || (may_be_rust && ["core::", "alloc::"].iter().any(|prefix| name.starts_with(prefix)))
         || LIBRARY_FOLDERS.iter().any(|folder| file.contains(folder))
 }
 
@@ -179,6 +181,22 @@ mod tests {
             ["libcurl.so.4", "libc-client.so", "libm17n.so", "barewalk", "wow.exe", "ld.gold"]
         {
             assert!(!is_system_module(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_programs_own_namespace_is_not_taken_for_rusts() {
+        for (function, file, is_library) in [
+            ("core::panicking::panic_fmt", None, true),
+            ("core::ptr::read", Some("/rustc/1234/library/core/src/ptr/mod.rs"), true),
+            ("core::Engine::run(int)", None, false),
+            ("core::Engine::run", Some("engine.cpp"), false),
+            ("_start", None, true),
+            ("start", None, false),
+        ] {
+            let place =
+                Place { function: Some(function.into()), file: file.map(Into::into), line: None };
+            assert_eq!(is_library_code(&place), is_library, "{function}");
         }
     }
 

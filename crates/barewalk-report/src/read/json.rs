@@ -36,7 +36,9 @@ pub(super) fn parse(text: &str, line: u64) -> Option<Result<Saved, Error>> {
         return Some(Err(Error::Newer { line, format }));
     }
     let has = |key| text.contains(key);
-    let cause = if error.is_eof() { "it is cut short".into() } else { error.to_string() };
+    // The parser was given one line, however many the report has.
+    let cause = error.to_string().replace("line 1 column", "byte");
+    let cause = if error.is_eof() { "it is cut short".into() } else { cause };
     (has("\"format\"") && (has("\"os\"") || has("\"arch\""))).then_some(Err(damaged(cause)))
 }
 

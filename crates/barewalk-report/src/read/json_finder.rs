@@ -46,6 +46,8 @@ fn continued(
     while rest.is_none() && object.len() < MAX_REPORT_BYTES {
         let Some(line) = lines.next() else { break };
         let piece = without_prefix(&line.text, prefix);
+        // Mail in HTML indents with no-break spaces, which JSON does not allow.
+        let piece = if nesting.in_string { piece } else { piece.trim_start() };
         // A brace in quoted source code is not followed by a key.
         let keyless = object.trim_end() == "{" && !piece.trim_start().starts_with('"');
         if (keyless && !piece.trim().is_empty()) || piece.contains("{\"format\"") {

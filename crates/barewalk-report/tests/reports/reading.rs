@@ -69,9 +69,10 @@ fn saved_and_pasted_forms_read_like_the_clean_one() {
 }
 
 #[test]
-fn text_survives_what_terminals_and_mail_do_to_it() {
+fn reports_survive_what_terminals_and_mail_do_to_them() {
     for (form, text) in [
         ("colour", Text::new(&sample::full()).coloured(true).to_string()),
+        ("no-break spaces in JSON", indented().replace("  ", "\u{a0} ")),
         ("no-break spaces", TEXT.replace("  ", "\u{a0} ")),
         ("collapsed spaces", TEXT.replace("    ", " ").replace("  ", " ")),
         (

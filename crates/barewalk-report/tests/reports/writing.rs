@@ -145,5 +145,8 @@ fn dates_follow_the_calendar() {
     ] {
         assert_eq!((&*Utc(seconds).to_string(), Utc::parse(date)), (date, Some(Utc(seconds))));
     }
+    for date in ["1970-01-01 06:30:00.000+05:30", "1970-01-01T00:00:00-0100"] {
+        assert_eq!(Utc::parse(date), Some(Utc(3600)));
+    }
     assert_eq!(Utc::parse("2100-02-29T00:00:00Z"), None);
 }
