@@ -53,6 +53,9 @@ struct Escaping<'a> {
 
 impl Write for Escaping<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
+        if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')) {
+            return self.out.write_str(text);
+        }
         for piece in text.split_inclusive(self.picks) {
             let mut plain = piece.chars();
             match plain.next_back() {

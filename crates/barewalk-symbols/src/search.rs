@@ -237,6 +237,8 @@ impl Search {
         }
         if file.has_code {
             self.binary.get_or_insert_with(|| (path.into(), file.stripped_size));
+            // A dump may lack the PDB's identity, which the binary then supplies.
+            self.wanted.debug_id = self.wanted.debug_id.take().or(file.debug_id.clone());
         }
         let (link, pdb) = (image::debuglink(&bytes), image::pdb_path(&bytes));
         let pdb = pdb.filter(|pdb| pdb.to_ascii_lowercase().ends_with(".pdb"));

@@ -58,6 +58,9 @@ pub(super) fn with_names(original: &str, report: &model::Report<'_>) -> Option<S
         }
     }
     let line = serde_json::to_string(&tree).ok()?;
+    if line.is_ascii() && !line.contains('\x7f') {
+        return Some(line);
+    }
     let mut harmless = String::with_capacity(line.len());
     for letter in line.chars() {
         match is_harmful(letter) {

@@ -6,10 +6,7 @@ use barewalk_report::Place;
 use memmap2::Mmap;
 
 use super::Lines;
-use crate::{
-    demangle,
-    identity::{Format, Identity},
-};
+use crate::identity::{Format, Identity};
 
 /// `MODULE` and the `INFO` records come first.
 const MAX_HEADER_BYTES: usize = 4096;
@@ -115,7 +112,7 @@ impl Breakpad {
     fn place(&self, function: Option<&str>, file: &str, line: &str) -> Place {
         let file = self.numbered(&self.files, file).map(String::from);
         Place {
-            function: function.map(demangle),
+            function: function.map(String::from),
             file,
             line: line.parse().ok().filter(|&line| line > 0),
         }

@@ -12,7 +12,7 @@ use object::{Object, ObjectSection};
 use typed_arena::Arena;
 
 use super::{Lines, Result, image};
-use crate::{demangle, file};
+use crate::file;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -98,7 +98,7 @@ impl Dwarf {
         while let Some(frame) = frames.next()? {
             let name = frame.function.as_ref().and_then(|function| function.raw_name().ok());
             let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
-            let (function, file) = (name.map(|name| demangle(&name)), file.map(String::from));
+            let (function, file) = (name.map(String::from), file.map(String::from));
             places.push(Place { function, file, line });
         }
         Ok(places)

@@ -8,6 +8,7 @@ mod pdb;
 mod table;
 
 use std::{
+    collections::HashMap,
     error::Error,
     panic::{AssertUnwindSafe, catch_unwind},
     path::Path,
@@ -17,7 +18,7 @@ use barewalk_report::{Place, Symbol};
 use memmap2::Mmap;
 
 use crate::{
-    file,
+    demangle, file,
     identity::{Format, Identity},
 };
 pub(crate) use {breakpad::Breakpad, pdb::Pdb, table::Table};
@@ -26,7 +27,7 @@ pub(crate) type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// Debug information of any format.
 pub(crate) trait Lines: Send {
-    /// The functions at an offset, innermost first.
+    /// The functions at an offset, innermost first, with their names still mangled.
     fn places(&self, offset: u64) -> Vec<Place>;
 }
 
@@ -47,15 +48,21 @@ pub(crate) fn open(path: &Path) -> Result<(Mmap, Identity)> {
     Ok((bytes, identity))
 }
 
+fn readable(name: &str) -> String {
+    guarded(|| Ok(demangle(name))).unwrap_or_else(|_| name.into())
+}
+
 /// All that has been found for one module.
 #[derive(Default)]
 pub(crate) struct Names {
     pub(crate) lines: Vec<Box<dyn Lines>>,
     pub(crate) table: Option<Table>,
+    /// Demangling takes longer than all the rest, and inlined functions recur.
+    demangled: HashMap<String, String>,
 }
 
 impl Names {
-    pub(crate) fn at(&self, offset: u64) -> Option<Symbol> {
+    pub(crate) fn at(&mut self, offset: u64) -> Option<Symbol> {
         let mut places = Vec::new();
         for lines in &self.lines {
             if places.last().is_none_or(|place: &Place| place.function.is_none()) {
@@ -70,6 +77,12 @@ impl Names {
             self.table.as_ref().filter(|table| !table.is_exports() || place.function.is_none());
         let listed = table.and_then(|table| guarded(|| Ok(table.function_at(offset))).ok()?);
         place.function = listed.or(place.function);
+        for function in
+            places.iter_mut().chain([&mut place]).filter_map(|place| place.function.as_mut())
+        {
+            let entry = self.demangled.entry(std::mem::take(function));
+            function.clone_from(entry.or_insert_with_key(|name| readable(name)));
+        }
         (place != Place::default()).then_some(Symbol { place, inlined: places })
     }
 }

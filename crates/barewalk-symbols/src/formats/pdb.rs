@@ -11,7 +11,7 @@ use pdb_addr2line::{
 
 use super::{Lines, Result};
 use crate::{
-    demangle::{demangle, undecorate},
+    demangle::undecorate,
     identity::{Format, Identity},
 };
 
@@ -85,7 +85,7 @@ impl Lines for Pdb {
             let readable = |name: String| {
                 let key = (found.start_rva, name);
                 let is_decorated = self.decorated.binary_search(&key).is_ok();
-                demangle(if is_decorated { undecorate(&key.1) } else { &key.1 })
+                if is_decorated { undecorate(&key.1).into() } else { key.1 }
             };
             let place = |frame: pdb_addr2line::Frame<'_>| Place {
                 function: frame.function.map(readable),

@@ -9,7 +9,7 @@ use object::{
 };
 
 use super::{Result, exports::Functions, image};
-use crate::demangle::{demangle, undecorate, without_argument_bytes};
+use crate::demangle::{undecorate, without_argument_bytes};
 
 /// Tables of later kinds list more functions.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -84,7 +84,9 @@ impl Table {
                     }
                     _ => *kind == Kind::Symbols,
                 };
-            is_inside.then(|| demangle(entry.name))
+            // GNU ld puts these lists among the code. They only end the function before them.
+            let is_data = entry.name.ends_with("TOR_LIST__");
+            (is_inside && !is_data).then(|| entry.name.into())
         })
     }
 }

@@ -69,6 +69,13 @@ impl Desk {
         report
     }
 
+    /// Runs a program that crashes under gdb, and saves its core.
+    pub(crate) fn write_core(&self, program: &Path, name: &str) {
+        let mut gdb = self.prepare(Command::new("gdb"));
+        gdb.args(["-q", "-nx", "-batch", "-ex", "run", "-ex", &format!("gcore {name}")]);
+        gdb.arg(program).finish().succeeded();
+    }
+
     /// `symbolize --json report.json` with more arguments.
     pub(crate) fn symbolize(&self, words: &str) -> Outcome {
         self.cli(&format!("symbolize --json report.json {words}")).finish().succeeded()

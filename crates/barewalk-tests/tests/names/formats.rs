@@ -228,6 +228,15 @@ fn a_pdb_is_found_by_its_id() {
             .map(|(name, word)| format!("{name} {}:{}", shop_source().display(), line_of(word)));
         assert_eq!(top(&desk.symbolize("--symbols symbols"), 1), wanted);
 
+        // Without the PDB's id in the report, the executable supplies it.
+        let mut binary = Binary::of(&desk.path("build/shop.exe"));
+        binary.module["debug_id"].take();
+        desk.write("without-id.json", binary.report(&[add + 2]).to_string());
+        assert_eq!(
+            top(&desk.cli("symbolize --json without-id.json --symbols build").finish(), 1),
+            wanted
+        );
+
         // This build has public symbols alone.
         let add = shop_with_pdb(&desk, "other", cpu, &[]);
         let outcome = desk.symbolize("--symbols other");

@@ -218,18 +218,7 @@ fn a_crash_report_asks_no_server_unless_told_to() {
 fn debuginfod_gives_names_and_the_code_that_a_core_lacks() {
     let (desk, program) = (Desk::new(), shop(&[]));
     let copy = desk.copy(&program.path, "customer/shop");
-    let gdb = [
-        "-q",
-        "-nx",
-        "-batch",
-        "-iex",
-        "set debuginfod enabled off",
-        "-ex",
-        "run",
-        "-ex",
-        "gcore core",
-    ];
-    desk.prepare(Command::new("gdb")).args(gdb).arg(&copy).finish().succeeded();
+    desk.write_core(&copy, "core");
     let id = Binary::of(&copy).module["code_id"].as_str().unwrap().to_owned();
     desk.crash(&program.path);
     desk.copy(&program.path, "served/shop");

@@ -113,18 +113,7 @@ fn dumps_join_reports_and_unreadable_files_are_listed() {
     let guess = json!({"pc": "0x1234", "method": "scan", "guess": true});
     report["threads"][0]["frames"].as_array_mut().unwrap().insert(1, guess);
     desk.write("reports/c.json", report.to_string());
-    let gdb = [
-        "-q",
-        "-nx",
-        "-batch",
-        "-iex",
-        "set debuginfod enabled off",
-        "-ex",
-        "run",
-        "-ex",
-        "gcore reports/core",
-    ];
-    desk.prepare(Command::new("gdb")).args(gdb).arg(&program.path).finish().succeeded();
+    desk.write_core(&program.path, "reports/core");
     desk.write("reports/cut.json", &report.to_string()[..400]);
     desk.write("reports/cut.dmp", "MDMP".repeat(20));
     desk.tool("mkfifo", ["reports/pipe"]);
