@@ -1,0 +1,2 @@
+// The same endings for musl, which comes with no C++ library.
+#include "endings.cpp"
