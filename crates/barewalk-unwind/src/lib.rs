@@ -8,6 +8,7 @@
 mod call_site;
 mod code;
 mod cpu;
+mod first_frame;
 mod frame;
 mod frame_pointer;
 mod image;
@@ -16,6 +17,8 @@ mod position;
 mod program;
 mod rule;
 mod scan;
+#[doc(hidden)]
+pub mod shortcut;
 mod signal;
 mod table;
 mod target;

@@ -57,6 +57,11 @@ impl Position {
         self.callee.map_or(Ending::Unknown, |(_, ending)| ending)
     }
 
+    /// False after a helper that leaves the stack pointer with another meaning than rules assume.
+    pub(crate) fn fits_rules(&self) -> bool {
+        self.callee_ending() != Ending::Lost
+    }
+
     /// The caller, of which only these three registers are known.
     pub(crate) fn caller(&self, return_address: u64, sp: u64, fp: Option<u64>) -> Self {
         let arch = self.registers.arch();

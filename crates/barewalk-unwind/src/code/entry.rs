@@ -152,7 +152,7 @@ pub(super) fn rules<'a>(
     let bases = move || leading.into_iter().chain(others.clone());
     let in_register = bases().filter_map(move |base| relative_to(state, base, program.sp()));
     // A realigned frame keeps the entry's stack pointer in a slot.
-    let in_slot = state.stores().iter().filter_map(move |&(slot, value)| {
+    let in_slot = state.stores().iter().rev().filter_map(move |&(slot, value)| {
         let above = program.sp().minus(value.term())?;
         Some(bases().find_map(|base| relative_to(state, base, slot))?.load().plus(above))
     });

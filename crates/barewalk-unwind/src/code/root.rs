@@ -1,7 +1,7 @@
 //! Recognises the first frame of a Linux thread, which no call made.
 
 use super::{Machine, Op, Operand, start};
-use crate::{Os, position::Position, program::note};
+use crate::{Arch, Os, position::Position, program::note};
 
 /// A thread's first function calls the next within so many bytes.
 const MAX_START_BYTES: u64 = 128;
@@ -29,13 +29,7 @@ fn runs_straight(machine: &mut Machine, mut address: u64, pc: u64) -> bool {
         address = address.wrapping_add(instruction.length.into());
         match instruction.op {
             // musl's entry point is followed by the function that it calls.
-            Op::Call(Operand::Constant(callee))
-                if callee as u64 == address
-                    && address <= pc
-                    && machine.program.word_bytes() == 8 =>
-            {
-                break;
-            }
+            Op::Call(Operand::Constant(callee)) if callee as u64 == address && machine.program.arch == Arch::X86_64 => return address > pc,
             Op::Call(_) => has_called = true,
             Op::Return(_) | Op::Branch(..) => break,
             Op::Trap | Op::Jump(_) => return has_called && address > pc,

@@ -124,7 +124,7 @@ impl Search {
         };
         // When reaching, unknown callees are too common to go round.
         let doubt = match self.purpose {
-            Purpose::Reach(_) if !path.is_estimated => path.doubt & !doubt::UNKNOWN_CALLEE,
+            Purpose::Reach(_) if path.doubt == doubt::UNKNOWN_CALLEE && !path.is_estimated => 0,
             _ => path.doubt,
         };
         u64::from(doubt) << 48 | within_doubt.min((1 << 48) - 1)
@@ -192,7 +192,7 @@ impl Search {
                 return Flow::Exit(Exit::Goal);
             }
             // It only reads the pc.
-            Op::Call(Operand::Constant(next)) if next as u64 == end => {
+            Op::Call(Operand::Constant(next)) if next as u64 == end && program.arch == Arch::X86 => {
                 self.path.state.push(program, Value::Constant(end))
             }
             Op::Call(callee) => {

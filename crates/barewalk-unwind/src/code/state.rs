@@ -4,7 +4,7 @@ use super::{
     Address, Condition, Op, Operand,
     value::{Origin, Value},
 };
-use crate::{Register, program::Program, term::Term};
+use crate::{Arch, Register, program::Program, term::Term};
 
 pub(super) const REGISTERS: usize = 16;
 /// Room for every callee-saved register, and for a few pointers besides.
@@ -92,15 +92,17 @@ impl State {
             released => {
                 let released = released.and_then(|bytes| bytes.try_into().ok()).unwrap_or(u16::MAX);
                 self.argument_bytes = self.argument_bytes.saturating_sub(released);
-                self.drop_stores(|slot| slot.minus(sp).is_some_and(|distance| distance < 0));
+                // Handwritten code keeps its way back in the red zone below the stack pointer.
+                let leads_back = |value: Value| program.arch == Arch::X86_64 && value.term().minus(program.sp()).is_some();
+                self.drop_stores(|slot, value| slot.minus(sp).is_some_and(|distance| distance < 0) && !leads_back(value));
             }
         }
     }
 
-    fn drop_stores(&mut self, is_dead: impl Fn(Term) -> bool) {
+    fn drop_stores(&mut self, is_dead: impl Fn(Term, Value) -> bool) {
         let mut kept = 0;
         for index in 0..self.stores().len() {
-            if !is_dead(self.stores[index].0) {
+            if !is_dead(self.stores[index].0, self.stores[index].1) {
                 self.stores[kept] = self.stores[index];
                 kept += 1;
             }
@@ -186,10 +188,10 @@ impl State {
         if slot == Term::UNKNOWN || !(is_frame(slot) || slot.minus(self.sp(program)).is_some()) {
             return;
         }
-        self.drop_stores(|other| other == slot);
+        self.drop_stores(|other, _| other == slot);
         let matters = match value {
             Value::Term(term) => {
-                is_frame(term) || is_saved_register(program, term) || slot == self.sp(program)
+                is_frame(term) || term.register().map(Term::of) == Some(term) || slot == self.sp(program)
             }
             Value::Constant(address) => {
                 address >= 0x10000 && address < program.arch.wrap(u64::MAX) - 0x10000

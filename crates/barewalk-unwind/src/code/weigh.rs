@@ -10,7 +10,7 @@ use super::{
     workspace::Lane,
 };
 use crate::{
-    Arch, Os, Rule,
+    Arch, Rule, first_frame,
     call_site::Site,
     position::{Position, Step},
     program::{Program, note},
@@ -120,8 +120,9 @@ impl Scales<'_> {
                     self.unchecked = Some(derived.rule.apply(program, position));
                 }
                 if derived.is_sure() && !derived.passes_calls && !forward.search.has_switched {
-                    return self.unchecked.map(Finding::Unchecked);
-                }
+ // Nothing short of a frame that fits exactly outweighs such a path.
+ let fitting = self.by_calls_on_stack(machine).map(Finding::Caller);
+ return fitting.or(self.unchecked.map(Finding::Unchecked)); }
                 continue;
             };
             note!(
@@ -245,12 +246,17 @@ impl Scales<'_> {
         if self.best.is_some_and(is_settled) {
             return None;
         }
+        // Two estimates from opposite ends of the function, of which one finds a return address.
+        let estimated = self.best.filter(|best| best.strength == Strength::Estimated).map(|best| best.step);
+        let nearly_agrees = |start: &Start| {
+            let step = start.derived.rule.apply(program, position).ok().filter(|_| start.derived.is_estimated);
+            step.zip(estimated).is_some_and(|(one, other)| one.caller.sp().abs_diff(other.caller.sp()) <= entry::MAX_ESTIMATE_ERROR_BYTES)
+        };
         let accepts = |start: &Start| {
-            let is_thread_start = || {
-                let step = start.derived.rule.apply(program, position);
-                program.os == Os::Windows && step.is_ok_and(|step| step.return_address() == 0)
-            };
-            checked(program, position, &start.derived.rule).is_some() || is_thread_start()
+            let Ok(step) = start.derived.rule.apply(program, position) else { return false };
+            checked(program, position, &start.derived.rule).is_some()
+                || first_frame::is_thread_start(program, position, &step)
+                || nearly_agrees(start)
         };
         machine.renew_budget();
         let start = start::find(machine, position, &accepts).or_else(|| {
@@ -266,6 +272,7 @@ impl Scales<'_> {
         };
         start.derived.explain(machine, "from a likely entry", start.entry);
         let Some((step, site)) = checked(program, position, &start.derived.rule) else {
+            if nearly_agrees(&start) { return estimated; }
             self.unchecked = Some(start.derived.rule.apply(program, position));
             return None;
         };

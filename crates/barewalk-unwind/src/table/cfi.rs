@@ -1,8 +1,7 @@
 //! Lowers DWARF call frame information to a rule, or evaluates it where it holds expressions.
 
 use gimli::{
-    BaseAddresses, CfaRule, DebugFrame, EndianSlice, Evaluation, EvaluationResult, LittleEndian,
-    RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Value, Vendor,
+    BaseAddresses, CfaRule, DebugFrame, EndianSlice, Evaluation, EvaluationResult, LittleEndian, Operation, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Value, Vendor,
 };
 
 use super::Answer;
@@ -91,7 +90,7 @@ pub(super) fn answer<'a, S: UnwindSection<Bytes<'a>>>(
 ) -> Option<Answer> {
     let mut context = UnwindContext::<usize, Storage>::new_in();
     let row = fde.unwind_info_for_address(section, bases, &mut context, pc).ok()?;
-    if let Some(rule) = lower(program, fde, row) {
+    if let Some(rule) = lower(program, section, fde, row) {
         return Some(Answer::Rule(rule));
     }
     Some(Answer::Direct(Evaluator { program, section, fde, position }.step(row)))
@@ -103,21 +102,37 @@ fn return_rule(fde: &Fde, row: &Row) -> RegisterRule<usize> {
     row.register(column).unwrap_or(RegisterRule::Register(column))
 }
 
-fn lower(program: &Program, fde: &Fde, row: &Row) -> Option<Rule> {
+/// An expression of the form that realigned frames use: a register, an offset, and perhaps a load.
+fn lower_expression(arch: Arch, expression: gimli::Expression<Bytes>, fde: &Fde) -> Option<Term> {
+    let mut operations = expression.operations(fde.cie().encoding());
+    let Operation::RegisterOffset { register, offset, .. } = operations.next().ok()?? else { return None };
+    let address = Term::of(from_dwarf(arch, register)?).plus(offset);
+    match [operations.next().ok()?, operations.next().ok()?] {
+        [None, _] => Some(address),
+        [Some(Operation::Deref { size, .. }), None] if u64::from(size) == arch.word_bytes() => Some(address.load()),
+        _ => None,
+    }
+}
+
+fn lower<'a>(program: &Program, section: &impl UnwindSection<Bytes<'a>>, fde: &Fde, row: &Row) -> Option<Rule> {
     let arch = program.arch;
     let return_rule = return_rule(fde, row);
     if return_rule == RegisterRule::Undefined {
         return Some(Rule { method: Method::Table, ..Rule::EMPTY });
     }
-    let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
-    let cfa = Term::of(from_dwarf(arch, register)?).plus(offset);
+    let expression = |at: UnwindExpression<usize>| lower_expression(arch, at.get(section).ok()?, fde);
+    let cfa = match *row.cfa() {
+        CfaRule::RegisterAndOffset { register, offset } => Term::of(from_dwarf(arch, register)?).plus(offset),
+        CfaRule::Expression(at) => expression(at)?,
+    };
     let term = |rule: Option<RegisterRule<usize>>, own: Option<Register>| match rule {
         None | Some(RegisterRule::SameValue) => own.map(Term::of),
         Some(RegisterRule::Undefined) => Some(Term::UNKNOWN),
         Some(RegisterRule::Offset(offset)) => Some(cfa.plus(offset).load()),
         Some(RegisterRule::ValOffset(offset)) => Some(cfa.plus(offset)),
         Some(RegisterRule::Register(other)) => from_dwarf(arch, other).map(Term::of),
-        Some(_) => None,
+        Some(RegisterRule::Expression(at)) => expression(at).map(Term::load),
+ Some(_) => None,
     };
     let link = from_dwarf(arch, fde.cie().return_address_register());
     let return_address = term(Some(return_rule), link).filter(|&term| term != Term::UNKNOWN)?;

@@ -2,14 +2,14 @@
 
 use super::Scratch;
 use crate::{
-    Arch, End, Method, Os, Register,
+    Arch, End, Method, Register, Rule, first_frame::{is_aarch64_root, is_thread_start, may_start_threads},
     call_site::Site,
     code::{self, Finding},
     frame_pointer::{self, Chain},
     link_register,
     position::{Pc, Position, Step, Trust},
     program::{Program, note},
-    rule::Ending,
+    
     scan, signal,
     table::{self, Answer},
     term::Lack,
@@ -19,11 +19,13 @@ use crate::{
 pub(super) struct Stop {
     pub(super) end: End,
     pub(super) frame: Option<u64>,
+    /// The proved rule that led to no caller.
+    pub(super) rule: Option<Rule>,
 }
 
 impl From<End> for Stop {
     fn from(end: End) -> Self {
-        Self { end, frame: None }
+        Self { end, frame: None, rule: None }
     }
 }
 
@@ -35,8 +37,7 @@ pub(super) fn find_caller(
     if position.registers.sp().is_none() {
         return Err(End::NoRegisters.into());
     }
-    // After such a callee the stack pointer has another meaning than rules assume.
-    let may_share = position.callee_ending() != Ending::Lost && !program.is_explaining();
+    let may_share = position.fits_rules() && !program.is_explaining();
     if may_share && let Some(rule) = scratch.recent.get(program, position.pc) {
         if rule.is_outermost() {
             return Err(End::Root.into());
@@ -48,7 +49,7 @@ pub(super) fn find_caller(
     }
     let found = work_out(program, scratch, position);
     match &found {
-        Ok(Step { rule: Some(rule), .. }) if may_share => {
+        Ok(Step { rule: Some(rule), trust: Trust::Proved, .. }) if may_share => {
             scratch.recent.keep(program, position.pc, rule)
         }
         Err(stop) => note!(program, "end: {}", stop.end.description()),
@@ -109,7 +110,7 @@ fn work_out(program: &Program, scratch: &mut Scratch, position: &Position) -> Re
     let by_chain = match frame_pointer::step(program, position) {
         Ok(step) if step.trust == Trust::Proved => return Ok(step),
         Err(Chain::Ends) if may_start_threads(program, position.pc) => {
-            return Err(Stop { end: End::Root, frame: position.fp() });
+            return Err(Stop { frame: position.fp(), ..End::Root.into() });
         }
         result => result.ok(),
     };
@@ -147,40 +148,13 @@ fn judge_unchecked(
     }
     // makecontext and language runtimes start a stack so.
     if program.may_be_code(step.return_address()) && step.climbs_from(position) {
-        return Ok(step.guessed());
+        return Ok(Step { trust: Trust::Guess, ..step });
     }
-    Err(Stop { end: End::BadReturnAddress, frame: step.frame })
+    Err(Stop { end: End::BadReturnAddress, frame: step.frame, rule: step.rule })
 }
 
 fn root(step: &Step) -> Stop {
-    Stop { end: End::Root, frame: step.frame }
-}
-
-/// Windows gives a thread's first function the return address 0. So does a smashed stack.
-fn is_thread_start(program: &Program, position: &Position, step: &Step) -> bool {
-    step.return_address() == 0 && may_start_threads(program, position.pc)
-}
-
-fn may_start_threads(program: &Program, pc: Pc) -> bool {
-    const SYSTEM_MODULES: [&str; 3] = ["ntdll.dll", "kernel32.dll", "kernelbase.dll"];
-    program.os == Os::Windows
-        && match program.module(pc.inside()) {
-            Some(module) => {
-                SYSTEM_MODULES.iter().any(|name| module.image.is_named(program.memory(), name))
-            }
-            None => program.target.module(pc.inside()).is_some(),
-        }
-}
-
-/// A thread's first function clears the frame pointer, and calls the next one.
-fn is_aarch64_root(program: &Program, position: &Position) -> bool {
-    let was_recorded = !position.sp_is_exact;
-    let is_at_entry = || {
-        const MAX_START_BYTES: u64 = 128;
-        let entry = program.module(position.pc.inside()).map(|module| module.image.entry());
-        entry.is_some_and(|entry| position.pc.inside().wrapping_sub(entry) < MAX_START_BYTES)
-    };
-    program.arch == Arch::Aarch64 && position.fp() == Some(0) && (was_recorded || is_at_entry())
+    Stop { end: End::Root, frame: step.frame, rule: step.rule }
 }
 
 /// After a call through a bad pointer nothing has run yet, so the return address is at hand.

@@ -3,12 +3,14 @@
 mod methods;
 mod recent;
 
+use methods::Stop;
+
 use crate::{
     End, Frame, Method, Registers, Target, Witness,
     code::Workspace,
-    position::{Position, Trust},
+    position::{Pc, Position, Step, Trust},
     program::{Program, note},
-    table::EntryBuffer,
+    table::EntryBuffer, shortcut::Shortcut, call_site::Site,
 };
 
 /// Far more than the largest common stack holds of the smallest frames.
@@ -48,6 +50,7 @@ pub struct Walk<'a> {
     next: Result<Found, End>,
     steps_without_climbing: usize,
     scanned_frames: usize,
+    shortcut: Option<Shortcut>,
 }
 
 #[derive(Clone, Copy)]
@@ -68,7 +71,7 @@ impl<'a> Walk<'a> {
             scratch,
             next: Ok(Found { position, method: Method::Context, trust: Trust::Proved }),
             steps_without_climbing: 0,
-            scanned_frames: 0,
+            scanned_frames: 0, shortcut: None,
         }
     }
 
@@ -86,9 +89,17 @@ impl<'a> Walk<'a> {
     /// Finds the caller of `found`, and returns the address of `found`'s frame.
     fn advance(&mut self, found: &Found) -> Option<u64> {
         self.program.depth += 1;
-        let step = match methods::find_caller(&self.program, self.scratch, &found.position) {
+        let result = methods::find_caller(&self.program, self.scratch, &found.position);
+        self.shortcut = match &result {
+            _ if !found.position.fits_rules() => None,
+            Ok(Step { rule: Some(rule), .. }) | Err(Stop { rule: Some(rule), .. }) => Shortcut::of(&self.program, rule),
+            // A cleared frame pointer is no fact about the code.
+            Err(Stop { end: End::Root, frame: None, .. }) if found.position.sp_is_exact => Some(Shortcut::ROOT),
+            _ => None,
+        };
+        let step = match result {
             Ok(step) => step,
-            Err(methods::Stop { end, frame }) => {
+            Err(Stop { end, frame, .. }) => {
                 self.next = Err(end);
                 return frame;
             }
@@ -105,6 +116,30 @@ impl<'a> Walk<'a> {
             Ok(Found { position: step.caller, method: step.method, trust })
         };
         step.frame
+    }
+}
+
+/// For barewalk's `capture`, which mixes its own steps with the walker's.
+#[doc(hidden)]
+impl Walk<'_> {
+    /// Takes the first pc for a return address; `None` if the code shows that it is none.
+    pub fn returning(mut self) -> Option<Self> {
+        let found = self.next.as_mut().ok()?;
+        let address = found.position.pc.address();
+        found.position.pc = Pc::Return(address);
+        Site::before(&self.program, address).is_possible().then_some(self)
+    }
+
+    /// How to get from any frame that stands where the last one did to its caller.
+    pub fn shortcut(&self) -> Option<Shortcut> {
+        self.shortcut
+    }
+
+    /// The next frame's registers and whether it is interrupted, if shortcuts may start from it.
+    pub fn upcoming(&self) -> Option<(&Registers, bool)> {
+        let Found { position, trust, .. } = self.next.as_ref().ok()?;
+        let is_plain = *trust == Trust::Proved && position.sp_is_exact && position.fits_rules();
+        is_plain.then_some((&position.registers, matches!(position.pc, Pc::Interrupted(_))))
     }
 }
 

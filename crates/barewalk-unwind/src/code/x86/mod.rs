@@ -45,7 +45,9 @@ pub(crate) fn call_before(program: &Program, return_address: u64) -> Site {
     let displacement = i32::from_le_bytes(displacement).into();
     let relative = program.arch.wrap(return_address.wrapping_add_signed(displacement));
     let call_to = |target: u64| program.may_be_code(target).then_some(Site::Call { target });
-    if second == 0xe8
+    // 32-bit code calls the next instruction to read the pc.
+    let reads_pc = program.arch == Arch::X86 && displacement == 0;
+    if second == 0xe8 && !reads_pc
         && let Some(site) = call_to(relative)
     {
         return site;

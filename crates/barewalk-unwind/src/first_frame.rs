@@ -1,0 +1,31 @@
+//! The marks that systems leave on a thread's first frame.
+
+use crate::{Arch, Os, position::{Pc, Position, Step}, program::Program};
+
+/// Windows gives a thread's first function the return address 0. So does a smashed stack.
+pub(crate) fn is_thread_start(program: &Program, position: &Position, step: &Step) -> bool {
+    step.return_address() == 0 && may_start_threads(program, position.pc)
+}
+
+pub(crate) fn may_start_threads(program: &Program, pc: Pc) -> bool {
+    const SYSTEM_MODULES: [&str; 3] = ["ntdll.dll", "kernel32.dll", "kernelbase.dll"];
+    program.os == Os::Windows
+        && match program.module(pc.inside()) {
+            Some(module) => {
+                SYSTEM_MODULES.iter().any(|name| module.image.is_named(program.memory(), name))
+            }
+            None => program.target.module(pc.inside()).is_some(),
+        }
+}
+
+/// A thread's first function clears the frame pointer, and calls the next one.
+pub(crate) fn is_aarch64_root(program: &Program, position: &Position) -> bool {
+    let was_recorded = !position.sp_is_exact;
+    let is_at_entry = || {
+        const MAX_START_BYTES: u64 = 128;
+        let entry = program.module(position.pc.inside()).map(|module| module.image.entry());
+        entry.is_some_and(|entry| position.pc.inside().wrapping_sub(entry) < MAX_START_BYTES)
+    };
+    program.arch == Arch::Aarch64 && position.fp() == Some(0) && (was_recorded || is_at_entry())
+}
+
