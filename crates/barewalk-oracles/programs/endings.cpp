@@ -47,7 +47,7 @@ static NOINLINE void through_jit(void) {
 static NOINLINE void by_throw(void) { if (leaf(1)) throw 1; leaf(2); }
 
 struct Aborts { NOINLINE ~Aborts() { by_abort(); } };
-static NOINLINE void in_cleanup(void) {
+static NOINLINE void cleans_up(void) {
   try {
     Aborts guard;
     by_throw();
@@ -55,6 +55,7 @@ static NOINLINE void in_cleanup(void) {
     leaf(3);
   }
 }
+static NOINLINE void in_cleanup(void) { cleans_up(); leaf(2); }
 #endif
 
 int main(int argc, char **argv) {

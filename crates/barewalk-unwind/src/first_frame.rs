@@ -1,6 +1,10 @@
 //! The marks that systems leave on a thread's first frame.
 
-use crate::{Arch, Os, position::{Pc, Position, Step}, program::Program};
+use crate::{
+    Arch, Os,
+    position::{Pc, Position, Step},
+    program::Program,
+};
 
 /// Windows gives a thread's first function the return address 0. So does a smashed stack.
 pub(crate) fn is_thread_start(program: &Program, position: &Position, step: &Step) -> bool {
@@ -8,12 +12,9 @@ pub(crate) fn is_thread_start(program: &Program, position: &Position, step: &Ste
 }
 
 pub(crate) fn may_start_threads(program: &Program, pc: Pc) -> bool {
-    const SYSTEM_MODULES: [&str; 3] = ["ntdll.dll", "kernel32.dll", "kernelbase.dll"];
     program.os == Os::Windows
         && match program.module(pc.inside()) {
-            Some(module) => {
-                SYSTEM_MODULES.iter().any(|name| module.image.is_named(program.memory(), name))
-            }
+            Some(module) => module.image.is_windows_itself(program.memory()),
             None => program.target.module(pc.inside()).is_some(),
         }
 }
@@ -28,4 +29,3 @@ pub(crate) fn is_aarch64_root(program: &Program, position: &Position) -> bool {
     };
     program.arch == Arch::Aarch64 && position.fp() == Some(0) && (was_recorded || is_at_entry())
 }
-

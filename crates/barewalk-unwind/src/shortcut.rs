@@ -34,7 +34,8 @@ impl Shortcut {
     pub(crate) const ROOT: Self = Self { base: Base::Root, to_slot: 0, to_caller: 0, to_fp: 0 };
 
     pub(crate) fn of(program: &Program, rule: &Rule) -> Option<Self> {
-        let (sp, fp, word_bytes) = (program.sp(), Term::of(program.arch.fp()), program.word_bytes());
+        let (sp, fp, word_bytes) =
+            (program.sp(), Term::of(program.arch.fp()), program.word_bytes());
         let words = |from: Term, to: Term| -> Option<u16> {
             let bytes = to.minus(from).filter(|bytes| bytes % word_bytes == 0)?;
             (bytes / word_bytes).try_into().ok()
@@ -45,7 +46,8 @@ impl Shortcut {
         let slot = rule.return_address.slot()?;
         let to_caller = words(slot, rule.cfa).filter(|&words| words > 0)?;
         if let Some(pointer) = rule.cfa.slot() {
-            let to_slot = words(pointer, fp).filter(|_| to_caller == 1 && rule.caller_fp() == fp.load())?;
+            let to_slot =
+                words(pointer, fp).filter(|_| to_caller == 1 && rule.caller_fp() == fp.load())?;
             return Some(Self { base: Base::BelowFp, to_slot, to_caller, to_fp: 0 });
         }
         let from_sp = words(sp, slot).map(|to_slot| (Base::Sp, to_slot));
@@ -53,7 +55,10 @@ impl Shortcut {
         let to_fp = match rule.caller_fp() {
             same if same == fp => 0,
             // Only slots from the base up to the return address's are known to be on the stack.
-            saved => words(saved.slot()?, slot).filter(|words| (1..=to_slot).contains(words))?.try_into().ok()?,
+            saved => words(saved.slot()?, slot)
+                .filter(|words| (1..=to_slot).contains(words))?
+                .try_into()
+                .ok()?,
         };
         Some(Self { base, to_slot, to_caller, to_fp })
     }

@@ -22,7 +22,7 @@ mod store;
 mod sys;
 
 pub use barewalk_unwind::{End, Method};
-pub use capture::capture;
+pub use capture::{Backtrace, capture};
 pub use install::{Builder, earlier_reports, install, thread_init, uninstall};
 pub use notes::{remove_note, set_note};
 pub use stacks::{Frame, Stacks, Thread, all_threads};

@@ -1,6 +1,6 @@
 //! Sampling seldom meets the stacks that crashes have, so each is stepped to its fatal signal.
 
-use barewalk_oracles::{is_full, program, stepping};
+use crate::judge::{is_full, program, stepping};
 use barewalk_tests::{Build, Target};
 use nix::sys::signal::Signal::{self, SIGABRT, SIGILL, SIGSEGV};
 
@@ -21,7 +21,11 @@ fn dies_with_exact_stacks(target: Target, build: Build, endings: &[(&str, Signal
         let score = stepping::judge(target, &program, &[ending]);
         let summary = format!("{} {ending}: {score}", program.twin.display());
         assert_eq!(score.fatal_signal, Some(signal as i32), "{summary}");
-        assert!(score.last_depth >= 2 && score.is_last_proved, "{summary}");
+        assert!(score.is_last_exact, "{summary}");
+        // Only a table leads into a cleanup, so nothing in the code proves its frame.
+        if let Some(doubt) = score.last_doubt.filter(|_| ending != "cleanup") {
+            panic!("{summary}\nunproved beyond {doubt}");
+        }
     }
 }
 
@@ -43,7 +47,8 @@ fn with_glibc() {
 #[test]
 fn with_static_musl() {
     for level in levels() {
-        let build = program("endings.c").compiler("musl-gcc").tables(false).flags([*level, "-static"]);
+        let build =
+            program("endings.c").compiler("musl-gcc").tables(false).flags([*level, "-static"]);
         dies_with_exact_stacks(Target::LINUX_64, build, &C_ENDINGS);
     }
 }

@@ -1,7 +1,8 @@
-use barewalk_oracles::{is_full, program, random, stepping};
+use crate::judge::{is_full, program, random, stepping};
 use barewalk_tests::{Build, Target};
 
-const X86_TARGETS: [Target; 4] = [Target::LINUX_64, Target::LINUX_32, Target::WINDOWS_64, Target::WINDOWS_32];
+const X86_TARGETS: [Target; 4] =
+    [Target::LINUX_64, Target::LINUX_32, Target::WINDOWS_64, Target::WINDOWS_32];
 
 /// Every optimisation level at length; otherwise `count` seeded ones for each call.
 fn levels(random: &mut fastrand::Rng, count: usize) -> Vec<&'static str> {
@@ -19,13 +20,18 @@ fn all_exact(runs: impl IntoIterator<Item = (String, Target, Build, &'static [&'
     for (name, target, build, arguments) in runs {
         let score = stepping::judge(target, &build.target(target).build(), arguments);
         log += &format!("{} {name}: {score}\n", target.triple);
-        assert!(score.stacks > 30 && score.misses.len() * 50 <= score.stacks, "under 98% exact:\n{log}");
+        assert!(
+            score.stacks > 30 && score.misses.len() * 50 <= score.stacks,
+            "under 98% exact:\n{log}"
+        );
         stacks += score.stacks;
         frames += score.frames;
         misses += score.misses.len();
         unflagged += score.unflagged;
     }
-    println!("{log}in all: {stacks} stacks, {misses} not exact; {frames} frames, {unflagged} unflagged wrong");
+    println!(
+        "{log}in all: {stacks} stacks, {misses} not exact; {frames} frames, {unflagged} unflagged wrong"
+    );
     assert!(misses * 200 <= stacks, "under 99.5% exact");
     assert!(unflagged * 5000 <= frames, "over 0.02% unflagged wrong frames");
 }
@@ -37,14 +43,19 @@ fn optimised(source: &str, level: &str) -> Build {
 fn by_clang(build: Build, target: Target, driver: &str) -> Build {
     let triple = target.tool("").trim_end_matches('-').to_owned();
     let runtime = format!("-L/usr/lib/gcc/{triple}/12-win32");
-    build.compiler(driver).flags([format!("--target={triple}")]).flags(target.is_windows().then_some(runtime))
+    build
+        .compiler(driver)
+        .flags([format!("--target={triple}")])
+        .flags(target.is_windows().then_some(runtime))
 }
 
 #[test]
 fn c_by_gcc_and_mingw() {
     let mut random = random();
     all_exact(X86_TARGETS.into_iter().flat_map(|target| {
-        levels(&mut random, 2).into_iter().map(move |level| (format!("gcc -O{level}"), target, optimised("shapes.c", level), &[][..]))
+        levels(&mut random, 2).into_iter().map(move |level| {
+            (format!("gcc -O{level}"), target, optimised("shapes.c", level), &[][..])
+        })
     }));
 }
 
@@ -61,9 +72,13 @@ fn c_by_clang() {
 
 #[test]
 fn hardened_c() {
-    let flags = ["-fstack-clash-protection", "-fstack-protector-all", "-fcf-protection", "-fno-plt"];
+    let flags =
+        ["-fstack-clash-protection", "-fstack-protector-all", "-fcf-protection", "-fno-plt"];
     let build = || optimised("shapes.c", "2").flags(flags);
-    all_exact([Target::LINUX_64, Target::LINUX_32].map(|target| ("hardened".into(), target, build(), &[][..])));
+    all_exact(
+        [Target::LINUX_64, Target::LINUX_32]
+            .map(|target| ("hardened".into(), target, build(), &[][..])),
+    );
 }
 
 #[test]
@@ -74,7 +89,11 @@ fn cpp_with_exceptions() {
     all_exact(builds.flat_map(|(target, is_clang)| {
         levels(&mut random, 1).into_iter().map(move |level| {
             let build = optimised("objects.cpp", level);
-            let (name, build) = if is_clang { ("clang++", by_clang(build, target, "clang++-19")) } else { ("g++", build) };
+            let (name, build) = if is_clang {
+                ("clang++", by_clang(build, target, "clang++-19"))
+            } else {
+                ("g++", build)
+            };
             (format!("{name} -O{level}"), target, build, &[][..])
         })
     }));
@@ -86,7 +105,9 @@ fn rust() {
     all_exact(X86_TARGETS.into_iter().flat_map(|target| {
         levels(&mut random, 1).into_iter().flat_map(move |level| {
             let build = || program("traits.rs").flags([format!("-Copt-level={level}")]);
-            let run = |arguments: &'static [&'static str]| (format!("rustc -O{level} {arguments:?}"), target, build(), arguments);
+            let run = |arguments: &'static [&'static str]| {
+                (format!("rustc -O{level} {arguments:?}"), target, build(), arguments)
+            };
             [run(&[]), run(&["panic"])].into_iter().take(if is_full() { 2 } else { 1 })
         })
     }));

@@ -1,4 +1,4 @@
-use barewalk_oracles::{is_full, tables};
+use crate::judge::{is_full, tables};
 use barewalk_tests::Target;
 
 fn agrees_with_tables(target: Target, libraries: &[&str]) {

@@ -9,7 +9,8 @@ use crate::{End, Frame, Harmless, Method, Place, Thread};
 const GAP: usize = 4;
 
 impl Text<'_, '_> {
-    pub(super) fn rows(&self, out: &mut dyn Write, thread: &Thread<'_>) -> fmt::Result {
+    /// Writes a stack's rows alone, without its thread or how they were found.
+    pub fn rows(&self, out: &mut dyn Write, thread: &Thread<'_>) -> fmt::Result {
         let column = self.digits() + GAP;
         writeln!(out, "Callstack:\n{:column$}{:column$}Module", "Address", "Frame")?;
         for fold::Run { frames, repeats } in fold::runs(&thread.frames) {

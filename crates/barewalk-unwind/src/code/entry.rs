@@ -28,6 +28,8 @@ pub(super) enum Verdict {
     Fits(Step),
     /// It reaches the pc, and the frame's size rests on estimates that nearly fit.
     NearlyFits(Step),
+    /// It was not seen to reach the pc, but makes calls from a frame of that size.
+    SameSize(Step),
     /// It reaches the pc with another frame.
     Misfits,
     /// It was not seen to reach the pc, but may do so by a way that could not be followed.
@@ -46,7 +48,15 @@ pub(super) fn judge(
     let program = machine.program;
     let mut search = Search::new(machine, outer, Purpose::Reach(position.pc), entry);
     let mut verdict = Verdict::Closed;
-    let mut arrivals = 0;
+    let (mut arrivals, mut same_size) = (0, None);
+    let depth = slot.wrapping_sub(position.sp()) as i64;
+    search.watched_sp = program.sp().plus(depth.wrapping_neg());
+    let fitting = |path: &Path| {
+        rules(program, path).find_map(|derived| {
+            let step = derived.rule.apply(program, position).ok()?;
+            (step.caller.sp() == program.words_from(slot, 1)).then_some((step, derived))
+        })
+    };
     while arrivals < MAX_ARRIVALS
         && let Some(exit) = search.next_exit(machine)
     {
@@ -57,20 +67,18 @@ pub(super) fn judge(
                 continue;
             }
             Exit::Return { .. } => continue,
+            Exit::Watched => {
+                same_size = fitting(&search.path).map(|(step, _)| step);
+                search.set_running(true);
+                continue;
+            }
         }
         let Some(mut path) = at_goal(machine, &mut search, position) else { continue };
-        let fitting = |path: &Path| {
-            rules(program, path).find_map(|derived| {
-                let step = derived.rule.apply(program, position).ok()?;
-                (step.caller.sp() == program.words_from(slot, 1)).then_some((step, derived))
-            })
-        };
         if let Some((step, derived)) = fitting(&path) {
             derived.explain(machine, "from the entry", entry);
             verdict = Verdict::Fits(step);
             break;
         }
-        let depth = slot.wrapping_sub(position.sp()) as i64;
         let error = path
             .state
             .sp(program)
@@ -101,9 +109,10 @@ pub(super) fn judge(
         }
     }
     machine.close_lane(search.lane);
-    match verdict {
-        Verdict::Closed if !search.is_complete || arrivals > 0 => Verdict::Open,
-        verdict => verdict,
+    match (verdict, same_size) {
+        (Verdict::Closed, Some(step)) => Verdict::SameSize(step),
+        (Verdict::Closed, _) if !search.is_complete || arrivals > 0 => Verdict::Open,
+        (verdict, _) => verdict,
     }
 }
 

@@ -103,7 +103,7 @@ impl Forward {
                 return_address: { path.state }.pop(program).term(),
                 ..through(sp, Ending::Unknown)
             },
-            Exit::Goal => return None,
+            Exit::Goal | Exit::Watched => return None,
         };
         rule.cfa.register().and(rule.return_address.register())?;
         let slot = rule.return_address.slot().unwrap_or(Term::UNKNOWN);

@@ -66,11 +66,7 @@ impl Path {
 
     pub(super) fn add_doubt(&mut self, doubt: u8) {
         // Unknown callees do not add up: a long path is no likelier to be wrong at a given one.
-        let counted = if doubt == doubt::UNKNOWN_CALLEE && self.doubt != 0 {
-            0
-        } else {
-            doubt
-        };
+        let counted = if doubt == doubt::UNKNOWN_CALLEE && self.doubt != 0 { 0 } else { doubt };
         self.doubt = self.doubt.saturating_add(counted);
     }
 }

@@ -29,7 +29,11 @@ fn runs_straight(machine: &mut Machine, mut address: u64, pc: u64) -> bool {
         address = address.wrapping_add(instruction.length.into());
         match instruction.op {
             // musl's entry point is followed by the function that it calls.
-            Op::Call(Operand::Constant(callee)) if callee as u64 == address && machine.program.arch == Arch::X86_64 => return address > pc,
+            Op::Call(Operand::Constant(callee))
+                if callee as u64 == address && machine.program.arch == Arch::X86_64 =>
+            {
+                return address > pc;
+            }
             Op::Call(_) => has_called = true,
             Op::Return(_) | Op::Branch(..) => break,
             Op::Trap | Op::Jump(_) => return has_called && address > pc,

@@ -35,6 +35,8 @@ pub(super) enum Exit {
     Jump,
     /// It stands at the goal: before the call, if the goal is a return address.
     Goal,
+    /// It stands at its first call with the watched stack pointer.
+    Watched,
 }
 
 pub(super) struct Search {
@@ -48,6 +50,7 @@ pub(super) struct Search {
     pub(super) has_met_system_call: bool,
     pub(super) has_switched: bool,
     pub(super) sight: Sight,
+    pub(super) watched_sp: Term,
     is_running: bool,
     budget: u32,
 }
@@ -80,13 +83,14 @@ impl Search {
             has_met_system_call: false,
             has_switched: false,
             sight: Sight::FULL,
+            watched_sp: Term::UNKNOWN,
             is_running: true,
             budget,
         }
     }
 
     pub(super) fn limit_to(&mut self, instructions: u32) {
-        self.budget = self.budget.min(instructions);
+        self.budget = instructions;
     }
 
     /// Goes on with the current path after an exit, or gives it up before the first.
@@ -191,8 +195,14 @@ impl Search {
             Op::Call(_) if self.purpose == Purpose::Reach(Pc::Return(end)) => {
                 return Flow::Exit(Exit::Goal);
             }
+            Op::Call(_) if sp_before == self.watched_sp && sp_before != Term::UNKNOWN => {
+                self.watched_sp = Term::UNKNOWN;
+                return Flow::Exit(Exit::Watched);
+            }
             // It only reads the pc.
-            Op::Call(Operand::Constant(next)) if next as u64 == end && program.arch == Arch::X86 => {
+            Op::Call(Operand::Constant(next))
+                if next as u64 == end && program.arch == Arch::X86 =>
+            {
                 self.path.state.push(program, Value::Constant(end))
             }
             Op::Call(callee) => {

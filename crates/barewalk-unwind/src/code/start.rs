@@ -18,6 +18,7 @@ const MAX_FUNCTION_BYTES: u64 = 256 * 1024;
 /// How much further to look for an earlier entry, after one that no return bears out.
 const MAX_SECOND_LOOK_BYTES: u64 = 1024;
 const MAX_VALIDATION_INSTRUCTIONS: u32 = 1500;
+const MAX_DETOUR_INSTRUCTIONS: u32 = 600;
 const MAX_PROLOGUE_INSTRUCTIONS: usize = 48;
 const MAX_ARRIVALS: usize = 3;
 const CHUNK_BYTES: usize = 512;
@@ -42,45 +43,66 @@ pub(super) fn find(
     position: &Position,
     accepts: &impl Fn(&Start) -> bool,
 ) -> Option<Start> {
-    before(machine, position.pc.inside(), position, accepts)
+    let near = before(machine, position.pc.inside(), position, accepts);
+    // A start that passes a call whose return is in doubt may be the function before a cold half.
+    if near.is_some_and(|near| near.is_borne_out || near.derived.doubt == 0) {
+        return near;
+    }
+    machine.renew_budget();
+    let far = find_through_jump(machine, position, accepts);
+    far.filter(|far| far.is_borne_out).or(near).or(far)
 }
 
 /// The same for a cold half, which lies apart from its function and is entered by a jump.
-pub(super) fn find_through_jump(
+fn find_through_jump(
     machine: &mut Machine,
     position: &Position,
     accepts: &impl Fn(&Start) -> bool,
 ) -> Option<Start> {
+    // Cold halves lie side by side, so the jump that lands closest before the pc is the likeliest.
+    let jumps = jumps_towards(machine, position.pc.inside());
+    jumps.into_iter().flatten().find_map(|Jump { source, target }| {
+        machine.renew_budget();
+        reaches(machine, target, position.pc).then(|| before(machine, source, position, accepts))?
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Jump {
+    source: u64,
+    target: u64,
+}
+
+/// Searches the bytes of the pc's segment for the near jumps that land closest before `pc`.
+fn jumps_towards(machine: &mut Machine, pc: u64) -> [Option<Jump>; MAX_JUMP_SOURCES] {
     let program = machine.program;
-    let pc = position.pc.inside();
-    let segment = program.module(pc)?.image.segment(program.memory(), pc)?.addresses;
+    let mut jumps: [Option<Jump>; MAX_JUMP_SOURCES] = [None; _];
+    let segment = program.module(pc).and_then(|module| module.image.segment(program.memory(), pc));
     let mut chunk = [0; CHUNK_BYTES + 5];
-    let mut sources = 0;
-    for address in segment.step_by(CHUNK_BYTES) {
-        if !machine.spend((CHUNK_BYTES / BYTES_PER_INSTRUCTION) as u32) {
+    for address in segment.map_or(0..0, |segment| segment.addresses).step_by(CHUNK_BYTES) {
+        let length = program.memory().read(address, &mut chunk).min(chunk.len());
+        if length == 0 || !machine.spend((CHUNK_BYTES / BYTES_PER_INSTRUCTION) as u32) {
             break;
         }
-        let length = program.memory().read(address, &mut chunk).min(chunk.len());
-        for (end, bytes) in
-            (address.saturating_add(6)..=u64::MAX).zip(chunk[..length].array_windows())
-        {
-            let is_near = |&target: &u64| {
-                pc.wrapping_sub(target) <= MAX_COLD_BLOCK_BYTES
-                    && end.abs_diff(pc) > MAX_COLD_BLOCK_BYTES
+        for (index, bytes) in chunk[..length].array_windows().enumerate() {
+            let source = address.wrapping_add(index as u64 + 5);
+            let leads_here = |&target: &u64| {
+                pc.wrapping_sub(target) <= MAX_COLD_BLOCK_BYTES && !(target..=pc).contains(&source)
             };
-            let Some(target) = x86::near_jump_target(bytes, end).filter(is_near) else { continue };
-            if !reaches(machine, target, position.pc) {
+            let Some(target) =
+                x86::near_jump_target(bytes, source.wrapping_add(1)).filter(leads_here)
+            else {
                 continue;
-            }
-            machine.renew_budget();
-            let start = before(machine, end - 1, position, accepts);
-            sources += 1;
-            if start.is_some() || sources == MAX_JUMP_SOURCES {
-                return start;
+            };
+            if let Some(place) =
+                jumps.iter().position(|other| other.is_none_or(|other| other.target < target))
+            {
+                jumps[place..].rotate_right(1);
+                jumps[place] = Some(Jump { source, target });
             }
         }
     }
-    None
+    jumps
 }
 
 /// Whether a short run leads from `address` to `goal`.
@@ -110,7 +132,7 @@ fn before(
         let may_start = previous
             .is_none_or(|bytes| address.is_multiple_of(16) || x86::is_after_boundary(&bytes));
         if may_start && begins_like_function(machine, address) {
-            match examine(machine, address, position, accepts) {
+            match examine(machine, address, last - address, position, accepts) {
                 Some(start)
                     if start.is_borne_out
                         && best
@@ -179,14 +201,18 @@ fn is_filler(program: &Program, address: u64, length: u8) -> bool {
     !is_marker && (length == 1 || !address.is_multiple_of(16))
 }
 
+/// `distance` is how many bytes lie between `entry` and the place that it should lead to.
 fn examine(
     machine: &mut Machine,
     entry: u64,
+    distance: u64,
     position: &Position,
     accepts: &impl Fn(&Start) -> bool,
 ) -> Option<Start> {
     let program = machine.program;
     let mut search = Search::new(machine, None, Purpose::Reach(position.pc), entry);
+    // The way may lead past the place and back, but a far detour means another function.
+    search.limit_to(MAX_DETOUR_INSTRUCTIONS + 2 * distance as u32);
     let mut found: Option<Start> = None;
     let (mut is_borne_out, mut arrivals) = (false, 0);
     while let Some(exit) = search.next_exit(machine) {

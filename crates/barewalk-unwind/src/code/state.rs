@@ -93,8 +93,12 @@ impl State {
                 let released = released.and_then(|bytes| bytes.try_into().ok()).unwrap_or(u16::MAX);
                 self.argument_bytes = self.argument_bytes.saturating_sub(released);
                 // Handwritten code keeps its way back in the red zone below the stack pointer.
-                let leads_back = |value: Value| program.arch == Arch::X86_64 && value.term().minus(program.sp()).is_some();
-                self.drop_stores(|slot, value| slot.minus(sp).is_some_and(|distance| distance < 0) && !leads_back(value));
+                let leads_back = |value: Value| {
+                    program.arch == Arch::X86_64 && value.term().minus(program.sp()).is_some()
+                };
+                self.drop_stores(|slot, value| {
+                    slot.minus(sp).is_some_and(|distance| distance < 0) && !leads_back(value)
+                });
             }
         }
     }
@@ -191,7 +195,9 @@ impl State {
         self.drop_stores(|other, _| other == slot);
         let matters = match value {
             Value::Term(term) => {
-                is_frame(term) || term.register().map(Term::of) == Some(term) || slot == self.sp(program)
+                is_frame(term)
+                    || term.register().map(Term::of) == Some(term)
+                    || slot == self.sp(program)
             }
             Value::Constant(address) => {
                 address >= 0x10000 && address < program.arch.wrap(u64::MAX) - 0x10000

@@ -10,8 +10,9 @@ use super::{
     workspace::Lane,
 };
 use crate::{
-    Arch, Rule, first_frame,
+    Arch, Rule,
     call_site::Site,
+    first_frame,
     position::{Position, Step},
     program::{Program, note},
     rule::Ending,
@@ -46,6 +47,9 @@ enum Strength {
     Contradicted,
     /// One proof, with unlikely assumptions.
     Weak,
+    /// No proof, but the callee of that call has a frame of this size. So it is in exception
+    /// handlers, which no path from the entry reaches.
+    SameSize,
     /// One proof, which estimated what callees pop.
     Estimated,
     /// One proof, with assumptions that nearly always hold.
@@ -57,6 +61,8 @@ struct Scales<'a> {
     position: &'a Position,
     best: Option<Lead>,
     unchecked: Option<Result<Step, Lack>>,
+    /// Whether a word below the best lead's slot may be the return address too.
+    has_rival: bool,
 }
 
 pub(crate) fn find_caller(machine: &mut Machine, position: &Position) -> Finding {
@@ -72,7 +78,7 @@ pub(crate) fn find_caller(machine: &mut Machine, position: &Position) -> Finding
     if root::is_at_entry_point(machine, position) {
         return Finding::Root;
     }
-    let mut scales = Scales { position, best: None, unchecked: None };
+    let mut scales = Scales { position, best: None, unchecked: None, has_rival: false };
     if let Some(finding) = scales.by_forward_proof(machine) {
         return finding;
     }
@@ -120,9 +126,10 @@ impl Scales<'_> {
                     self.unchecked = Some(derived.rule.apply(program, position));
                 }
                 if derived.is_sure() && !derived.passes_calls && !forward.search.has_switched {
- // Nothing short of a frame that fits exactly outweighs such a path.
- let fitting = self.by_calls_on_stack(machine).map(Finding::Caller);
- return fitting.or(self.unchecked.map(Finding::Unchecked)); }
+                    // Nothing short of a frame that fits exactly outweighs such a path.
+                    let fitting = self.by_calls_on_stack(machine).map(Finding::Caller);
+                    return fitting.or(self.unchecked.map(Finding::Unchecked));
+                }
                 continue;
             };
             note!(
@@ -183,7 +190,8 @@ impl Scales<'_> {
                 Verdict::Closed if derived.doubt > doubt::UNKNOWN_CALLEE => {
                     strength = Strength::Contradicted
                 }
-                Verdict::Closed | Verdict::Open => {}
+                Verdict::SameSize(_) if strength == Strength::Weak => strength = Strength::SameSize,
+                Verdict::SameSize(_) | Verdict::Closed | Verdict::Open => {}
             }
         }
         self.offer(step, strength);
@@ -209,14 +217,14 @@ impl Scales<'_> {
         };
         let words = (end.saturating_sub(position.sp()) / program.arch.word_bytes())
             .min(MAX_FRAME_WORDS as u64);
-        let calls =
-            scan::candidates(program, position.sp(), words as usize).filter_map(|candidate| {
-                match candidate.site {
-                    Site::Call { target } => Some((candidate, target)),
-                    _ => None,
-                }
-            });
-        for (Candidate { slot, return_address, .. }, target) in calls.take(MAX_JUDGED_CALLS) {
+        let candidates = scan::candidates(program, position.sp(), words as usize);
+        for Candidate { slot, return_address, site } in
+            candidates.filter(|candidate| candidate.site.is_checked()).take(MAX_JUDGED_CALLS)
+        {
+            let Site::Call { target } = site else {
+                self.has_rival = true;
+                continue;
+            };
             match entry::judge(machine, None, target, slot, position) {
                 Verdict::Fits(step) => {
                     note!(
@@ -232,6 +240,13 @@ impl Scales<'_> {
                     );
                     self.offer(step, Strength::Good);
                 }
+                Verdict::SameSize(step) => {
+                    note!(
+                        program,
+                        "code: {slot:#x} holds {return_address:#x}, whose callee {target:#x} has a frame of that size"
+                    );
+                    self.offer(step, Strength::SameSize);
+                }
                 _ if machine.is_spent() => break,
                 _ => {}
             }
@@ -242,15 +257,23 @@ impl Scales<'_> {
 
     fn by_function_start(&mut self, machine: &mut Machine) -> Option<Step> {
         let (program, position) = (machine.program, self.position);
-        let is_settled = |best: Lead| best.strength == Strength::Good;
-        if self.best.is_some_and(is_settled) {
+        let good = self.best.filter(|best| best.strength == Strength::Good);
+        if good.is_some() && !self.has_rival {
             return None;
         }
         // Two estimates from opposite ends of the function, of which one finds a return address.
-        let estimated = self.best.filter(|best| best.strength == Strength::Estimated).map(|best| best.step);
+        let estimated =
+            self.best.filter(|best| best.strength == Strength::Estimated).map(|best| best.step);
         let nearly_agrees = |start: &Start| {
-            let step = start.derived.rule.apply(program, position).ok().filter(|_| start.derived.is_estimated);
-            step.zip(estimated).is_some_and(|(one, other)| one.caller.sp().abs_diff(other.caller.sp()) <= entry::MAX_ESTIMATE_ERROR_BYTES)
+            let step = start
+                .derived
+                .rule
+                .apply(program, position)
+                .ok()
+                .filter(|_| start.derived.is_estimated);
+            step.zip(estimated).is_some_and(|(one, other)| {
+                one.caller.sp().abs_diff(other.caller.sp()) <= entry::MAX_ESTIMATE_ERROR_BYTES
+            })
         };
         let accepts = |start: &Start| {
             let Ok(step) = start.derived.rule.apply(program, position) else { return false };
@@ -259,10 +282,7 @@ impl Scales<'_> {
                 || nearly_agrees(start)
         };
         machine.renew_budget();
-        let start = start::find(machine, position, &accepts).or_else(|| {
-            machine.renew_budget();
-            start::find_through_jump(machine, position, &accepts)
-        });
+        let start = start::find(machine, position, &accepts);
         let Some(start) = start else {
             note!(
                 program,
@@ -272,7 +292,9 @@ impl Scales<'_> {
         };
         start.derived.explain(machine, "from a likely entry", start.entry);
         let Some((step, site)) = checked(program, position, &start.derived.rule) else {
-            if nearly_agrees(&start) { return estimated; }
+            if nearly_agrees(&start) {
+                return estimated;
+            }
             self.unchecked = Some(start.derived.rule.apply(program, position));
             return None;
         };
@@ -285,6 +307,20 @@ impl Scales<'_> {
         );
         if let Some(best) = self.best.filter(|best| best.step.frame == step.frame) {
             return Some(best.step);
+        }
+        if let Some(good) = good {
+            // The forward path may have run off the end of a cold half, into another function's.
+            let is_surer = start.is_borne_out
+                && start.derived.doubt <= doubt::UNKNOWN_CALLEE
+                && !start.derived.is_estimated;
+            if !is_surer && step.caller.sp() > good.step.caller.sp() {
+                return None;
+            }
+            self.best = Some(Lead {
+                step,
+                strength: if is_surer { Strength::Good } else { Strength::Weak },
+            });
+            return None;
         }
         machine.renew_budget();
         self.cross_check(machine, None, &start.derived, step, site)

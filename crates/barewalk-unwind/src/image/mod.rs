@@ -121,6 +121,13 @@ impl Image {
         Some(if address < self.base { address.wrapping_add(elf.bias) } else { address })
     }
 
+    /// Whether this is one of the three DLLs that Windows starts threads in and never unloads.
+    pub fn is_windows_itself(&self, memory: &dyn Memory) -> bool {
+        ["ntdll.dll", "kernel32.dll", "kernelbase.dll"]
+            .iter()
+            .any(|name| self.is_named(memory, name))
+    }
+
     /// Whether a PE module calls itself `name` in its export table, in any letter case.
     pub(crate) fn is_named(&self, memory: &dyn Memory, name: &str) -> bool {
         self.exports(memory).is_some_and(|exports| exports.is_named(name))

@@ -1,7 +1,9 @@
 //! Lowers DWARF call frame information to a rule, or evaluates it where it holds expressions.
 
 use gimli::{
-    BaseAddresses, CfaRule, DebugFrame, EndianSlice, Evaluation, EvaluationResult, LittleEndian, Operation, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Value, Vendor,
+    BaseAddresses, CfaRule, DebugFrame, EndianSlice, Evaluation, EvaluationResult, LittleEndian,
+    Operation, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Value,
+    Vendor,
 };
 
 use super::Answer;
@@ -105,24 +107,36 @@ fn return_rule(fde: &Fde, row: &Row) -> RegisterRule<usize> {
 /// An expression of the form that realigned frames use: a register, an offset, and perhaps a load.
 fn lower_expression(arch: Arch, expression: gimli::Expression<Bytes>, fde: &Fde) -> Option<Term> {
     let mut operations = expression.operations(fde.cie().encoding());
-    let Operation::RegisterOffset { register, offset, .. } = operations.next().ok()?? else { return None };
+    let Operation::RegisterOffset { register, offset, .. } = operations.next().ok()?? else {
+        return None;
+    };
     let address = Term::of(from_dwarf(arch, register)?).plus(offset);
     match [operations.next().ok()?, operations.next().ok()?] {
         [None, _] => Some(address),
-        [Some(Operation::Deref { size, .. }), None] if u64::from(size) == arch.word_bytes() => Some(address.load()),
+        [Some(Operation::Deref { size, .. }), None] if u64::from(size) == arch.word_bytes() => {
+            Some(address.load())
+        }
         _ => None,
     }
 }
 
-fn lower<'a>(program: &Program, section: &impl UnwindSection<Bytes<'a>>, fde: &Fde, row: &Row) -> Option<Rule> {
+fn lower<'a>(
+    program: &Program,
+    section: &impl UnwindSection<Bytes<'a>>,
+    fde: &Fde,
+    row: &Row,
+) -> Option<Rule> {
     let arch = program.arch;
     let return_rule = return_rule(fde, row);
     if return_rule == RegisterRule::Undefined {
         return Some(Rule { method: Method::Table, ..Rule::EMPTY });
     }
-    let expression = |at: UnwindExpression<usize>| lower_expression(arch, at.get(section).ok()?, fde);
+    let expression =
+        |at: UnwindExpression<usize>| lower_expression(arch, at.get(section).ok()?, fde);
     let cfa = match *row.cfa() {
-        CfaRule::RegisterAndOffset { register, offset } => Term::of(from_dwarf(arch, register)?).plus(offset),
+        CfaRule::RegisterAndOffset { register, offset } => {
+            Term::of(from_dwarf(arch, register)?).plus(offset)
+        }
         CfaRule::Expression(at) => expression(at)?,
     };
     let term = |rule: Option<RegisterRule<usize>>, own: Option<Register>| match rule {
@@ -132,7 +146,7 @@ fn lower<'a>(program: &Program, section: &impl UnwindSection<Bytes<'a>>, fde: &F
         Some(RegisterRule::ValOffset(offset)) => Some(cfa.plus(offset)),
         Some(RegisterRule::Register(other)) => from_dwarf(arch, other).map(Term::of),
         Some(RegisterRule::Expression(at)) => expression(at).map(Term::load),
- Some(_) => None,
+        Some(_) => None,
     };
     let link = from_dwarf(arch, fde.cie().return_address_register());
     let return_address = term(Some(return_rule), link).filter(|&term| term != Term::UNKNOWN)?;

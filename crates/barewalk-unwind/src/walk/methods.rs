@@ -2,14 +2,14 @@
 
 use super::Scratch;
 use crate::{
-    Arch, End, Method, Register, Rule, first_frame::{is_aarch64_root, is_thread_start, may_start_threads},
+    Arch, End, Method, Register, Rule,
     call_site::Site,
     code::{self, Finding},
+    first_frame::{is_aarch64_root, is_thread_start, may_start_threads},
     frame_pointer::{self, Chain},
     link_register,
     position::{Pc, Position, Step, Trust},
     program::{Program, note},
-    
     scan, signal,
     table::{self, Answer},
     term::Lack,

@@ -7,10 +7,12 @@ use methods::Stop;
 
 use crate::{
     End, Frame, Method, Registers, Target, Witness,
+    call_site::Site,
     code::Workspace,
     position::{Pc, Position, Step, Trust},
     program::{Program, note},
-    table::EntryBuffer, shortcut::Shortcut, call_site::Site,
+    shortcut::Shortcut,
+    table::EntryBuffer,
 };
 
 /// Far more than the largest common stack holds of the smallest frames.
@@ -71,7 +73,8 @@ impl<'a> Walk<'a> {
             scratch,
             next: Ok(Found { position, method: Method::Context, trust: Trust::Proved }),
             steps_without_climbing: 0,
-            scanned_frames: 0, shortcut: None,
+            scanned_frames: 0,
+            shortcut: None,
         }
     }
 
@@ -92,9 +95,13 @@ impl<'a> Walk<'a> {
         let result = methods::find_caller(&self.program, self.scratch, &found.position);
         self.shortcut = match &result {
             _ if !found.position.fits_rules() => None,
-            Ok(Step { rule: Some(rule), .. }) | Err(Stop { rule: Some(rule), .. }) => Shortcut::of(&self.program, rule),
+            Ok(Step { rule: Some(rule), .. }) | Err(Stop { rule: Some(rule), .. }) => {
+                Shortcut::of(&self.program, rule)
+            }
             // A cleared frame pointer is no fact about the code.
-            Err(Stop { end: End::Root, frame: None, .. }) if found.position.sp_is_exact => Some(Shortcut::ROOT),
+            Err(Stop { end: End::Root, frame: None, .. }) if found.position.sp_is_exact => {
+                Some(Shortcut::ROOT)
+            }
             _ => None,
         };
         let step = match result {
@@ -122,12 +129,12 @@ impl<'a> Walk<'a> {
 /// For barewalk's `capture`, which mixes its own steps with the walker's.
 #[doc(hidden)]
 impl Walk<'_> {
-    /// Takes the first pc for a return address; `None` if the code shows that it is none.
-    pub fn returning(mut self) -> Option<Self> {
-        let found = self.next.as_mut().ok()?;
+    /// Takes the first pc for a return address. Returns false if the code shows that it is none.
+    pub fn begin_at_return_address(&mut self) -> bool {
+        let Ok(found) = &mut self.next else { return false };
         let address = found.position.pc.address();
         found.position.pc = Pc::Return(address);
-        Site::before(&self.program, address).is_possible().then_some(self)
+        Site::before(&self.program, address).is_possible()
     }
 
     /// How to get from any frame that stands where the last one did to its caller.

@@ -45,9 +45,13 @@ fn the_code_after_a_call_that_never_returns_is_another_function() {
 fn a_prologue_that_realigns_the_stack_is_read_half_way() {
     // lea ecx, [esp+4]; and esp, -16; push [ecx-4]; push ebp; mov ebp, esp
     // pc: push ecx; mov ecx, [ebp-4]; leave; lea esp, [ecx-4]; ret
-    let code = b"\x8d\x4c\x24\x04\x83\xe4\xf0\xff\x71\xfc\x55\x89\xe5\x51\x8b\x4d\xfc\xc9\x8d\x61\xfc\xc3";
+    let code =
+        b"\x8d\x4c\x24\x04\x83\xe4\xf0\xff\x71\xfc\x55\x89\xe5\x51\x8b\x4d\xfc\xc9\x8d\x61\xfc\xc3";
     let program = x86(Arch::X86, 13, code, &[0, TRUE_CALLER, 0, 0, TRUE_CALLER]);
-    assert_proved(&program.with_fp(STACK).with_register(barewalk_unwind::Register(1), STACK + 20), 4);
+    assert_proved(
+        &program.with_fp(STACK).with_register(barewalk_unwind::Register(1), STACK + 20),
+        4,
+    );
 }
 
 #[test]
@@ -87,7 +91,8 @@ fn a_smashed_slot_ends_the_stack_and_is_not_scanned_past() {
 #[test]
 fn a_scanned_frame_is_a_guess_and_so_is_all_beyond_it() {
     // The pc is at bytes that decode to nothing. The caller: call eax; ret
-    let program = x86(Arch::X86_64, 0x400, b"", &[0, TRUE_CALLER, STALE_CALLER]).with(TRUE_CALLER, b"\xc3");
+    let program =
+        x86(Arch::X86_64, 0x400, b"", &[0, TRUE_CALLER, STALE_CALLER]).with(TRUE_CALLER, b"\xc3");
     let callers = [(TRUE_CALLER, Method::Scan, true), (STALE_CALLER, Method::Code, true)];
     assert_eq!(program.callers(), callers);
 }
@@ -102,7 +107,9 @@ fn the_explanation_names_the_instructions_the_slot_and_the_method_that_failed() 
     }
     let program = x86(Arch::X86_64, 0, b"\x48\x83\xc4\x10\x5b\xc3", &[0, 0, 0, TRUE_CALLER]);
     let lines = Lines(RefCell::default());
-    Walk::new(&program, &mut Box::new(Scratch::new()), program.registers).explained_to(&lines).for_each(drop);
+    Walk::new(&program, &mut Box::new(Scratch::new()), program.registers)
+        .explained_to(&lines)
+        .for_each(drop);
     let expected = [
         "table: no entry covers 0x401000",
         "code: forward from the pc at 0x401000:",

@@ -6,7 +6,10 @@ use crate::made_up::{CODE, MadeUp, STACK};
 fn chain(arch: Arch, middle_link: u64) -> MadeUp {
     let word = arch.word_bytes();
     let words = [0, 0, STACK + 6 * word, CODE + 0x10, 0, 0, middle_link, CODE + 0x20, 0, 0, 0, 0];
-    MadeUp { has_code: false, ..MadeUp::new(arch, CODE, &words).on(Os::Windows).with_fp(STACK + 2 * word) }
+    MadeUp {
+        has_code: false,
+        ..MadeUp::new(arch, CODE, &words).on(Os::Windows).with_fp(STACK + 2 * word)
+    }
 }
 
 #[test]
@@ -14,8 +17,10 @@ fn a_chain_is_followed_to_its_end_on_every_cpu() {
     for arch in [Arch::X86, Arch::X86_64, Arch::Aarch64] {
         let word = arch.word_bytes();
         let (frames, end) = chain(arch, STACK + 10 * word).walk();
-        let rows: Vec<_> = frames.iter().map(|frame| (frame.pc, frame.frame, frame.guess)).collect();
-        let expected = [(CODE, 2), (CODE + 0x10, 6), (CODE + 0x20, 10)].map(|(pc, words)| (pc, Some(STACK + words * word), false));
+        let rows: Vec<_> =
+            frames.iter().map(|frame| (frame.pc, frame.frame, frame.guess)).collect();
+        let expected = [(CODE, 2), (CODE + 0x10, 6), (CODE + 0x20, 10)]
+            .map(|(pc, words)| (pc, Some(STACK + words * word), false));
         assert_eq!((&rows[..], end), (&expected[..], End::Root), "{arch:?}");
         assert_eq!(frames[1].method, Method::FramePointer);
     }
@@ -25,7 +30,8 @@ fn a_chain_is_followed_to_its_end_on_every_cpu() {
 fn a_link_that_is_misaligned_falls_or_is_unreadable_ends_the_chain() {
     for link in [STACK + 41, STACK + 8, STACK + 24, STACK + 0x1000] {
         let program = chain(Arch::X86, link);
-        let chained = [(CODE + 0x10, Method::FramePointer, false), (CODE + 0x20, Method::FramePointer, true)];
+        let chained =
+            [(CODE + 0x10, Method::FramePointer, false), (CODE + 0x20, Method::FramePointer, true)];
         assert_eq!(program.callers(), chained, "{link:#x}");
         assert_eq!(program.walk().1, End::MissingCode);
     }

@@ -2,7 +2,9 @@
 
 use std::{cell::Cell, ops::Range};
 
-use barewalk_unwind::{Arch, End, Frame, Memory, Method, Os, Register, Registers, Scratch, Target, Walk};
+use barewalk_unwind::{
+    Arch, End, Frame, Memory, Method, Os, Register, Registers, Scratch, Target, Walk,
+};
 
 pub(crate) const MODULE: u64 = 0x40_0000;
 pub(crate) const CODE: u64 = MODULE + 0x1000;
@@ -24,10 +26,19 @@ impl MadeUp {
     pub(crate) fn new(arch: Arch, pc: u64, words: &[u64]) -> Self {
         let mut registers = Registers::new(arch, pc);
         registers.set(arch.sp(), STACK);
-        let stack = words.iter().flat_map(|word| word.to_le_bytes().into_iter().take(arch.word_bytes() as usize));
+        let stack = words
+            .iter()
+            .flat_map(|word| word.to_le_bytes().into_iter().take(arch.word_bytes() as usize));
         let mut module = vec![0; MODULE_BYTES];
         module[0x1000..0x2000].fill(0xcc);
-        Self { os: Os::Linux, registers, module, stack: stack.collect(), has_code: true, reads: Cell::new(0) }
+        Self {
+            os: Os::Linux,
+            registers,
+            module,
+            stack: stack.collect(),
+            has_code: true,
+            reads: Cell::new(0),
+        }
     }
 
     pub(crate) fn on(self, os: Os) -> Self {
@@ -72,7 +83,10 @@ impl Memory for MadeUp {
             MODULE.. if self.has_code => (MODULE, &self.module),
             _ => return 0,
         };
-        let rest = usize::try_from(address - start).ok().and_then(|offset| bytes.get(offset..)).unwrap_or_default();
+        let rest = usize::try_from(address - start)
+            .ok()
+            .and_then(|offset| bytes.get(offset..))
+            .unwrap_or_default();
         let length = rest.len().min(into.len());
         into[..length].copy_from_slice(&rest[..length]);
         length

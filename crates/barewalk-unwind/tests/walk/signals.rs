@@ -17,7 +17,8 @@ fn each_kernel_trampoline_resumes_from_its_saved_context() {
         // The handler ran on another stack, so the stack pointer falls.
         interrupted.set(arch.sp(), STACK - 0x10_0000);
         let sp = if context_offset == 16 { STACK + 32 } else { STACK };
-        let mut program = MadeUp::new(arch, CODE, &[0; 200]).with(CODE, code).with_register(arch.sp(), sp);
+        let mut program =
+            MadeUp::new(arch, CODE, &[0; 200]).with(CODE, code).with_register(arch.sp(), sp);
         Context::LinuxSignal.write(&interrupted, &mut program.stack[context_offset..]);
         assert_eq!(program.callers(), [(CODE + 0x500, Method::Signal, false)], "{code:x?}");
     }
@@ -25,7 +26,8 @@ fn each_kernel_trampoline_resumes_from_its_saved_context() {
 
 #[test]
 fn a_signal_frame_that_leads_to_itself_ends() {
-    let mut program = MadeUp::new(Arch::X86_64, CODE, &[0; 200]).with(CODE, b"\xb8\x0f\0\0\0\x0f\x05");
+    let mut program =
+        MadeUp::new(Arch::X86_64, CODE, &[0; 200]).with(CODE, b"\xb8\x0f\0\0\0\x0f\x05");
     Context::LinuxSignal.write(&program.registers, &mut program.stack);
     assert_eq!(program.walk().1, barewalk_unwind::End::Limit);
 }

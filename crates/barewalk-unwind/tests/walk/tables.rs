@@ -32,7 +32,12 @@ pub(crate) fn with_eh_frame(program: MadeUp, instructions: &[u8]) -> MadeUp {
     let cie = b"\x14\0\0\0\0\0\0\0\x01zR\0\x01\x78\x10\x01\x1b\x0c\x07\x08\x90\x01\0\0";
     let fde_at = TABLE + 0x100 + cie.len() as u64;
     let from = |origin: u64, address: u64| address.wrapping_sub(origin) as u32;
-    let head = le32(&[13 + instructions.len() as u32, cie.len() as u32 + 4, from(fde_at + 8, CODE), 0x100]);
+    let head = le32(&[
+        13 + instructions.len() as u32,
+        cie.len() as u32 + 4,
+        from(fde_at + 8, CODE),
+        0x100,
+    ]);
     program
         .with(MODULE, b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0\x03\0\x3e")
         .with(MODULE + 32, &[64])
@@ -70,21 +75,26 @@ fn pdata_follows_a_chain_of_odd_length() {
 #[test]
 fn pdata_reads_epilogues_from_the_code() {
     let cases: [(&[u8], u64); 5] = [
-        (b"\x5b\xf3\xc3", 1),         // pop rbx; rep ret
-        (b"\x5b\xeb\x7f", 1),         // pop rbx; jmp: a tail call
-        (b"\xeb\x10", 3),             // a local jump
-        (b"\x48\xff\xe0", 0),         // rex.w jmp rax: a tail call
-        (b"\xff\xe0", 3),             // jmp rax: a switch
+        (b"\x5b\xf3\xc3", 1), // pop rbx; rep ret
+        (b"\x5b\xeb\x7f", 1), // pop rbx; jmp: a tail call
+        (b"\xeb\x10", 3),     // a local jump
+        (b"\x48\xff\xe0", 0), // rex.w jmp rax: a tail call
+        (b"\xff\xe0", 3),     // jmp rax: a switch
     ];
     for (code, slot) in cases {
-        assert_eq!(slot_by_table(&with_pdata(stopped_at(0x50)).with(CODE + 0x50, code)), slot, "{code:x?}");
+        assert_eq!(
+            slot_by_table(&with_pdata(stopped_at(0x50)).with(CODE + 0x50, code)),
+            slot,
+            "{code:x?}"
+        );
     }
 }
 
 #[test]
 fn eh_frame_rows_change_with_the_pc() {
     // advance 4; def_cfa_offset 24
-    let slots = [3, 4].map(|offset| slot_by_table(&with_eh_frame(stopped_at(offset), b"\x44\x0e\x18")));
+    let slots =
+        [3, 4].map(|offset| slot_by_table(&with_eh_frame(stopped_at(offset), b"\x44\x0e\x18")));
     assert_eq!(slots, [0, 2]);
 }
 
@@ -105,6 +115,8 @@ fn an_undefined_return_address_is_the_root() {
 #[test]
 fn machine_code_wins_over_a_table_that_leads_to_no_call() {
     // The table leaves out a push. pop rbx; ret
-    let program = MadeUp::new(Arch::X86_64, CODE, &[7, CALLER]).with(CALLER - 2, b"\xff\xd0").with(CODE, b"\x5b\xc3");
+    let program = MadeUp::new(Arch::X86_64, CODE, &[7, CALLER])
+        .with(CALLER - 2, b"\xff\xd0")
+        .with(CODE, b"\x5b\xc3");
     assert_eq!(with_eh_frame(program, b"").callers()[0], (CALLER, Method::Code, false));
 }

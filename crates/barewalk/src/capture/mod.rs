@@ -1,9 +1,17 @@
-//! The calling thread's return addresses.
+//! The calling thread's return addresses, as fast as they can be had.
+//!
+//! [`fast`] follows the walker's rules in the cut-down form that [`cache`] keeps. Where there is
+//! none, [`slow`] runs the walker itself, and keeps what it finds.
 
-use barewalk_unwind::{Registers, Walk};
+mod backtrace;
+mod cache;
+mod fast;
+mod slow;
 
-use crate::snapshot::{self, View};
-use crate::sys::{self, Arena};
+pub use backtrace::Backtrace;
+use barewalk_unwind::Registers;
+
+use crate::sys::{self, StackWindow};
 
 /// Fills `pcs` with the calling thread's return addresses, innermost first, and returns how many.
 ///
@@ -24,20 +32,72 @@ pub fn capture(pcs: &mut [usize]) -> usize {
 #[inline(always)]
 pub fn capture_callers(pcs: &mut [usize]) -> usize {
     // The borrow keeps this frame, which the registers describe, from being left by a tail call.
-    let registers = sys::registers_here();
-    walk_into(&registers, 1, pcs)
+    capture_above(&sys::Here::now(), pcs)
 }
 
 #[inline(never)]
-pub(crate) fn walk_into(registers: &Registers, skipped: usize, pcs: &mut [usize]) -> usize {
-    let _errno = sys::KeptError::new();
-    let Ok(arena) = Arena::reserve(snapshot::ARENA_BYTES) else { return 0 };
-    let process = sys::Process::open(&arena);
-    let (mut view, Some(scratch)) = (View::new(&arena, &process, false), arena.scratch()) else {
-        return 0;
-    };
-    view.list_modules(&arena, snapshot::unguarded);
-    let proved = Walk::new(&view, scratch, *registers).take_while(|frame| !frame.guess);
-    let slots = pcs.iter_mut().zip(proved.skip(skipped));
-    slots.map(|(slot, frame)| *slot = frame.pc as usize).count()
+fn capture_above(here: &sys::Here, pcs: &mut [usize]) -> usize {
+    let start = Cursor { pc: here.pc(), sp: here.sp(), fp: here.fp(), is_interrupted: true };
+    fill(start, &|| here.registers(), Output { pcs, count: 0, skips_next: true })
+}
+
+/// Captures from `registers`, which are of this thread or a suspended one.
+pub(crate) fn walk_into(registers: &Registers, skips_first: bool, pcs: &mut [usize]) -> usize {
+    let output = Output { pcs, count: 0, skips_next: skips_first };
+    Cursor::of(registers, true).map_or(0, |start| fill(start, &|| *registers, output))
+}
+
+#[inline(always)]
+fn fill(start: Cursor, all_registers: &dyn Fn() -> Registers, mut output: Output<'_>) -> usize {
+    let (mut at, mut stack, skips_first) =
+        (start, StackWindow::around(start.sp), output.skips_next);
+    if !fast::follow(&mut at, &mut stack, &mut output) {
+        slow::finish(start, all_registers, skips_first, at, &mut output);
+    }
+    output.count
+}
+
+/// The frame that a capture has reached, and not yet put out.
+#[derive(Clone, Copy, PartialEq)]
+struct Cursor {
+    pc: usize,
+    sp: usize,
+    fp: usize,
+    is_interrupted: bool,
+}
+
+impl Cursor {
+    fn of(registers: &Registers, is_interrupted: bool) -> Option<Self> {
+        let (sp, fp) = (registers.sp()?, registers.get(sys::ARCH.fp())?);
+        Some(Self { pc: registers.pc() as usize, sp: sp as usize, fp: fp as usize, is_interrupted })
+    }
+
+    fn key(&self) -> cache::Key {
+        cache::Key::new(self.pc, self.is_interrupted)
+    }
+
+    /// `None` for code outside modules and for modules with no identity, which can change unseen.
+    fn module_stamp(&self) -> Option<u64> {
+        sys::module_stamp(self.pc.wrapping_sub(usize::from(!self.is_interrupted)))
+    }
+}
+
+struct Output<'a> {
+    pcs: &'a mut [usize],
+    count: usize,
+    skips_next: bool,
+}
+
+impl Output<'_> {
+    fn is_full(&self) -> bool {
+        self.count >= self.pcs.len()
+    }
+
+    fn push(&mut self, pc: usize) {
+        if let Some(slot) = self.pcs.get_mut(self.count).filter(|_| !self.skips_next) {
+            *slot = pc;
+            self.count += 1;
+        }
+        self.skips_next = false;
+    }
 }

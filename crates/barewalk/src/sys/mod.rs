@@ -9,7 +9,9 @@ mod fixed;
 mod gate;
 mod here;
 mod pages;
+mod scratch_pool;
 mod shared_text;
+mod stack_window;
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
@@ -20,16 +22,19 @@ use std::sync::atomic::{Ordering, compiler_fence};
 pub(crate) use arena::{Arena, List};
 pub(crate) use fixed::Fixed;
 pub(crate) use gate::{Gate, Held};
-pub(crate) use here::{ARCH, registers_here};
+pub(crate) use here::{ARCH, Here, registers_here, without_signature};
+pub(crate) use pages::Pages;
 #[cfg(target_os = "linux")]
 pub use platform::create_thread;
 pub(crate) use platform::{
     Folder, KeptError, OS, Process, at_exit, folder_for_lack_of_stderr, guarded, hook,
-    panic_reported, pause, prepare, thread_id, thread_init, trusts_environment, unhook,
-    write_stderr,
+    may_be_loose_code, module_at, module_stamp, panic_reported, pause, prepare, thread_id,
+    thread_init, trusts_environment, unhook, unindexed_eh_frame, write_stderr,
 };
 pub use platform::{capture_from, report};
+pub(crate) use scratch_pool::BorrowedScratch;
 pub(crate) use shared_text::SharedText;
+pub(crate) use stack_window::StackWindow;
 
 /// The stack that a platform gives to a report. A test measures how much of it is used.
 pub(crate) const REPORT_STACK_BYTES: usize = 512 << 10;

@@ -13,13 +13,13 @@ use super::platform;
 const PAGE_BYTES: usize = 4096;
 const REMEMBERED_PAGES: usize = 128;
 
-pub(super) struct Pages {
+pub(crate) struct Pages {
     /// Page numbers. Page 0, which fills it at first, is never looked up.
     readable: [Cell<usize>; REMEMBERED_PAGES],
 }
 
 impl Pages {
-    pub(super) const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self { readable: [const { Cell::new(0) }; REMEMBERED_PAGES] }
     }
 

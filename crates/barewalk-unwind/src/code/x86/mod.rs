@@ -47,7 +47,8 @@ pub(crate) fn call_before(program: &Program, return_address: u64) -> Site {
     let call_to = |target: u64| program.may_be_code(target).then_some(Site::Call { target });
     // 32-bit code calls the next instruction to read the pc.
     let reads_pc = program.arch == Arch::X86 && displacement == 0;
-    if second == 0xe8 && !reads_pc
+    if second == 0xe8
+        && !reads_pc
         && let Some(site) = call_to(relative)
     {
         return site;

@@ -168,7 +168,7 @@ pub(super) fn signal_being_handled(registers: &Registers) -> Option<Signal> {
     }
     // A handler that left by `siglongjmp` leaves its marker behind, so only a walk can tell.
     let mut pcs = [0; MAX_HANDLER_FRAMES];
-    crate::capture::walk_into(registers, 1, &mut pcs);
+    crate::capture::walk_into(registers, true, &mut pcs);
     let call = call_handler as fn(usize, &Marker) as usize;
     pcs.iter().find(|pc| pc.wrapping_sub(call) < CALL_CODE_BYTES)?;
     let mut words = stack_words(registers, MAX_HANDLER_STACK_BYTES);

@@ -88,16 +88,23 @@ pub(super) fn each_library<'a>(
 ) {
     let vdso = auxiliary(libc::AT_SYSINFO_EHDR);
     visit(vdso as u64, "[vdso]");
-    let mut link = first_link(memory).unwrap_or(0);
-    for _ in 0..MAX_LINKS {
-        let Some([base, name, _dynamic, next]) = words(memory, link) else { return };
+    for [base, name, ..] in links(memory) {
         if let Some(path) =
             text(memory, name, arena).filter(|_| base != vdso && base != program_base())
         {
             visit(base as u64, path);
         }
-        link = next;
     }
+}
+
+pub(super) fn library_bases(memory: &dyn Memory) -> impl Iterator<Item = usize> {
+    links(memory).map(|[base, ..]| base).chain([auxiliary(libc::AT_SYSINFO_EHDR)])
+}
+
+/// Each link's base, name, dynamic section and successor.
+fn links(memory: &dyn Memory) -> impl Iterator<Item = [usize; 4]> {
+    let first = first_link(memory).and_then(|link| words(memory, link));
+    std::iter::successors(first, |&[_, _, _, next]| words(memory, next)).take(MAX_LINKS)
 }
 
 fn first_link(memory: &dyn Memory) -> Option<usize> {

@@ -1,6 +1,7 @@
 //! Linux. What happens on SIGSEGV starts in [`crash`].
 
 mod call;
+mod capture;
 mod crash;
 mod earlier;
 mod folder;
@@ -26,6 +27,8 @@ use std::{env, io};
 use barewalk_unwind::Os;
 pub(crate) use call::KeptError;
 use call::{Timespec, syscall};
+pub(super) use capture::stack_top;
+pub(crate) use capture::{may_be_loose_code, module_at, module_stamp, unindexed_eh_frame};
 pub use crash::report;
 pub(crate) use folder::Folder;
 pub(crate) use guard::guarded;
@@ -50,7 +53,7 @@ static STDERR_WAS_CLOSED: AtomicBool = AtomicBool::new(false);
 pub unsafe fn capture_from(context: *const c_void, pcs: &mut [usize]) -> usize {
     // SAFETY: as the caller promises.
     let registers = unsafe { signal::registers(context) };
-    registers.map_or(0, |registers| crate::capture::walk_into(&registers, 0, pcs))
+    registers.map_or(0, |registers| crate::capture::walk_into(&registers, false, pcs))
 }
 
 /// Runs at install.

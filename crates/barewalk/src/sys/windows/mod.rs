@@ -1,5 +1,6 @@
 //! Windows. `docs/windows.md` lists what is relied on beyond Microsoft's documentation.
 
+mod capture;
 #[cfg_attr(target_arch = "x86", path = "cpu/x86.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "cpu/x86_64.rs")]
 mod cpu;
@@ -22,6 +23,8 @@ use std::sync::{Mutex, PoisonError};
 use std::{env, io, ptr};
 
 use barewalk_unwind::Os;
+pub(super) use capture::stack_top;
+pub(crate) use capture::{may_be_loose_code, module_at, module_stamp, unindexed_eh_frame};
 pub(crate) use crash::panic_reported;
 pub use crash::report;
 pub(crate) use folder::Folder;
@@ -119,5 +122,5 @@ pub unsafe fn capture_from(context: *const c_void, pcs: &mut [usize]) -> usize {
     // SAFETY: the caller's promise.
     let context = unsafe { context.cast::<nt::CONTEXT>().as_ref() };
     let registers = context.and_then(nt::registers);
-    registers.map_or(0, |registers| crate::capture::walk_into(&registers, 0, pcs))
+    registers.map_or(0, |registers| crate::capture::walk_into(&registers, false, pcs))
 }

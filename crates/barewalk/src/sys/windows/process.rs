@@ -66,9 +66,8 @@ impl<'a> Process<'a> {
         Some(self.last_region.get().2)
     }
 
-    /// Only ELF modules have one.
-    pub(crate) fn unindexed_eh_frame(&self, _base: u64) -> Option<Range<u64>> {
-        None
+    pub(crate) fn unindexed_eh_frame(&self, module_base: u64) -> Option<Range<u64>> {
+        super::unindexed_eh_frame(module_base)
     }
 
     pub(crate) fn thread_name(&self, id: u64) -> Option<&'a str> {

@@ -8,9 +8,9 @@ use std::{
     os::unix::fs::FileExt,
 };
 
-use barewalk_unwind::{Arch, Image, Memory, Os, Target};
+use barewalk_unwind::{Arch, Image, Memory, Os, Rule, RuleKey, Target};
 
-use crate::tracee::Tracee;
+use super::tracee::Tracee;
 
 const PAGE_BYTES: u64 = 4096;
 
@@ -20,6 +20,7 @@ pub(crate) struct Process {
     folder: String,
     memory: File,
     pages: RefCell<HashMap<u64, Option<Vec<u8>>>>,
+    rules: RefCell<HashMap<(u64, RuleKey), Rule>>,
     pub(crate) regions: Vec<Region>,
     pub(crate) modules: Vec<Module>,
     pub(crate) hides_tables: bool,
@@ -49,6 +50,7 @@ impl Process {
             memory: File::open(format!("{folder}/mem")).unwrap(),
             folder,
             pages: RefCell::default(),
+            rules: RefCell::default(),
             regions: Vec::new(),
             modules: Vec::new(),
             hides_tables: true,
@@ -66,7 +68,8 @@ impl Process {
             let hex = |text: &str| u64::from_str_radix(text, 16).unwrap();
             let (start, end) = fields[0].split_once('-').unwrap();
             let addresses = hex(start)..hex(end);
-            if fields.len() > 5 && hex(fields[2]) == 0 && self.module_at(addresses.start).is_none() {
+            if fields.len() > 5 && hex(fields[2]) == 0 && self.module_at(addresses.start).is_none()
+            {
                 self.modules.extend(self.module_from(addresses.start, fields[5]));
             }
             let (is_executable, is_writable) = (fields[1].contains('x'), fields[1].contains('w'));
@@ -89,13 +92,20 @@ impl Process {
             table_fields.push(base + signature + PE64_EXCEPTION_DIRECTORY + 4);
         }
         let is_foreign = is_pe != (self.os == Os::Windows);
-        Some(Module { addresses: base..base + image.size(), path: path.to_owned(), is_foreign, table_fields })
+        Some(Module {
+            addresses: base..base + image.size(),
+            path: path.to_owned(),
+            is_foreign,
+            table_fields,
+        })
     }
 
     /// Call after the program has run.
     pub(crate) fn forget_writable_pages(&mut self) {
         let regions = &self.regions;
-        self.pages.get_mut().retain(|&page, _| region_at(regions, page).is_some_and(|region| !region.is_writable));
+        self.pages
+            .get_mut()
+            .retain(|&page, _| region_at(regions, page).is_some_and(|region| !region.is_writable));
     }
 
     pub(crate) fn module_at(&self, address: u64) -> Option<&Module> {
@@ -120,7 +130,8 @@ impl Process {
         let mut bytes = [0; 15];
         let length = self.read(address, &mut bytes);
         let bits = 8 * self.arch.word_bytes() as u32;
-        iced_x86::Decoder::with_ip(bits, &bytes[..length], address, iced_x86::DecoderOptions::NONE).decode()
+        iced_x86::Decoder::with_ip(bits, &bytes[..length], address, iced_x86::DecoderOptions::NONE)
+            .decode()
     }
 }
 
@@ -145,8 +156,11 @@ impl Memory for Process {
             into[done..done + length].copy_from_slice(&rest[..length]);
             done += length;
         }
-        let has_headers = |module: &&Module| address.wrapping_sub(module.addresses.start) < PAGE_BYTES;
-        if self.hides_tables && let Some(module) = self.modules.iter().find(has_headers) {
+        let has_headers =
+            |module: &&Module| address.wrapping_sub(module.addresses.start) < PAGE_BYTES;
+        if self.hides_tables
+            && let Some(module) = self.modules.iter().find(has_headers)
+        {
             for hidden in module.table_fields.iter().flat_map(|&field| field..field + 4) {
                 if let Some(byte) = into[..done].get_mut(hidden.wrapping_sub(address) as usize) {
                     *byte = 0;
@@ -163,7 +177,18 @@ impl Target for Process {
     }
 
     fn module(&self, address: u64) -> Option<Range<u64>> {
-        self.module_at(address).filter(|module| !module.is_foreign).map(|module| module.addresses.clone())
+        self.module_at(address)
+            .filter(|module| !module.is_foreign)
+            .map(|module| module.addresses.clone())
+    }
+
+    // No traced program unloads a library.
+    fn kept_rule(&self, module_base: u64, key: RuleKey) -> Option<Rule> {
+        self.rules.borrow().get(&(module_base, key)).copied()
+    }
+
+    fn keep_rule(&self, module_base: u64, key: RuleKey, rule: &Rule) {
+        self.rules.borrow_mut().insert((module_base, key), *rule);
     }
 
     fn is_executable(&self, address: u64) -> Option<bool> {

@@ -8,34 +8,39 @@ use barewalk_unwind::{End, Frame, Method, Registers, Scratch, Walk};
 use iced_x86::{FlowControl, Instruction, Mnemonic};
 use nix::sys::signal::Signal;
 
-use crate::{process::Process, tracee::Tracee};
+use super::{process::Process, tracee::Tracee};
 
 const MAX_STEPS: usize = 2_000_000;
 
 /// How the walks fared.
 #[derive(Default)]
-pub struct Score {
+pub(crate) struct Score {
     /// Walks made, one at each instruction.
-    pub stacks: usize,
+    pub(crate) stacks: usize,
     /// True caller frames in them.
-    pub frames: usize,
+    pub(crate) frames: usize,
     /// Each walk that was not exact, with the reason for its first false step.
-    pub misses: Vec<String>,
+    pub(crate) misses: Vec<String>,
     /// False frames that were not marked as guesses.
-    pub unflagged: usize,
+    pub(crate) unflagged: usize,
     /// The signal that the program died of.
-    pub fatal_signal: Option<i32>,
-    /// Whether the last walk was exact and whole, with no guess.
-    pub is_last_proved: bool,
-    /// The depth of the last true stack.
-    pub last_depth: usize,
+    pub(crate) fatal_signal: Option<i32>,
+    /// Whether the last walk was exact.
+    pub(crate) is_last_exact: bool,
+    /// Why the walk at the fatal signal guessed or stopped short of the root, if it did.
+    pub(crate) last_doubt: Option<String>,
 }
 
 impl fmt::Display for Score {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { stacks, frames, unflagged, .. } = self;
-        write!(out, "{stacks} stacks, {} not exact; {frames} frames, {unflagged} unflagged wrong", self.misses.len())?;
-        self.misses.iter().take(3).try_for_each(|miss| write!(out, "\n  {miss}"))
+        write!(
+            out,
+            "{stacks} stacks, {} not exact; {frames} frames, {unflagged} unflagged wrong",
+            self.misses.len()
+        )?;
+        let ends = [self.misses.first(), self.misses.last().filter(|_| self.misses.len() > 1)];
+        ends.iter().flatten().try_for_each(|miss| write!(out, "\n  {miss}"))
     }
 }
 
@@ -46,7 +51,7 @@ struct Call {
 }
 
 /// Steps from the program's first `int3` to its second, or to its death.
-pub fn judge(target: Target, program: &Program, arguments: &[&str]) -> Score {
+pub(crate) fn judge(target: Target, program: &Program, arguments: &[&str]) -> Score {
     let tracee = Tracee::at_mark(target, program, arguments);
     let mut process = Process::of(&tracee);
     let mut scratch = Box::new(Scratch::new());
@@ -69,7 +74,10 @@ pub fn judge(target: Target, program: &Program, arguments: &[&str]) -> Score {
             if seen.insert(pc) && is_plain(&calls, &process, &registers) {
                 score.add(&mut process, &mut scratch, registers, &calls);
             }
-            are_maps_stale = matches!(instruction.mnemonic(), Mnemonic::Syscall | Mnemonic::Sysenter | Mnemonic::Int);
+            are_maps_stale = matches!(
+                instruction.mnemonic(),
+                Mnemonic::Syscall | Mnemonic::Sysenter | Mnemonic::Int
+            );
             previous = Some(instruction);
         }
         signal = match tracee.step(signal).expect("the program ended before its second mark") {
@@ -78,29 +86,53 @@ pub fn judge(target: Target, program: &Program, arguments: &[&str]) -> Score {
             other if tracee.is_windows => Some(other),
             fatal => {
                 score.add(&mut process, &mut scratch, tracee.registers(), &calls);
-                return Score { fatal_signal: Some(fatal as i32), ..score };
+                let last_doubt = doubt(&process, &mut scratch, tracee.registers());
+                return Score { fatal_signal: Some(fatal as i32), last_doubt, ..score };
             }
         };
     }
     score
 }
 
+fn doubt(process: &Process, scratch: &mut Scratch, registers: Registers) -> Option<String> {
+    let mut walk = Walk::new(process, scratch, registers);
+    let proved: Vec<Frame> = walk.by_ref().take_while(|frame| !frame.guess).collect();
+    let is_whole =
+        walk.end() == End::Root && Walk::new(process, scratch, registers).count() == proved.len();
+    let last = process.describe(proved.last()?.pc);
+    (!is_whole).then(|| last + &super::explanation(process, scratch, registers, proved.len()))
+}
+
 /// Brings the shadow stack up to date after `executed`, or after code that was not followed.
-fn track(calls: &mut Vec<Call>, process: &Process, executed: Option<Instruction>, registers: &Registers) {
+fn track(
+    calls: &mut Vec<Call>,
+    process: &Process,
+    executed: Option<Instruction>,
+    registers: &Registers,
+) {
     let (pc, sp) = (registers.pc(), registers.sp().unwrap());
-    let is_system_call = |one: &Instruction| matches!(one.mnemonic(), Mnemonic::Syscall | Mnemonic::Sysenter);
-    match executed.filter(|one| !is_system_call(one)).map(|one| (one.flow_control(), one.next_ip())) {
+    let is_system_call =
+        |one: &Instruction| matches!(one.mnemonic(), Mnemonic::Syscall | Mnemonic::Sysenter);
+    match executed.filter(|one| !is_system_call(one)).map(|one| (one.flow_control(), one.next_ip()))
+    {
         // A call of the next instruction only reads the pc, unless a function begins there.
-        Some((FlowControl::Call, next)) if next == pc && process.decode(pc).mnemonic() == Mnemonic::Pop => {}
-        Some((FlowControl::Call | FlowControl::IndirectCall, next)) if process.word(sp) == Some(next) => {
+        Some((FlowControl::Call, next))
+            if next == pc && process.decode(pc).mnemonic() == Mnemonic::Pop => {}
+        Some((FlowControl::Call | FlowControl::IndirectCall, next))
+            if process.word(sp) == Some(next) =>
+        {
             calls.retain(|call| call.slot > sp);
             calls.push(Call { slot: sp, return_address: next });
         }
         // Helpers that build their caller's frame return from below their slot.
-        Some((FlowControl::Return | FlowControl::IndirectBranch, _)) if calls.last().is_some_and(|call| call.return_address == pc) => {
+        Some((FlowControl::Return | FlowControl::IndirectBranch, _))
+            if calls.last().is_some_and(|call| call.return_address == pc) =>
+        {
             calls.pop();
         }
-        Some((FlowControl::Return | FlowControl::IndirectBranch, _)) => calls.retain(|call| call.slot >= sp),
+        Some((FlowControl::Return | FlowControl::IndirectBranch, _)) => {
+            calls.retain(|call| call.slot >= sp)
+        }
         None if executed.is_none() => calls.retain(|call| call.slot >= sp),
         _ => {}
     }
@@ -108,27 +140,35 @@ fn track(calls: &mut Vec<Call>, process: &Process, executed: Option<Instruction>
 
 /// Whether every return address lies in its slot. Otherwise the truth is a matter of taste.
 fn is_plain(calls: &[Call], process: &Process, registers: &Registers) -> bool {
-    let is_in_slot = |call: &Call| Some(call.slot) >= registers.sp() && process.word(call.slot) == Some(call.return_address);
+    let is_in_slot = |call: &Call| {
+        Some(call.slot) >= registers.sp() && process.word(call.slot) == Some(call.return_address)
+    };
     !calls.is_empty() && calls.iter().all(is_in_slot)
 }
 
 impl Score {
-    fn add(&mut self, process: &mut Process, scratch: &mut Scratch, registers: Registers, calls: &[Call]) {
+    fn add(
+        &mut self,
+        process: &mut Process,
+        scratch: &mut Scratch,
+        registers: Registers,
+        calls: &[Call],
+    ) {
         process.forget_writable_pages();
         let returns = calls.iter().rev().map(|call| call.return_address);
         let truth: Vec<u64> = [registers.pc()].into_iter().chain(returns).collect();
-        let mut walk = Walk::new(process, scratch, registers);
-        let frames: Vec<Frame> = walk.by_ref().collect();
-        let is_whole = walk.end() == End::Root && frames.iter().all(|frame| !frame.guess);
+        let frames: Vec<Frame> = Walk::new(process, scratch, registers).take(truth.len()).collect();
+
         assert!(frames.iter().all(|frame| frame.method != Method::Table), "a table was not hidden");
 
         let walked = |depth: usize| frames.get(depth).map(|frame| frame.pc);
         let first_false = (0..truth.len()).find(|&depth| walked(depth) != Some(truth[depth]));
         self.stacks += 1;
         self.frames += calls.len();
-        (self.is_last_proved, self.last_depth) = (is_whole && first_false.is_none(), truth.len());
+        self.is_last_exact = first_false.is_none() && !calls.is_empty();
         let Some(depth) = first_false else { return };
-        let judged = frames.iter().take_while(|frame| Some(&frame.pc) != truth.last()).take(truth.len());
+        let judged =
+            frames.iter().take_while(|frame| Some(&frame.pc) != truth.last()).take(truth.len());
         self.unflagged += judged.filter(|frame| !frame.guess && !truth.contains(&frame.pc)).count();
         self.misses.push(format!(
             "frame {} at {} was called from {}, not {}{}",
@@ -136,7 +176,7 @@ impl Score {
             process.describe(truth[depth - 1]),
             process.describe(truth[depth]),
             walked(depth).map_or("nowhere".into(), |pc| process.describe(pc)),
-            crate::explanation(process, scratch, registers, depth),
+            super::explanation(process, scratch, registers, depth),
         ));
     }
 }

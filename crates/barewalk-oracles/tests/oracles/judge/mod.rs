@@ -5,8 +5,8 @@
 //! picks another sample.
 
 mod process;
-pub mod stepping;
-pub mod tables;
+pub(crate) mod stepping;
+pub(crate) mod tables;
 mod tracee;
 
 use std::{cell::RefCell, env, fmt, path::Path};
@@ -15,23 +15,28 @@ use barewalk_tests::Build;
 use barewalk_unwind::{Registers, Scratch, Target, Walk, Witness};
 
 /// Whether to run at length.
-pub fn is_full() -> bool {
+pub(crate) fn is_full() -> bool {
     env::var("BAREWALK_ORACLES").is_ok_and(|extent| extent == "full")
 }
 
 /// The generator that picks the sample.
-pub fn random() -> fastrand::Rng {
+pub(crate) fn random() -> fastrand::Rng {
     let seed = env::var("BAREWALK_SEED").map_or(Ok(1), |seed| seed.parse());
     fastrand::Rng::with_seed(seed.expect("BAREWALK_SEED must be a number"))
 }
 
 /// A build of one of this crate's programs.
-pub fn program(source: &str) -> Build {
+pub(crate) fn program(source: &str) -> Build {
     Build::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("programs").join(source))
 }
 
 /// How the walker sought the frame at `depth`.
-fn explanation(target: &dyn Target, scratch: &mut Scratch, registers: Registers, depth: usize) -> String {
+fn explanation(
+    target: &dyn Target,
+    scratch: &mut Scratch,
+    registers: Registers,
+    depth: usize,
+) -> String {
     struct Lines(usize, RefCell<String>);
     impl Witness for Lines {
         fn note(&self, depth: usize, line: fmt::Arguments<'_>) {

@@ -9,7 +9,7 @@ use std::{fmt, ops::Range};
 use barewalk_unwind::{Memory, Method, Os, Registers, Scratch, Target, Walk};
 use iced_x86::{FlowControl, Mnemonic, OpKind};
 
-use crate::{process::Process, tracee::Tracee};
+use super::{process::Process, tracee::Tracee};
 
 /// Three stretches, each far larger than a frame: the stack around `sp`, around the frame pointer,
 /// and the code that every word returns to.
@@ -19,33 +19,40 @@ const CALLER: [u8; 3] = [0xff, 0xd0, 0xc3];
 
 /// The instructions of one library, by outcome.
 #[derive(Default)]
-pub struct Tally {
+pub(crate) struct Tally {
     /// The two agree.
-    pub right: usize,
+    pub(crate) right: usize,
     /// The code gave another slot, and did not mark it as a guess.
-    pub wrong: Vec<String>,
+    pub(crate) wrong: Vec<String>,
     /// The code gave nothing, or a guess.
-    pub gave_up: usize,
+    pub(crate) gave_up: usize,
     /// One counts from the stack pointer and the other from the frame pointer.
-    pub incomparable: usize,
+    pub(crate) incomparable: usize,
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { right, gave_up, incomparable, .. } = self;
-        write!(out, "{right} right, {} wrong, {gave_up} gave up, {incomparable} by another register", self.wrong.len())?;
+        write!(
+            out,
+            "{right} right, {} wrong, {gave_up} gave up, {incomparable} by another register",
+            self.wrong.len()
+        )?;
         self.wrong.iter().take(3).try_for_each(|wrong| write!(out, "\n  {wrong}"))
     }
 }
 
 /// Loads the system's `library`, and judges one in `one_in` of its instructions.
-pub fn judge(target: barewalk_tests::Target, library: &str, one_in: usize) -> Tally {
-    let loader = crate::program("load.c").target(target).build();
+pub(crate) fn judge(target: barewalk_tests::Target, library: &str, one_in: usize) -> Tally {
+    let loader = super::program("load.c").target(target).build();
     let tracee = Tracee::at_mark(target, &loader, &[library]);
     let arch = tracee.registers().arch();
     let mut rigged = Rigged::new(Process::of(&tracee), arch.word_bytes());
-    let (mut scratch, mut tally, mut random) = (Box::new(Scratch::new()), Tally::default(), crate::random());
-    for pc in instructions(&rigged.process, library).into_iter().filter(|_| random.usize(..one_in) == 0) {
+    let (mut scratch, mut tally, mut random) =
+        (Box::new(Scratch::new()), Tally::default(), super::random());
+    for pc in
+        instructions(&rigged.process, library).into_iter().filter(|_| random.usize(..one_in) == 0)
+    {
         let mut registers = Registers::new(arch, pc);
         registers.set(arch.sp(), rigged.start + STRETCH_BYTES / 4);
         registers.set(arch.fp(), rigged.start + STRETCH_BYTES * 3 / 2);
@@ -59,12 +66,14 @@ pub fn judge(target: barewalk_tests::Target, library: &str, one_in: usize) -> Ta
         match frame_by(Method::Code) {
             None => tally.gave_up += 1,
             Some(by_code) if by_code == by_table => tally.right += 1,
-            Some(by_code) if by_code.abs_diff(by_table) > STRETCH_BYTES / 2 => tally.incomparable += 1,
+            Some(by_code) if by_code.abs_diff(by_table) > STRETCH_BYTES / 2 => {
+                tally.incomparable += 1
+            }
             Some(by_code) => tally.wrong.push(format!(
                 "{}: {} bytes off{}",
                 rigged.process.describe(pc),
                 by_code.wrapping_sub(by_table).cast_signed(),
-                crate::explanation(&rigged, &mut scratch, registers, 1),
+                super::explanation(&rigged, &mut scratch, registers, 1),
             )),
         }
     }
@@ -76,19 +85,32 @@ fn instructions(process: &Process, library: &str) -> Vec<u64> {
     let module = process.modules.iter().find(|module| module.path.contains(&format!("/{library}")));
     let module = &module.unwrap_or_else(|| panic!("{library} is not loaded")).addresses;
     let mut found = Vec::new();
-    for region in process.regions.iter().filter(|region| region.is_executable && module.contains(&region.addresses.start)) {
+    for region in process
+        .regions
+        .iter()
+        .filter(|region| region.is_executable && module.contains(&region.addresses.start))
+    {
         let (mut address, mut may_be_padding) = (region.addresses.start, true);
         while address < region.addresses.end {
             let instruction = process.decode(address);
             let is_filler = match instruction.mnemonic() {
                 Mnemonic::Nop | Mnemonic::Int3 | Mnemonic::INVALID => true,
-                Mnemonic::Lea => instruction.memory_base() == instruction.op0_register() && instruction.memory_displacement64() == 0,
-                Mnemonic::Xchg => instruction.op1_kind() == OpKind::Register && instruction.op0_register() == instruction.op1_register(),
+                Mnemonic::Lea => {
+                    instruction.memory_base() == instruction.op0_register()
+                        && instruction.memory_displacement64() == 0
+                }
+                Mnemonic::Xchg => {
+                    instruction.op1_kind() == OpKind::Register
+                        && instruction.op0_register() == instruction.op1_register()
+                }
                 _ => false,
             };
             if !(is_filler && may_be_padding) {
                 found.push(address);
-                may_be_padding = !matches!(instruction.flow_control(), FlowControl::Next | FlowControl::ConditionalBranch);
+                may_be_padding = !matches!(
+                    instruction.flow_control(),
+                    FlowControl::Next | FlowControl::ConditionalBranch
+                );
             }
             address += instruction.len().max(1) as u64;
         }
@@ -105,7 +127,8 @@ struct Rigged {
 
 impl Rigged {
     fn new(process: Process, word_bytes: u64) -> Self {
-        let mut gaps = process.regions.windows(2).map(|pair| pair[0].addresses.end..pair[1].addresses.start);
+        let mut gaps =
+            process.regions.windows(2).map(|pair| pair[0].addresses.end..pair[1].addresses.start);
         let gap = gaps.find(|gap| gap.end - gap.start >= 3 * STRETCH_BYTES).unwrap();
         Self { process, start: gap.start, word_bytes }
     }

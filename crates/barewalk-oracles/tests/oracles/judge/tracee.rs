@@ -49,7 +49,9 @@ impl Tracee {
                 WaitStatus::Stopped(_, Signal::SIGTRAP) => return tracee,
                 WaitStatus::Stopped(_, signal) => Some(signal),
                 WaitStatus::PtraceEvent(..) => None,
-                ending => panic!("{} {arguments:?} ended before its mark: {ending:?}", program.name()),
+                ending => {
+                    panic!("{} {arguments:?} ended before its mark: {ending:?}", program.name())
+                }
             };
         }
     }
@@ -74,7 +76,9 @@ impl Tracee {
         let low = [r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi];
         let high = [r.r8, r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15];
         let mut registers = Registers::new(arch, r.rip);
-        (0..).zip(low.into_iter().chain(high)).for_each(|(number, value)| registers.set(Register(number), value));
+        (0..)
+            .zip(low.into_iter().chain(high))
+            .for_each(|(number, value)| registers.set(Register(number), value));
         registers
     }
 }

@@ -1,0 +1,61 @@
+//! What barewalk costs a program, and how that grows.
+
+use std::{fs, path::Path};
+
+use crate::{
+    Bench,
+    commands::Parked,
+    measure::{Figures, command, figures, medians, output, timed},
+};
+
+const MAX_MODULES: usize = 1000;
+
+pub(crate) fn run(bench: &Bench) {
+    let linked = bench.workload("linked", false, &["-lbarewalk"]);
+    let [install] = medians(101, figures, [command(&linked, &["install", "1"])]);
+    println!("install: {:.0} us, {} KB resident", install["microseconds"], install["kilobytes"]);
+
+    let libraries = bench.scratch();
+    let first = libraries.join("0.so");
+    output(command("cc", &["-shared", "-xc", "/dev/null", "-o"]).arg(&first));
+    (1..MAX_MODULES)
+        .for_each(|index| _ = fs::copy(&first, libraries.join(format!("{index}.so"))).unwrap());
+    let crash = |frames: usize, modules: usize| {
+        let mut crash = command(&linked, &["crash", &frames.to_string(), &modules.to_string()]);
+        crash.arg(&libraries);
+        crash
+    };
+    let [report] = medians(41, figures, [crash(64, 0)]);
+    println!(
+        "fault to finished report, 64 frames without tables: {:.1} ms",
+        report["microseconds"] / 1e3
+    );
+
+    let plain = bench.workload("plain", true, &[]);
+    let embedded = bench.workload(
+        "embedded",
+        true,
+        &["-Wl,-u,barewalk_install,-u,barewalk_capture", "-l:libbarewalk.a"],
+    );
+    let size = |program: &Path| program.metadata().unwrap().len() / 1000;
+    println!("added to a stripped C program: {} KB", size(&embedded) - size(&plain));
+
+    growth(
+        "frames (1,000 to 10,000), handler",
+        medians(21, figures, [crash(1000, 0), crash(10_000, 0)]),
+    );
+    growth(
+        "modules (100 to 1,000), handler",
+        medians(11, figures, [crash(64, 100), crash(64, MAX_MODULES)]),
+    );
+    let processes = [200, 2000].map(|threads| Parked::new(&plain, threads));
+    growth(
+        "threads (200 to 2,000), pid",
+        medians(11, timed, processes.each_ref().map(|parked| parked.walk(bench, "--raw"))),
+    );
+}
+
+fn growth(what: &str, [usual, tenfold]: [Figures; 2]) {
+    let [time, memory] = ["microseconds", "kilobytes"].map(|name| tenfold[name] / usual[name]);
+    println!("ten times the {what}: {time:.1} times the time, {memory:.1} times the peak memory");
+}

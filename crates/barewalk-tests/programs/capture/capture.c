@@ -1,0 +1,98 @@
+// Checks captures against return addresses that each function notes for itself.
+#define _GNU_SOURCE
+#include <barewalk.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define NOINLINE __attribute__((noinline))
+#define REQUIRE(fact) ((fact) ? (void)0 : (printf("line %d: %s\n", __LINE__, #fact), exit(1)))
+enum { ROOM = 600 };
+
+// A true stack, innermost first.
+struct truth { void *pc; const struct truth *caller; };
+#define HERE(caller) (&(const struct truth){__builtin_return_address(0), caller})
+
+static int holds(void *const *pcs, size_t count, const struct truth *truth) {
+  for (size_t index = 0; truth; truth = truth->caller, index++)
+    if (index >= count || pcs[index] != truth->pc) return 0;
+  return 1;
+}
+
+// Twice, so that the second capture finds the cache filled. Returns the depth.
+static NOINLINE size_t check(const struct truth *caller) {
+  void *pcs[2][ROOM];
+  size_t counts[2];
+  for (volatile int round = 0; round < 2; round++) counts[round] = barewalk_capture(pcs[round], ROOM);
+  REQUIRE(counts[0] > 1 && holds(pcs[0] + 1, counts[0] - 1, HERE(caller)));
+  REQUIRE(counts[0] == counts[1] && !memcmp(pcs[0], pcs[1], counts[0] * sizeof(void *)));
+  return counts[0];
+}
+
+// Frames of several shapes, in an order that `seed` picks.
+static size_t descend(uint32_t seed, int depth, const struct truth *caller);
+#define SHAPE(name, locals)                                                          \
+  static NOINLINE size_t name(uint32_t seed, int depth, const struct truth *caller) { \
+    locals;                                                                          \
+    bytes[0] = 0;                                                                    \
+    return descend(seed, depth, HERE(caller)) + bytes[0];                            \
+  }
+SHAPE(small, volatile char bytes[1])
+SHAPE(paged, volatile char bytes[5000])
+SHAPE(dynamic, volatile char bytes[1 + seed % 200])
+SHAPE(aligned, _Alignas(64) volatile char bytes[64])
+SHAPE(aligned_and_dynamic, _Alignas(32) volatile char fixed[32]; volatile char bytes[1 + seed % 99]; fixed[0] = 0; (void)fixed[0])
+
+static NOINLINE size_t descend(uint32_t seed, int depth, const struct truth *caller) {
+  static size_t (*const shapes[])(uint32_t, int, const struct truth *) = {small, paged, dynamic, aligned, aligned_and_dynamic};
+  if (depth == 0) return check(HERE(caller));
+  return shapes[(seed >> 16) % 5](seed * 1664525 + 1013904223, depth - 1, HERE(caller));
+}
+
+static void shapes(void) {
+  size_t base = descend(0, 0, 0);
+  for (int seed = 0; seed < 200; seed++) REQUIRE(descend(seed * 2654435761u, seed % 40, 0) == base + 2 * (seed % 40));
+}
+
+static void short_buffer(void) {
+  void *whole[ROOM], *cut[4] = {0};
+  REQUIRE(barewalk_capture(whole, ROOM) > 3 && barewalk_capture(cut, 0) == 0 && !cut[0]);
+  REQUIRE(barewalk_capture(cut, 3) == 3 && cut[1] == whole[1] && cut[2] == whole[2] && !cut[3]);
+}
+
+#ifdef _WIN32
+#include "on_windows.h"
+#else
+#include "on_linux.h"
+#endif
+
+typedef size_t callback(const struct truth *);
+typedef size_t relay(callback *, const struct truth *);
+
+// The libraries differ in one frame's size alone.
+static void reloaded(char **paths) {
+  relay *first = 0;
+  size_t depths[4];
+  for (int round = 0; round < 4; round++) {
+    void *library = load(paths[round % 2]);
+    relay *through = (relay *)symbol(library, "through");
+    if (!first) first = through;
+    REQUIRE(through && through == first);
+    depths[round] = through(check, 0);
+    REQUIRE(depths[round] == depths[0]);
+    unload(library);
+  }
+}
+
+int main(int argc, char **argv) {
+  REQUIRE(argc >= 2);
+  if (!strcmp(argv[1], "shapes")) shapes();
+  else if (!strcmp(argv[1], "short")) short_buffer();
+  else if (!strcmp(argv[1], "reloaded")) reloaded(argv + 2);
+  else if (!strcmp(argv[1], "coroutine")) on_coroutine();
+  else if (!strcmp(argv[1], "context")) from_context();
+  else if (!strcmp(argv[1], "storm")) storm();
+  else return 2;
+  puts("checked");
+}

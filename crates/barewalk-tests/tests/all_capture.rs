@@ -1,0 +1,65 @@
+//! `capture` in real programs, which know their own return addresses.
+
+use barewalk_tests::{Build, Launch, Link, Target};
+
+/// Runs one case of `capture.c` in each kind of build.
+fn passes(case: &str, arguments: impl Fn(bool) -> Vec<String>) {
+    for &tables in Target::chosen().table_choices() {
+        for (frame_pointers, link) in [(false, Link::Shared), (true, Link::Static)] {
+            let build = Build::new("capture/capture.c").link(link).tables(tables);
+            let program = build.frame_pointers(frame_pointers).build();
+            let outcome = program.command().arg(case).args(arguments(tables)).finish();
+            let is_checked = outcome.status.success() && outcome.stdout.contains("checked");
+            assert!(is_checked, "tables: {tables}, {link:?}: {}{}", outcome.stdout, outcome.stderr);
+        }
+    }
+}
+
+#[test]
+fn frames_of_every_shape_are_exact_cold_and_warm() {
+    passes("shapes", |_| vec![]);
+}
+
+#[test]
+fn a_short_buffer_gets_the_innermost_frames() {
+    passes("short", |_| vec![]);
+}
+
+#[test]
+fn a_new_library_at_the_old_address_gets_its_own_rules() {
+    let target = Target::chosen();
+    passes("reloaded", |tables| {
+        let library = |bytes: u32| {
+            let fixed_base =
+                target.is_windows().then_some("-Wl,--image-base,0x20000000,--disable-dynamicbase");
+            let build = Build::new("capture/relay.c").library().tables(tables).flags(fixed_base);
+            target.path(&build.flags([format!("-DFRAME_BYTES={bytes}")]).build().path)
+        };
+        vec![library(320), library(400)]
+    });
+}
+
+#[test]
+fn a_coroutine_is_captured_without_the_heap_and_in_bounded_stack() {
+    passes("coroutine", |_| vec![]);
+}
+
+#[test]
+fn a_handler_captures_from_its_context_and_through_its_frame() {
+    passes("context", |_| vec![]);
+}
+
+#[test]
+fn captures_may_run_at_once_and_interrupt_one_another() {
+    passes("storm", |_| vec![]);
+}
+
+#[test]
+fn an_owned_backtrace_is_whole_and_prints_modules_and_offsets() {
+    let program = Build::new("capture/backtrace.rs").link(Link::Static).build();
+    let outcome = program.command().finish();
+    assert!(outcome.status.success(), "{}", outcome.stderr);
+    for wanted in [&format!("{}+0x", program.name()), "repeats 299 more times", "Modules:"] {
+        assert!(outcome.stdout.contains(wanted), "no {wanted:?} in {}", outcome.stdout);
+    }
+}

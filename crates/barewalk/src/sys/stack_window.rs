@@ -1,0 +1,53 @@
+//! Direct reads of a stack, inside bounds that are known to be mapped.
+
+use super::platform;
+
+const PAGE_BYTES: usize = 4096;
+const WORD: usize = size_of::<usize>();
+
+/// It must not outlive the frames that it is used to read.
+pub(crate) struct StackWindow {
+    start: usize,
+    /// How many addresses from `start` on begin a readable word.
+    span: usize,
+}
+
+impl StackWindow {
+    /// From `sp` to the top of the calling thread's stack. On any other stack, such as a
+    /// coroutine's, the window is empty and each page is probed.
+    #[inline]
+    pub(crate) fn around(sp: usize) -> Self {
+        Self::between(sp, platform::stack_top(sp).unwrap_or(sp))
+    }
+
+    fn between(start: usize, end: usize) -> Self {
+        Self { start, span: end.saturating_sub(start).saturating_sub(WORD - 1) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn word(&self, address: usize) -> Option<usize> {
+        let pointer = std::ptr::with_exposed_provenance::<usize>(address);
+        // SAFETY: the word lies within the window, which is mapped while its thread is in a capture.
+        (address.wrapping_sub(self.start) < self.span).then(|| unsafe { pointer.read_unaligned() })
+    }
+
+    /// As [`Self::word`], but moves the window to the word's page if that can be read.
+    #[inline]
+    pub(crate) fn probed_word(&mut self, address: usize) -> Option<usize> {
+        self.word(address).or_else(|| self.move_to(address)?.word(address))
+    }
+
+    #[cold]
+    fn move_to(&mut self, address: usize) -> Option<&Self> {
+        let _errno = platform::KeptError::new();
+        let page = address - address % PAGE_BYTES;
+        let end =
+            page.checked_add(PAGE_BYTES).filter(|_| page != 0 && platform::is_readable(page))?;
+        let adjoins = self.span != 0 && self.start + self.span + (WORD - 1) == page;
+        *self = platform::stack_top(address)
+            .map_or(Self::between(if adjoins { self.start } else { page }, end), |top| {
+                Self::between(page, top)
+            });
+        Some(self)
+    }
+}
