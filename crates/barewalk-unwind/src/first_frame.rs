@@ -21,11 +21,12 @@ pub(crate) fn may_start_threads(program: &Program, pc: Pc) -> bool {
 
 /// A thread's first function clears the frame pointer, and calls the next one.
 pub(crate) fn is_aarch64_root(program: &Program, position: &Position) -> bool {
-    let was_recorded = !position.sp_is_exact;
     let is_at_entry = || {
         const MAX_START_BYTES: u64 = 128;
         let entry = program.module(position.pc.inside()).map(|module| module.image.entry());
         entry.is_some_and(|entry| position.pc.inside().wrapping_sub(entry) < MAX_START_BYTES)
     };
-    program.arch == Arch::Aarch64 && position.fp() == Some(0) && (was_recorded || is_at_entry())
+    program.arch == Arch::Aarch64
+        && position.fp() == Some(0)
+        && (position.is_chained || is_at_entry())
 }

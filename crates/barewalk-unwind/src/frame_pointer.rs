@@ -1,7 +1,7 @@
 //! The classic walk: the frame pointer leads to the caller's, with the return address above it.
 
 use crate::{
-    Arch, Method,
+    Arch, Method, aarch64,
     call_site::Site,
     position::{Position, Step, Trust},
     program::{Program, note},
@@ -35,9 +35,13 @@ pub(crate) fn step(program: &Program, position: &Position) -> Result<Step, Chain
     if !site.is_possible() {
         return Err(Chain::Broken);
     }
-    let caller_sp = program.words_from(fp, 2);
+    let frame_words = match program.arch {
+        Arch::Aarch64 => aarch64::words_above_record(program, position.pc.address()),
+        _ => Some(2),
+    };
+    let caller_sp = program.words_from(fp, frame_words.unwrap_or(2));
     let mut caller = position.caller(return_address, caller_sp, Some(caller_fp));
-    caller.sp_is_exact = program.arch != Arch::Aarch64;
+    (caller.sp_is_exact, caller.is_chained) = (frame_words.is_some(), true);
 
     let is_proved = if program.arch == Arch::Aarch64 {
         // The procedure call standard reserves x29 for the chain.

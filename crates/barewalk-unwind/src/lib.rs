@@ -5,6 +5,7 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+mod aarch64;
 mod call_site;
 mod code;
 mod cpu;
@@ -12,7 +13,6 @@ mod first_frame;
 mod frame;
 mod frame_pointer;
 mod image;
-mod link_register;
 mod position;
 mod program;
 mod rule;

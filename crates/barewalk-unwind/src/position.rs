@@ -34,15 +34,23 @@ impl Pc {
 pub(crate) struct Position {
     pub(crate) pc: Pc,
     pub(crate) registers: Registers,
-    /// False after an AArch64 frame record, which bounds the stack pointer from below only.
+    /// False after an AArch64 frame record of unknown place in its frame, which bounds the stack pointer from below only.
     pub(crate) sp_is_exact: bool,
+    /// Whether the frame pointer was read from a frame record.
+    pub(crate) is_chained: bool,
     /// The frame that this one called, and how that one will return.
     pub(crate) callee: Option<(Pc, Ending)>,
 }
 
 impl Position {
     pub(crate) fn interrupted(registers: Registers) -> Self {
-        Self { pc: Pc::Interrupted(registers.pc()), registers, sp_is_exact: true, callee: None }
+        Self {
+            pc: Pc::Interrupted(registers.pc()),
+            registers,
+            sp_is_exact: true,
+            is_chained: false,
+            callee: None,
+        }
     }
 
     pub(crate) fn sp(&self) -> u64 {
@@ -71,7 +79,13 @@ impl Position {
             registers.set(arch.fp(), fp);
         }
         let callee = Some((self.pc, Ending::Unknown));
-        Self { pc: Pc::Return(return_address), registers, sp_is_exact: true, callee }
+        Self {
+            pc: Pc::Return(return_address),
+            registers,
+            sp_is_exact: true,
+            is_chained: false,
+            callee,
+        }
     }
 
     /// The caller of a frame that has changed nothing yet.

@@ -18,7 +18,7 @@ const CPP_ENDINGS: [(&str, Signal); 2] = [("throw", SIGABRT), ("cleanup", SIGABR
 fn dies_with_exact_stacks(target: Target, build: Build, endings: &[(&str, Signal)]) {
     let program = build.target(target).build();
     for &(ending, signal) in endings {
-        let score = stepping::judge(target, &program, &[ending]);
+        let score = stepping::judge(target, &program, &[ending], stepping::Stacks::Last);
         let summary = format!("{} {ending}: {score}", program.twin.display());
         assert_eq!(score.fatal_signal, Some(signal as i32), "{summary}");
         assert!(score.is_last_exact, "{summary}");

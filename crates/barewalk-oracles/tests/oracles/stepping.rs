@@ -18,7 +18,12 @@ fn levels(random: &mut fastrand::Rng, count: usize) -> Vec<&'static str> {
 fn all_exact(runs: impl IntoIterator<Item = (String, Target, Build, &'static [&'static str])>) {
     let (mut stacks, mut frames, mut misses, mut unflagged, mut log) = (0, 0, 0, 0, String::new());
     for (name, target, build, arguments) in runs {
-        let score = stepping::judge(target, &build.target(target).build(), arguments);
+        let score = stepping::judge(
+            target,
+            &build.target(target).build(),
+            arguments,
+            stepping::Stacks::All,
+        );
         log += &format!("{} {name}: {score}\n", target.triple);
         assert!(
             score.stacks > 30 && score.misses.len() * 50 <= score.stacks,
@@ -116,6 +121,11 @@ fn rust() {
 #[test]
 fn helpers_that_rebuild_their_callers_frame() {
     let target = Target::WINDOWS_32;
-    let score = stepping::judge(target, &program("helpers.c").target(target).build(), &[]);
+    let score = stepping::judge(
+        target,
+        &program("helpers.c").target(target).build(),
+        &[],
+        stepping::Stacks::All,
+    );
     assert!(score.stacks > 40 && score.misses.is_empty(), "{score}");
 }

@@ -7,8 +7,9 @@ use super::{
     summary::{self, Summary},
     value::Value,
 };
-use crate::{Arch, Os, program::Program, term::Term};
+use crate::{Arch, Os, call_site::Site, program::Program, term::Term};
 
+const FUNCTION_ALIGNMENT: u64 = 16;
 /// How far after a call its caller may clean up the arguments.
 const MAX_CLEANUP_DISTANCE: usize = 8;
 
@@ -17,6 +18,12 @@ impl Search {
     pub(super) fn call(&mut self, machine: &mut Machine, operand: Operand, length: u8) -> Flow {
         let program = machine.program;
         let end = program.arch.wrap(self.path.pc.wrapping_add(length.into()));
+        // i386 makes its system calls through the thread's descriptor.
+        if (operand, program.os, program.arch) == (Operand::Opaque, Os::Linux, Arch::X86)
+            && self.ends_thread(program)
+        {
+            return Flow::End;
+        }
         let callee = self.resolve(machine, operand);
         match (callee, self.summary_of(machine, callee)) {
             (Some(helper), Summary::Helper) if self.path.helper_return == 0 => {
@@ -126,9 +133,15 @@ fn adjustment_after(machine: &mut Machine, mut address: u64) -> Option<i64> {
     None
 }
 
+/// Whether the code after a breakpoint at `end` may be its function's, not padding or the next one.
+pub(super) fn may_resume_at(machine: &mut Machine, end: u64) -> bool {
+    let follows_call = Site::before(machine.program, end.wrapping_sub(1)).is_checked();
+    let is_repeated = machine.decode(end).is_some_and(|next| next.op == Op::Breakpoint);
+    !(follows_call || is_repeated || end.is_multiple_of(FUNCTION_ALIGNMENT))
+}
+
 /// Whether nops run from `address` to where a function could start.
 fn is_padding(machine: &mut Machine, address: u64) -> bool {
-    const FUNCTION_ALIGNMENT: u64 = 16;
     let boundary = address.wrapping_add(address.wrapping_neg() % FUNCTION_ALIGNMENT);
     let mut at = address;
     while at < boundary {
@@ -143,6 +156,12 @@ fn is_padding(machine: &mut Machine, address: u64) -> bool {
     let is_separator = (machine.program.os, machine.program.arch, at.wrapping_sub(address))
         == (Os::Windows, Arch::X86_64, 1);
     at != address && !is_separator
+}
+
+/// Whether a call with `sp`, counted from a function's entry, finds the stack aligned. Every ABI
+/// but Microsoft's 32-bit one demands that, and a block inside a function seldom achieves it.
+pub(super) fn is_aligned(program: &Program, sp: Term) -> bool {
+    program.sp().minus(sp).is_some_and(|depth| (depth + program.word_bytes()) % 16 == 0)
 }
 
 /// The doubt in a path that passed calls at `highest_call_sp` and returns through `slot`. A path

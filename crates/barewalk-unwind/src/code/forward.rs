@@ -2,7 +2,7 @@
 //! address lies.
 
 use super::{
-    Derived, Machine, calls,
+    Derived, Instruction, Machine, Op, calls,
     path::doubt,
     search::{Exit, Flow, MAX_COUNTED_CALLS, Purpose, Search},
     summary::Summary,
@@ -37,6 +37,13 @@ impl Forward {
             };
         }
         let mut search = Search::new(machine, None, Purpose::Leave, pc.address());
+        if let (Pc::Interrupted(address), Some(Instruction { op: Op::Breakpoint, length, .. })) =
+            (pc, machine.decode(pc.address()))
+        {
+            search.path.pc = address.wrapping_add(length.into());
+            // Compilers also use it as a trap, with another function behind it.
+            search.path.add_doubt(doubt::UNKNOWN_CALLEE);
+        }
         if let Pc::Return(end) = pc {
             let called = match (ending, Site::before(program, end)) {
                 (Ending::Unknown, Site::Call { target }) => {

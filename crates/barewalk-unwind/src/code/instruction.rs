@@ -51,6 +51,8 @@ pub(crate) enum Op {
     SystemCall,
     /// Execution does not continue.
     Trap,
+    /// Padding or a trap; or a stop for a debugger, after which the function goes on.
+    Breakpoint,
     Nop,
     /// Overwrites the registers in this mask, and perhaps memory.
     Other(u16),

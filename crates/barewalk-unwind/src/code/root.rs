@@ -36,7 +36,7 @@ fn runs_straight(machine: &mut Machine, mut address: u64, pc: u64) -> bool {
             }
             Op::Call(_) => has_called = true,
             Op::Return(_) | Op::Branch(..) => break,
-            Op::Trap | Op::Jump(_) => return has_called && address > pc,
+            Op::Trap | Op::Breakpoint | Op::Jump(_) => return has_called && address > pc,
             _ => {}
         }
         if has_called && address > pc {

@@ -1,7 +1,7 @@
 //! Follows the paths from one instruction, best first, and reports where they leave the function.
 
 use super::{
-    Condition, Instruction, Machine, Op, Operand,
+    Condition, Instruction, Machine, Op, Operand, calls,
     path::{Next, Path, doubt},
     state::is_saved_register,
     summary::Sight,
@@ -10,7 +10,7 @@ use super::{
     workspace::{Entry, Lane},
     x86,
 };
-use crate::{Arch, Os, Register, position::Pc, term::Term};
+use crate::{Arch, Os, Register, position::Pc, program::Program, term::Term};
 
 /// Beyond so many calls a search goes deep rather than wide, so as to get out of large functions.
 pub(super) const MAX_COUNTED_CALLS: u8 = 3;
@@ -24,6 +24,8 @@ pub(super) enum Purpose {
     Summarize,
     /// From a function's entry to this place.
     Reach(Pc),
+    /// From a supposed entry to a return.
+    Validate,
 }
 
 /// How a path ended. The search's `path` holds the state at that moment.
@@ -53,6 +55,9 @@ pub(super) struct Search {
     pub(super) watched_sp: Term,
     is_running: bool,
     budget: u32,
+    /// The budget that coming closer to the goal than ever before restores.
+    patience: u32,
+    closest: u64,
 }
 
 /// What becomes of the current path after an instruction.
@@ -71,8 +76,8 @@ impl Search {
     ) -> Self {
         let (paths, budget) = match purpose {
             Purpose::Leave => (96, 100_000),
-            Purpose::Summarize => (48, 3_000),
-            Purpose::Reach(_) => (192, 100_000),
+            Purpose::Summarize | Purpose::Validate => (48, 3_000),
+            Purpose::Reach(_) => (192, 6_000),
         };
         Self {
             path: Path::at(start),
@@ -86,11 +91,13 @@ impl Search {
             watched_sp: Term::UNKNOWN,
             is_running: true,
             budget,
+            patience: budget,
+            closest: u64::MAX,
         }
     }
 
     pub(super) fn limit_to(&mut self, instructions: u32) {
-        self.budget = instructions;
+        (self.budget, self.patience) = (instructions, instructions);
     }
 
     /// Goes on with the current path after an exit, or gives it up before the first.
@@ -160,6 +167,11 @@ impl Search {
     /// Moves to the block at `address`, unless a like path has been there.
     pub(super) fn enter(&mut self, machine: &mut Machine, address: u64) -> Flow {
         self.path.pc = address;
+        if let Purpose::Reach(goal) = self.purpose
+            && goal.inside().checked_sub(address).is_some_and(|bytes| bytes < self.closest)
+        {
+            (self.closest, self.budget) = (goal.inside() - address, self.budget.max(self.patience));
+        }
         let sp = self.path.state.sp(machine.program);
         // After an alloca the stack pointer's offset says nothing about the frame.
         let variant = sp.register().map_or(1, |_| sp.offset() as u16);
@@ -221,9 +233,14 @@ impl Search {
                 self.path.state.move_sp(program, pops.into());
                 return self.return_to(machine, target, sp_before, pops);
             }
-            Op::Trap => return Flow::End,
+            Op::Breakpoint if calls::may_resume_at(machine, end) => {
+                self.path.add_doubt(doubt::PADDING);
+                self.path.pc = end;
+                return self.put_off_current(machine, Next::Block);
+            }
+            Op::Trap | Op::Breakpoint => return Flow::End,
+            Op::SystemCall if self.ends_thread(program) => return Flow::End,
             op => {
-                self.has_met_system_call |= op == Op::SystemCall && self.path.calls == 0;
                 let saves = matches!(op, Op::Push(from) if self.is_first_save(machine, from));
                 self.path.state.execute(program, op);
                 if saves {
@@ -234,13 +251,25 @@ impl Search {
         self.path.pc = end;
         let above_entry =
             self.path.state.sp(program).minus(program.sp()).is_some_and(|bytes| bytes > 0);
-        if above_entry && matches!(self.purpose, Purpose::Reach(_)) && self.path.helper_return == 0
+        if above_entry
+            && matches!(self.purpose, Purpose::Reach(_) | Purpose::Validate)
+            && self.path.helper_return == 0
         {
-            self.has_overpopped |=
-                self.path.doubt < doubt::UNBOUNDED_CASE && !self.path.is_estimated;
+            // A call from an aligned frame shows a function; it may just never have returned.
+            self.has_overpopped |= self.path.doubt < doubt::UNBOUNDED_CASE
+                && !self.path.is_estimated
+                && !calls::is_aligned(program, self.path.highest_call_sp);
             return Flow::End;
         }
         Flow::Continue
+    }
+
+    /// At a system call: whether it is Linux's `exit` or `exit_group`.
+    pub(super) fn ends_thread(&mut self, program: &Program) -> bool {
+        self.has_met_system_call |= self.path.calls < MAX_COUNTED_CALLS;
+        let exits = if program.arch == Arch::X86 { [1, 252] } else { [60, 231] };
+        program.os == Os::Linux
+            && exits.map(Value::Constant).contains(&self.path.state.get(Register(0)))
     }
 
     /// Whether pushing `operand` saves a register. Only a search from the entry can tell.

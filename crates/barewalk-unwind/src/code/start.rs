@@ -35,6 +35,8 @@ pub(super) struct Start {
     pub(super) derived: Derived,
     /// Whether some path from there returns with the stack as it found it.
     pub(super) is_borne_out: bool,
+    /// Whether its frame aligns the stack for the call at the pc.
+    pub(super) is_aligned: bool,
 }
 
 /// The start of the function at `position`, among those whose rule `accepts` takes.
@@ -172,7 +174,8 @@ fn begins_like_function(machine: &mut Machine, start: u64) -> bool {
             Op::Nop if address == start && is_filler(program, address, instruction.length) => {
                 return false;
             }
-            Op::Trap => return address != start,
+            Op::Breakpoint => return address != start,
+            Op::Trap => return true,
 
             Op::Call(_) => return program.arch == Arch::X86 || depth != Some(0),
             Op::Return(_) => return depth == Some(0),
@@ -231,7 +234,12 @@ fn examine(
             Exit::Goal if found.is_none() => {
                 arrivals += 1;
                 found = entry::at_goal(machine, &mut search, position).and_then(|path| {
-                    let start = |derived: Derived| Start { entry, derived, is_borne_out: false };
+                    let start = |derived: Derived| Start {
+                        entry,
+                        derived,
+                        is_borne_out: false,
+                        is_aligned: calls::is_aligned(program, path.state.sp(program)),
+                    };
                     entry::rules(program, &path).map(start).find(accepts)
                 });
                 if found.is_none() && (is_certain || arrivals == MAX_ARRIVALS) {
@@ -239,7 +247,7 @@ fn examine(
                 }
                 if found.is_some() {
                     // Go on past the goal, to see whether the function returns as it should.
-                    search.purpose = Purpose::Reach(Pc::Interrupted(u64::MAX));
+                    search.purpose = Purpose::Validate;
                     search.limit_to(MAX_VALIDATION_INSTRUCTIONS);
                     search.set_running(true);
                 }

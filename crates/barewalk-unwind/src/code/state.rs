@@ -313,7 +313,13 @@ impl State {
                 self.clobber(program, if word_bytes == 4 { 1 } else { 0b1000_0000_0011 })
             }
             Op::Other(written) => self.clobber(program, written),
-            Op::Nop | Op::Trap | Op::Call(_) | Op::Jump(_) | Op::Branch(..) | Op::Return(_) => {}
+            Op::Nop
+            | Op::Trap
+            | Op::Breakpoint
+            | Op::Call(_)
+            | Op::Jump(_)
+            | Op::Branch(..)
+            | Op::Return(_) => {}
         }
     }
 

@@ -310,7 +310,7 @@ impl Scales<'_> {
         }
         if let Some(good) = good {
             // The forward path may have run off the end of a cold half, into another function's.
-            let is_surer = start.is_borne_out
+            let is_surer = (start.is_borne_out || start.is_aligned)
                 && start.derived.doubt <= doubt::UNKNOWN_CALLEE
                 && !start.derived.is_estimated;
             if !is_surer && step.caller.sp() > good.step.caller.sp() {

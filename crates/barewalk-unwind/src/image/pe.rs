@@ -82,10 +82,16 @@ impl Headers {
     pub(super) fn table(&self, memory: &dyn Memory, base: u64, arch: Arch) -> Option<Table> {
         match arch {
             Arch::X86_64 => self.directory(memory, base, EXCEPTION_DIRECTORY).map(Table::Pdata),
-            // MinGW's 32-bit table; a stripped file keeps eight letters of a section's name.
+            // MinGW's 32-bit table. Its name is cut to eight letters, or is in a string table that
+            // is not mapped; then it is known by its first entry, a CIE with an augmentation.
             Arch::X86 => self
                 .sections(memory)
-                .find(|header| header.starts_with(b".eh_fram"))
+                .find(|header| {
+                    let first = || memory.array::<10>(section_span(base, header).start);
+                    header.starts_with(b".eh_fram")
+                        || (header[0] == b'/'
+                            && matches!(first(), Some([1..=255, 0, 0, 0, 0, 0, 0, 0, 1 | 3, b'z'])))
+                })
                 .map(|header| Table::EhFrame(section_span(base, &header))),
             Arch::Aarch64 => None,
         }

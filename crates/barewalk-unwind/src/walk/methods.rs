@@ -1,17 +1,16 @@
 //! Tries the methods in order, and checks what each one finds.
 
-use super::Scratch;
+use super::{Scratch, recent::RecentRules};
 use crate::{
-    Arch, End, Method, Register, Rule,
+    Arch, End, Method, Os, Register, Rule, aarch64,
     call_site::Site,
     code::{self, Finding},
     first_frame::{is_aarch64_root, is_thread_start, may_start_threads},
     frame_pointer::{self, Chain},
-    link_register,
     position::{Pc, Position, Step, Trust},
     program::{Program, note},
     scan, signal,
-    table::{self, Answer},
+    table::{self, Answer, EntryBuffer},
     term::Lack,
 };
 
@@ -64,50 +63,46 @@ fn work_out(program: &Program, scratch: &mut Scratch, position: &Position) -> Re
     {
         return Ok(step);
     }
+    let Scratch { code, entry, recent } = scratch;
+    let mut machine = code::Machine::new(program, code);
     // What a proved rule gave, if that failed its check. A checked result of a later method wins.
     let mut unchecked = None;
-    match table::look_up(program, &mut scratch.entry, position) {
-        None => note!(program, "table: no entry covers {:#x}", position.pc.inside()),
-        Some(Answer::Rule(rule)) if rule.is_outermost() => {
-            note!(program, "table: it marks this frame as the thread's first");
-            scratch.recent.keep(program, position.pc, &rule);
-            return Err(End::Root.into());
-        }
-        Some(answer) => {
-            let result = match answer {
-                Answer::Rule(rule) => {
-                    note!(program, "table: {}", rule.display(program));
-                    rule.apply(program, position)
-                }
-                Answer::Direct(result) => {
-                    note!(program, "table: its entry is a DWARF expression");
-                    result
-                }
-            };
-            match result {
-                Ok(step) if passes(program, position, &step) => return Ok(step),
-                Ok(step) if is_thread_start(program, position, &step) => return Err(root(&step)),
-                Err(Lack::Register) => note!(program, "table: it needs a register that is unknown"),
-                result => unchecked = Some(result),
+    let (mut guessed, mut table_lacks_register) = (None, false);
+    // MinGW's 32-bit tables have no index to search, and are exact at calls only.
+    let is_code_first = (program.os, program.arch) == (Os::Windows, Arch::X86);
+    let order =
+        if is_code_first { [Method::Code, Method::Table] } else { [Method::Table, Method::Code] };
+    for method in order {
+        let finding = match method {
+            Method::Code => code::find_caller(&mut machine, position),
+            _ => by_table(program, entry, recent, position),
+        };
+        match finding {
+            Finding::Caller(step) if step.trust == Trust::Proved => return Ok(step),
+            Finding::Caller(step) => guessed = Some(step),
+            Finding::Root => return Err(End::Root.into()),
+            Finding::Unchecked(Ok(step)) if is_thread_start(program, position, &step) => {
+                return Err(root(&step));
             }
+            Finding::Unchecked(Err(Lack::Register)) => {
+                table_lacks_register |= method == Method::Table
+            }
+            Finding::Unchecked(result) => unchecked = unchecked.or(Some(result)),
+            Finding::Nothing => {}
         }
-    }
-    let mut machine = code::Machine::new(program, &mut scratch.code);
-    match code::find_caller(&mut machine, position) {
-        Finding::Caller(step) if step.trust == Trust::Proved || unchecked.is_none() => {
-            return Ok(step);
-        }
-        Finding::Root => return Err(End::Root.into()),
-        Finding::Unchecked(result) => unchecked = unchecked.or(Some(result)),
-        Finding::Caller(_) | Finding::Nothing => {}
     }
     if let Some(result) = unchecked {
         return judge_unchecked(program, position, result);
     }
-    if let Some(step) = link_register::step(program, position) {
+    if let Some(step) = guessed {
+        return Ok(step);
+    }
+    if let Some(step) = aarch64::by_link_register(program, position) {
         return Ok(step);
     }
     let by_chain = match frame_pointer::step(program, position) {
+        // The table shows that the frame made no record, so the chain would skip its caller.
+        Ok(_) if table_lacks_register && program.arch == Arch::Aarch64 => None,
         Ok(step) if step.trust == Trust::Proved => return Ok(step),
         Err(Chain::Ends) if may_start_threads(program, position.pc) => {
             return Err(Stop { frame: position.fp(), ..End::Root.into() });
@@ -115,7 +110,7 @@ fn work_out(program: &Program, scratch: &mut Scratch, position: &Position) -> Re
         result => result.ok(),
     };
     if is_aarch64_root(program, position) {
-        return Err(End::Root.into());
+        return Err(Stop { frame: position.registers.sp(), ..End::Root.into() });
     }
     by_chain
         .or_else(|| {
@@ -124,6 +119,40 @@ fn work_out(program: &Program, scratch: &mut Scratch, position: &Position) -> Re
             })
         })
         .ok_or_else(|| why_none(program, position).into())
+}
+
+fn by_table(
+    program: &Program,
+    buffer: &mut EntryBuffer,
+    recent: &mut RecentRules,
+    position: &Position,
+) -> Finding {
+    let result = match table::look_up(program, buffer, position) {
+        None => {
+            note!(program, "table: no entry covers {:#x}", position.pc.inside());
+            return Finding::Nothing;
+        }
+        Some(Answer::Rule(rule)) if rule.is_outermost() => {
+            note!(program, "table: it marks this frame as the thread's first");
+            recent.keep(program, position.pc, &rule);
+            return Finding::Root;
+        }
+        Some(Answer::Rule(rule)) => {
+            note!(program, "table: {}", rule.display(program));
+            rule.apply(program, position)
+        }
+        Some(Answer::Direct(result)) => {
+            note!(program, "table: its entry is a DWARF expression");
+            result
+        }
+    };
+    match result {
+        Ok(step) if passes(program, position, &step) => return Finding::Caller(step),
+        Err(Lack::Register) => note!(program, "table: it needs a register that is unknown"),
+        Err(Lack::Memory) => note!(program, "table: it needs memory that cannot be read"),
+        Ok(_) => {}
+    }
+    Finding::Unchecked(result)
 }
 
 /// Whether the step climbs the stack to an address that a call could have pushed.
@@ -143,9 +172,6 @@ fn judge_unchecked(
     result: Result<Step, Lack>,
 ) -> Result<Step, Stop> {
     let step = result.map_err(|_| End::UnreadableStack)?;
-    if is_thread_start(program, position, &step) {
-        return Err(root(&step));
-    }
     // makecontext and language runtimes start a stack so.
     if program.may_be_code(step.return_address()) && step.climbs_from(position) {
         return Ok(Step { trust: Trust::Guess, ..step });

@@ -98,10 +98,8 @@ impl<'a> Walk<'a> {
             Ok(Step { rule: Some(rule), .. }) | Err(Stop { rule: Some(rule), .. }) => {
                 Shortcut::of(&self.program, rule)
             }
-            // A cleared frame pointer is no fact about the code.
-            Err(Stop { end: End::Root, frame: None, .. }) if found.position.sp_is_exact => {
-                Some(Shortcut::ROOT)
-            }
+
+            Err(Stop { end: End::Root, frame: None, .. }) => Some(Shortcut::ROOT),
             _ => None,
         };
         let step = match result {

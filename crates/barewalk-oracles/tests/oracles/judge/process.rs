@@ -84,7 +84,8 @@ impl Process {
         let mut headers = [0; PAGE_BYTES as usize];
         self.read(base, &mut headers);
         let is_pe = headers.starts_with(b"MZ");
-        let marker = if is_pe { b".eh_" } else { PT_GNU_EH_FRAME };
+        // MinGW names its 32-bit table by the first string of the string table.
+        let marker = if is_pe { b"/4\0\0" } else { PT_GNU_EH_FRAME };
         let marked = (base..).zip(headers.windows(4)).filter(|(_, bytes)| *bytes == marker);
         let mut table_fields: Vec<u64> = marked.map(|(address, _)| address).take(1).collect();
         if is_pe && self.arch == Arch::X86_64 {

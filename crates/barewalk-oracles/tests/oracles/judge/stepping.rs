@@ -10,6 +10,8 @@ use nix::sys::signal::Signal;
 
 use super::{process::Process, tracee::Tracee};
 
+/// A run with so many has failed, and each costs a long search.
+const MAX_MISSES: usize = 400;
 const MAX_STEPS: usize = 2_000_000;
 
 /// How the walks fared.
@@ -50,8 +52,21 @@ struct Call {
     return_address: u64,
 }
 
+/// Which stacks are judged.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Stacks {
+    All,
+    /// The one at the fatal signal.
+    Last,
+}
+
 /// Steps from the program's first `int3` to its second, or to its death.
-pub(crate) fn judge(target: Target, program: &Program, arguments: &[&str]) -> Score {
+pub(crate) fn judge(
+    target: Target,
+    program: &Program,
+    arguments: &[&str],
+    stacks: Stacks,
+) -> Score {
     let tracee = Tracee::at_mark(target, program, arguments);
     let mut process = Process::of(&tracee);
     let mut scratch = Box::new(Scratch::new());
@@ -71,7 +86,11 @@ pub(crate) fn judge(target: Target, program: &Program, arguments: &[&str]) -> Sc
             if instruction.mnemonic() == Mnemonic::Int3 {
                 return score;
             }
-            if seen.insert(pc) && is_plain(&calls, &process, &registers) {
+            if stacks == Stacks::All
+                && score.misses.len() < MAX_MISSES
+                && seen.insert(pc)
+                && is_plain(&calls, &process, &registers)
+            {
                 score.add(&mut process, &mut scratch, registers, &calls);
             }
             are_maps_stale = matches!(

@@ -146,9 +146,11 @@ impl Lowering<'_> {
             Opcode::POP => Op::Pop(self.operand(0)),
             Opcode::PUSHF => Op::Push(Operand::Opaque),
             Opcode::POPF => Op::Pop(Operand::Opaque),
+            Opcode::TEST => Op::Other(0),
             Opcode::NOP | Opcode::ENDBR32 | Opcode::ENDBR64 => Op::Nop,
             Opcode::INT => match self.operand(0) {
-                Operand::Constant(3 | FAST_FAIL_VECTOR) => Op::Trap,
+                Operand::Constant(3) => Op::Breakpoint,
+                Operand::Constant(FAST_FAIL_VECTOR) => Op::Trap,
                 _ => Op::SystemCall,
             },
             Opcode::SYSCALL | Opcode::SYSENTER => Op::SystemCall,
@@ -178,6 +180,23 @@ impl Lowering<'_> {
         let opcode = self.decoded.opcode();
         if opcode == Opcode::CDQE {
             return Some(Op::Extend(Register(0), Register(0)));
+        }
+        if !matches!(
+            opcode,
+            Opcode::MOV
+                | Opcode::MOVSXD
+                | Opcode::XCHG
+                | Opcode::LEA
+                | Opcode::ADD
+                | Opcode::SUB
+                | Opcode::SBB
+                | Opcode::CMP
+                | Opcode::AND
+                | Opcode::XOR
+                | Opcode::NOT
+                | Opcode::SHL
+        ) {
+            return None;
         }
         let (to, from) = (self.operand(0), self.operand(1));
         if opcode == Opcode::CMP {

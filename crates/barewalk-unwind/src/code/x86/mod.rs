@@ -38,9 +38,16 @@ pub(crate) fn decode_at(program: &Program, address: u64) -> Option<Instruction> 
 }
 
 pub(crate) fn call_before(program: &Program, return_address: u64) -> Site {
-    let Some(bytes) = program.memory().array::<7>(return_address.wrapping_sub(7)) else {
-        return Site::Unreadable;
+    // Generated code may begin a page, with nothing before it.
+    let mut bytes = [0; 7];
+    let mut starts = 0..bytes.len() - 1;
+    let is_read = |start: usize| {
+        let wanted = &mut bytes[start..];
+        program.memory().read(return_address.wrapping_sub(wanted.len() as u64), wanted)
+            == wanted.len()
     };
+    let Some(start) = starts.position(is_read) else { return Site::Unreadable };
+    bytes[..start].fill(0);
     let [_, first, second, displacement @ ..] = bytes;
     let displacement = i32::from_le_bytes(displacement).into();
     let relative = program.arch.wrap(return_address.wrapping_add_signed(displacement));

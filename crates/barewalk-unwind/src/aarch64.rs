@@ -1,4 +1,5 @@
-//! The innermost AArch64 frame where no table describes it: its caller may be in `lr` alone.
+//! What little is read of AArch64 code where no table describes it: whether the innermost frame's
+//! caller is in `lr` alone, and how large a frame with a record is.
 
 use crate::{
     Arch, Method, Register,
@@ -10,7 +11,7 @@ use crate::{
 /// A function with no frame record is short.
 const MAX_LEAF_BYTES: u64 = 4096;
 
-pub(crate) fn step(program: &Program, position: &Position) -> Option<Step> {
+pub(crate) fn by_link_register(program: &Program, position: &Position) -> Option<Step> {
     let lr = position.registers.get(Register::LR).filter(|_| program.arch == Arch::Aarch64)?;
     let return_address = program.strip_signature(lr);
     let pc = position.pc.address();
@@ -33,6 +34,18 @@ pub(crate) fn step(program: &Program, position: &Position) -> Option<Step> {
     caller.sp_is_exact = trust == Trust::Proved;
     let method = if trust == Trust::Proved { Method::Code } else { Method::Scan };
     Some(Step { caller, frame: position.registers.sp(), method, trust, rule: None })
+}
+
+/// The size of the frame at `pc`, if its prologue allocates all of it as it pushes the record.
+pub(crate) fn words_above_record(program: &Program, pc: u64) -> Option<i64> {
+    let word_before = |count: u64| program.memory().u32(pc.wrapping_sub(4 * count));
+    // Any `stp x29, x30, [sp, ..]`.
+    let stores_record = |word: u32| word & 0xfe40_7fff == 0xa800_7bfd;
+    let words = (1..MAX_LEAF_BYTES / 4).map_while(|count| Some((count, word_before(count)?)));
+    let (count, store) = { words }.find(|&(_, word)| stores_record(word))?;
+    let is_first_move = moves_sp(store) && !word_before(count + 1).is_some_and(moves_sp);
+    let offset_words = i64::from((store << 10) as i32 >> 25);
+    (is_first_move && offset_words <= -2).then_some(-offset_words)
 }
 
 /// The instructions in `start..end`, if that is a short stretch.
