@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use barewalk_tests::{Build, Launch, Link, Program, Report, Target, product, workspace};
 
-use crate::scene::{Mode, Scene, ending, outline, whole};
+use crate::scene::{Mode, Scene, ending, other_thread, outline, whole};
 
 pub(crate) static API: LazyLock<Program> =
     LazyLock::new(|| Build::new("linux/api.c").link(Link::Static).build());
@@ -61,8 +61,9 @@ fn a_program_carries_on_after_its_own_reports() {
     assert_eq!(reports.len(), 2);
     for report in reports {
         assert_eq!(outline(&report, 0, &[&API]), whole("crash reports_twice main"));
-        assert!(outline(&report, 1, &[&API]).ends_with("deaf system"), "{report:?}");
-        assert_eq!(report.threads()[1]["name"], "deaf one");
+        let deaf = other_thread(&report);
+        assert!(outline(&report, deaf, &[&API]).ends_with("deaf system"), "{report:?}");
+        assert_eq!(report.threads()[deaf]["name"], "deaf one");
     }
 }
 

@@ -10,7 +10,7 @@ use barewalk_tests::{Launch, Report, Target, hex, product};
 
 use crate::api::API;
 use crate::matrix::PROGRAMS;
-use crate::scene::{Mode, Scene};
+use crate::scene::{Mode, Scene, other_thread};
 
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
     let all = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
@@ -169,7 +169,7 @@ fn minidump_stackwalk_opens_a_minidump() {
     let theirs = Report::parse(&theirs.stdout).json;
     assert_eq!(theirs["crash_info"]["type"], "SIGSEGV / SEGV_MAPERR");
     assert_eq!(theirs["pid"], report.json["pid"]);
-    for thread in 0..2 {
+    for thread in [0, other_thread(&report)] {
         let first = &theirs["threads"][thread]["frames"][0];
         assert_eq!(hex(first["offset"].as_str().unwrap()), report.frames(thread)[0].pc);
         assert_eq!(theirs["threads"][thread]["thread_name"], report.threads()[thread]["name"]);

@@ -7,7 +7,7 @@ use std::{env, thread};
 use barewalk_tests::{Build, Launch, Link, Program, Target};
 
 use crate::matrix::PROGRAMS;
-use crate::scene::{Mode, Scene, outline, whole};
+use crate::scene::{Mode, Scene, other_thread, outline, whole};
 
 /// Without tables where it can be, since the walk by machine code needs the most stack.
 static INSIDE: LazyLock<Program> = LazyLock::new(|| {
@@ -23,7 +23,8 @@ fn a_report_with_files_never_allocates() {
     assert_eq!(outcome.status.signal(), Some(libc::SIGSEGV), "{outcome:?}");
     let report = scene.report(&outcome);
     assert_eq!(outline(&report, 0, &[&INSIDE]), whole("crash inner outer allocation main"));
-    assert_eq!((report.threads().len(), scene.reports().read_dir().unwrap().count()), (2, 2));
+    other_thread(&report);
+    assert_eq!(scene.reports().read_dir().unwrap().count(), 2);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report, Target};
 
-use crate::scene::{Mode, Scene, ending, outline, whole};
+use crate::scene::{Mode, Scene, ending, other_thread, outline, whole};
 
 pub(crate) struct Programs {
     pub(crate) plain: Program,
@@ -175,7 +175,7 @@ fn locks_held_by_another_thread() {
         each_way(&format!("{lock}_held_by_other"), |watched| {
             let report = watched.expect("SIGSEGV", &format!("crash {lock}_held_by_other main"));
             // It may be stopped anywhere between its `sem_post` and its `pause`.
-            let other = outline(&report, 1, &watched.programs);
+            let other = outline(&report, other_thread(&report), &watched.programs);
             assert!(
                 other.ends_with(&format!("hold {callback} system lock_{lock} system")),
                 "{other}"
@@ -191,9 +191,11 @@ fn a_damaged_stack_gets_a_short_honest_report() {
             let found = outline(&watched.scene.report(&watched.outcome), 0, &watched.programs);
             let rest =
                 found.strip_prefix(proved).unwrap_or_else(|| panic!("{:?}", watched.outcome));
-            // On AArch64 the link register outlives a lost stack pointer.
-            let is_honest =
-                |name: &str| name.ends_with(['~', '.']) || (case, name) == ("garbage_sp", "main");
+            // AArch64 keeps one more return address: in a register, or below the locals.
+            let is_honest = |name: &str| {
+                name.ends_with(['~', '.'])
+                    || (name == "main" && Target::chosen() == Target::LINUX_ARM)
+            };
             assert!(
                 rest.split_whitespace().all(is_honest) && !rest.is_empty(),
                 "{found}: {:?}",
@@ -205,7 +207,9 @@ fn a_damaged_stack_gets_a_short_honest_report() {
 
 #[test]
 fn a_useless_stderr_still_leaves_the_file() {
-    for state in ["stderr_closed", "stderr_broken", "stderr_full"] {
+    // QEMU itself hangs on a full pipe, when it announces the signal.
+    let full = Some("stderr_full").filter(|_| !Target::chosen().is_emulated());
+    for state in ["stderr_closed", "stderr_broken"].into_iter().chain(full) {
         each_way(&format!("bad_write {state}"), |watched| {
             watched.assert_stack(
                 &Report::only_in_folder(&watched.scene.reports()),

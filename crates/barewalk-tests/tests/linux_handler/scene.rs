@@ -119,6 +119,13 @@ pub(crate) fn outline(report: &Report, thread: usize, programs: &[&Program]) -> 
     names.join(" ")
 }
 
+/// The index of the one thread that did not crash. QEMU has another of its own, with no frames.
+#[track_caller]
+pub(crate) fn other_thread(report: &Report) -> usize {
+    let mut walked = (1..report.threads().len()).filter(|&at| !report.frames(at).is_empty());
+    walked.next().filter(|_| walked.next().is_none()).unwrap_or_else(|| panic!("{report:?}"))
+}
+
 /// `wanted`, with what lies beyond `main`.
 pub(crate) fn whole(wanted: &str) -> String {
     if wanted.ends_with(" main") { format!("{wanted} system _start") } else { wanted.into() }

@@ -1,7 +1,7 @@
 //! This process, as the walker sees it.
 
 use std::cell::{Cell, RefCell};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 
 use barewalk_report::{Module, minidump::Footprint};
@@ -16,6 +16,23 @@ const MAX_FOOTPRINT_RANGES: usize = 32768;
 const KEPT_RULES: usize = 256;
 
 type KeptRule = Option<(u64, RuleKey, Rule)>;
+
+/// A hash that is cheap enough for every frame of an overflowed stack.
+struct Mix(u64);
+
+impl Hasher for Mix {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, word: u64) {
+        self.0 = (self.0 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0 >> 32
+    }
+}
 
 pub(crate) struct View<'a> {
     process: &'a sys::Process<'a>,
@@ -61,8 +78,9 @@ impl<'a> View<'a> {
     }
 
     fn rule_slot(&self, base: u64, key: RuleKey) -> Option<&Cell<KeptRule>> {
-        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one((base, key));
-        self.rules.get(hash as usize % KEPT_RULES)
+        let mut hash = Mix(base);
+        key.hash(&mut hash);
+        self.rules.get(hash.finish() as usize % KEPT_RULES)
     }
 }
 

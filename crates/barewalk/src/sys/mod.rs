@@ -17,7 +17,7 @@ mod stack_window;
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod platform;
 
-use std::sync::atomic::{Ordering, compiler_fence};
+use std::sync::atomic::{AtomicBool, Ordering, compiler_fence};
 
 pub(crate) use arena::{Arena, List};
 pub(crate) use fixed::Fixed;
@@ -39,7 +39,11 @@ pub(crate) use stack_window::StackWindow;
 /// The stack that a platform gives to a report. A test measures how much of it is used.
 pub(crate) const REPORT_STACK_BYTES: usize = 512 << 10;
 
+/// Tells a slow step from one that hangs. Whoever enforces the deadline clears it.
+static PROGRESSED: AtomicBool = AtomicBool::new(false);
+
 /// Puts what a [`guarded`] step has found so far in memory, where it outlives a fault.
 pub(crate) fn keep_progress() {
     compiler_fence(Ordering::SeqCst);
+    PROGRESSED.store(true, Ordering::Relaxed);
 }

@@ -8,13 +8,17 @@ use barewalk_unwind::Register;
 use super::call::{Timespec, syscall};
 use super::signal::{FATAL, Mask, SavedMask, Signal};
 use super::{stop, switch};
+use crate::sys::PROGRESSED;
 
-const STEP_SECONDS: isize = 10;
+/// A step ends when it has found nothing new for a period, or has had all its periods.
+const PERIOD_SECONDS: isize = 5;
+const MAX_PERIODS: usize = 12;
 
 /// The thread that is writing a report; 0 if none is.
 static REPORTER: AtomicU64 = AtomicU64::new(0);
 /// Where [`switch::abandon`] resumes; 0 between steps.
 static STEP: AtomicUsize = AtomicUsize::new(0);
+static PERIODS: AtomicUsize = AtomicUsize::new(0);
 /// Whether the last step had a deadline. A sandbox may forbid timers.
 static HAS_TIMERS: AtomicBool = AtomicBool::new(false);
 
@@ -30,7 +34,8 @@ pub(super) fn watching(report: &mut dyn FnMut()) {
 
 pub(crate) fn guarded(step: &mut dyn FnMut()) -> bool {
     let _handler = stop::Claim::new();
-    let timer = Timer::start(stop::SIGNAL, STEP_SECONDS);
+    PERIODS.store(1, SeqCst);
+    let timer = Timer::start(stop::SIGNAL, PERIOD_SECONDS);
     HAS_TIMERS.store(timer.is_some(), SeqCst);
     let _mask = SavedMask::adding(Mask(0));
     let mut step = || {
@@ -64,6 +69,12 @@ pub(super) fn rescue(signal: &Signal) -> bool {
         // Someone repeats their `kill`: the report goes on.
         return true;
     }
+    if signal.code == libc::SI_TIMER
+        && PROGRESSED.swap(false, SeqCst)
+        && PERIODS.fetch_add(1, SeqCst) < MAX_PERIODS
+    {
+        return true;
+    }
     match STEP.swap(0, SeqCst) {
         0 => false,
         // SAFETY: this thread is within the `switch::call` that stored it.
@@ -76,13 +87,13 @@ pub(super) fn signal_soon(signal: c_int) {
     std::mem::forget(HAS_TIMERS.load(SeqCst).then(|| Timer::start(signal, 1)));
 }
 
-/// Sends a signal to the thread that started it, unless it is dropped first.
+/// Sends a signal to the thread that started it, over and over until it is dropped.
 struct Timer(c_int);
 
 impl Timer {
     fn start(signal: c_int, seconds: isize) -> Option<Self> {
         let mut id: c_int = 0;
-        let once: [Timespec; 2] = [[0, 0], [seconds, 0]];
+        let period: [Timespec; 2] = [[seconds, 0]; 2];
         // SAFETY: zeros are a valid `sigevent`, and the kernel writes only the id.
         unsafe {
             let mut event: libc::sigevent = std::mem::zeroed();
@@ -91,7 +102,7 @@ impl Timer {
             event.sigev_notify_thread_id = super::thread_id() as c_int;
             syscall!(SYS_timer_create, libc::CLOCK_MONOTONIC, &raw const event, &raw mut id)
                 .ok()?;
-            _ = syscall!(SYS_timer_settime, id, 0, &raw const once, 0);
+            _ = syscall!(SYS_timer_settime, id, 0, &raw const period, 0);
         }
         Some(Self(id))
     }

@@ -7,7 +7,7 @@ use std::{mem, ptr};
 
 use barewalk_unwind::{Context, Memory, Registers};
 
-use super::call::{File, KeptError, Timespec, syscall};
+use super::call::{File, KeptError, Timespec, syscall, with_c_string};
 use super::guard;
 use super::signal::{Action, FATAL, Handler, KeptAction, Mask, SavedMask, Signal};
 use crate::handler::MAX_WAIT;
@@ -19,6 +19,8 @@ use crate::sys::{ARCH, Gate, Held};
 pub(super) const SIGNAL: c_int = 33;
 /// A thread that has not answered by then is stuck in the kernel.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// One that is found asleep this often in a row has blocked the signal, as QEMU's own threads do.
+const NAPS_OF_THE_DEAF: usize = 50;
 /// Threads that were not yet stopped may have started others.
 const MAX_LISTINGS: usize = 8;
 /// Without /proc, this many ids after the process's own are tried.
@@ -138,6 +140,14 @@ fn exists(thread: u32) -> bool {
     unsafe { syscall!(SYS_tgkill, std::process::id(), thread, 0) }.is_ok()
 }
 
+/// Whether it waits in a way that a signal would end, or is a main thread that has ended.
+fn is_asleep(thread: u32) -> bool {
+    let mut line = [0; 64];
+    let file = with_c_string(&format_args!("/proc/self/task/{thread}/stat"), File::to_read);
+    _ = file.map(|file| file.read(&mut line));
+    matches!(line.rsplit(|&byte| byte == b')').next(), Some([b' ', b'S' | b'Z', ..]))
+}
+
 /// The other threads stay stopped until this is dropped.
 pub(super) struct Stop {
     round: u32,
@@ -206,10 +216,13 @@ impl Stop {
         for _ in 0..MAX_LISTINGS {
             let waited_for = asked();
             for slot in waited_for {
+                let (thread, mut naps) = (slot.thread.load(SeqCst), 0);
                 while slot.answered.load(SeqCst) != self.round
-                    && exists(slot.thread.load(SeqCst))
+                    && exists(thread)
                     && since.elapsed() < PATIENCE
+                    && naps < NAPS_OF_THE_DEAF
                 {
+                    naps = if is_asleep(thread) { naps + 1 } else { 0 };
                     super::pause();
                 }
             }
