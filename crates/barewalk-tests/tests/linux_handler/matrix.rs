@@ -116,6 +116,8 @@ crashes! {
     earlier_handler_gives_up: "bad_write gives_up" => SIGSEGV "crash bad_write main";
     earlier_handler_runs_once: "bad_write one_shot" => SIGSEGV "crash bad_write main";
     earlier_handler_raises_again: "bad_write raises_again" => SIGSEGV "crash bad_write main";
+    earlier_handler_raises_at_once: "bad_write raises_at_once" => SIGSEGV "crash bad_write main";
+    earlier_handler_aborts: "bad_write aborts" => SIGSEGV "crash bad_write main";
     earlier_handler_returns_from_abort: "aborting returns_from_abort" => SIGABRT "system aborting main";
     earlier_handler_has_no_stack_to_run_on: "overflow_in_probe exits" => SIGSEGV "huge_frame overflow_in_probe main";
     abort_after_recoveries: "survive_then_abort jumps" => SIGABRT "system survive_then_abort main";
@@ -251,21 +253,6 @@ fn deleted_executable_in_an_unusual_folder() {
         let (path, _) = watched.outcome.text_report().rows[0].place.clone().unwrap();
         assert!(path.ends_with("/mÿ 程序 (1)/crash"), "{path}");
     });
-}
-
-#[test]
-fn a_handler_that_ends_the_process_itself_shows_the_first_fault() {
-    for (handler, name, signal) in
-        [("aborts", "aborts", "SIGABRT"), ("raises_at_once", "raises", "SIGSEGV")]
-    {
-        each_way(&format!("bad_write {handler}"), |watched| match watched.mode {
-            // From outside, the fatal signal is the second, and its stack leads through the first.
-            Mode::Run => {
-                _ = watched.expect(signal, &format!("system {name} system crash bad_write main"))
-            }
-            _ => _ = watched.expect("SIGSEGV", "crash bad_write main"),
-        });
-    }
 }
 
 #[test]
