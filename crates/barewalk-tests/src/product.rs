@@ -47,14 +47,25 @@ pub fn rust_library(target: Target) -> PathBuf {
     artifact(target, "barewalk", "release", "libbarewalk.rlib")
 }
 
+/// rustc's option for using one of the crates that [`rust_library`] depends on.
+pub fn extern_flag(target: Target, name: &str) -> String {
+    let is_wanted = |file: &str| file.starts_with(&format!("lib{name}-")) && file.ends_with(".rlib");
+    let file = find(target, "barewalk", "release", is_wanted);
+    format!("--extern={name}={}", file.unwrap_or_else(|| panic!("barewalk lacks {name}")).display())
+}
+
 /// Builds `package` in a Cargo profile, and finds the file called `name` among the results.
 pub fn artifact(target: Target, package: &str, profile: &str, name: &str) -> PathBuf {
+    let found = find(target, package, profile, |file| file == name);
+    found.unwrap_or_else(|| panic!("{package} has no {name} for {}", target.triple))
+}
+
+fn find(target: Target, package: &str, profile: &str, is_wanted: impl Fn(&str) -> bool) -> Option<PathBuf> {
     static BUILT: Mutex<BTreeMap<String, Vec<PathBuf>>> = Mutex::new(BTreeMap::new());
     let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
     let key = format!("{} {package} {profile}", target.triple);
     let files = built.entry(key).or_insert_with(|| build(target, package, profile));
-    let found = files.iter().rfind(|file| file.file_name().is_some_and(|own| own == name));
-    found.unwrap_or_else(|| panic!("{package} has no {name} for {}", target.triple)).clone()
+    files.iter().rfind(|file| is_wanted(&file.file_name().unwrap().to_string_lossy())).cloned()
 }
 
 fn build(target: Target, package: &str, profile: &str) -> Vec<PathBuf> {

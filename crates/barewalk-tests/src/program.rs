@@ -31,6 +31,7 @@ pub struct Build {
     source: PathBuf,
     target: Target,
     link: Link,
+    library_file: Option<PathBuf>,
     tables: bool,
     frame_pointers: bool,
     library: bool,
@@ -46,6 +47,7 @@ impl Build {
             source: Path::new(env!("CARGO_MANIFEST_DIR")).join("programs").join(source),
             target: Target::chosen(),
             link: Link::None,
+            library_file: None,
             tables: true,
             frame_pointers: false,
             library: false,
@@ -62,6 +64,11 @@ impl Build {
     /// With barewalk linked in.
     pub fn link(self, link: Link) -> Self {
         Self { link, ..self }
+    }
+
+    /// With a special build of barewalk linked in.
+    pub fn library_file(self, file: PathBuf) -> Self {
+        Self { library_file: Some(file), ..self }
     }
 
     /// Whether the program's own code gets unwind tables. Without them it has no `.debug_frame`,
@@ -133,7 +140,7 @@ impl Build {
 
     fn barewalk(&self) -> Option<PathBuf> {
         match self.link {
-            Link::None => None,
+            Link::None => self.library_file.clone(),
             _ if self.is("rs") => Some(product::rust_library(self.target)),
             Link::Shared => Some(product::shared_library(self.target)),
             Link::Static => Some(product::static_library(self.target)),

@@ -1,6 +1,6 @@
 //! The five targets, their tools and their runners.
 
-use std::{env, ffi::OsStr, path::Path, process::Command};
+use std::{env, ffi::OsStr, path::Path, process::{Command, Stdio}, sync::Once};
 
 /// A CPU and an operating system that programs are built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +68,7 @@ impl Target {
     pub fn command(self, executable: impl AsRef<OsStr>) -> Command {
         let mut command;
         if self.is_windows() {
+            keep_wine_running();
             command = Command::new("wine");
             // Wine's own crash dialog would start for every crash, and print a second backtrace.
             command.env("WINEDLLOVERRIDES", "winedbg.exe=d").env("WINEDEBUG", "-all");
@@ -99,4 +100,14 @@ impl Target {
         let path = path.to_str().unwrap();
         if self.is_windows() { format!("Z:{}", path.replace('/', "\\")) } else { path.to_owned() }
     }
+}
+
+/// Debian's Wine shuts down after each program, and takes seconds to start again.
+fn keep_wine_running() {
+    static STARTED: Once = Once::new();
+    STARTED.call_once(|| {
+        // It fails, harmlessly, where a server is running already.
+        let mut server = Command::new("wineserver");
+        _ = server.arg("--persistent=30").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
+    });
 }

@@ -17,6 +17,7 @@ int main(int argc, char **argv) {
     if (argc > 1 && !strcmp(argv[1], "--no-stderr")) {
         line = rest(line);
         flags = DETACHED_PROCESS;
+        SetEnvironmentVariableA("LOCALAPPDATA", getenv("LAUNCH_LOCALAPPDATA"));
     } else {
         start.hStdError = GetStdHandle(STD_ERROR_HANDLE);
     }

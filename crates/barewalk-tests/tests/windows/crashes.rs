@@ -234,7 +234,7 @@ fn bad_moments() {
         case(
             "during_exit",
             ABORT,
-            "msvcrt.dll+ DllMain __DllMainCRTStartup ntdll.dll+ kernel32.dll msvcrt.dll+ __tmainCRTStartup mainCRTStartup THREAD",
+            "msvcrt.dll+ DllMain __DllMainCRTStartup ntdll.dll+ kernel32.dll msvcrt.dll+ START",
         ),
     ]);
 }

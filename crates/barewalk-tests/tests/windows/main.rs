@@ -5,5 +5,11 @@
 //! ```
 
 mod crashes;
+mod files;
+mod languages;
+mod lifecycle;
+mod pdata;
+mod pid;
 mod reference;
+mod run;
 mod support;

@@ -5,7 +5,7 @@ use std::{process::Command, sync::LazyLock};
 use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report, Target, hex, product};
 
 /// The frames from `main` down in a MinGW program's first thread.
-pub(crate) const FROM_MAIN: &str = "main __tmainCRTStartup mainCRTStartup THREAD";
+pub(crate) const FROM_MAIN: &str = "main START";
 
 pub(crate) fn target() -> Target {
     let target = Target::chosen();
@@ -65,15 +65,22 @@ pub(crate) fn finish_with_reports(command: &mut Command) -> (Outcome, Vec<Report
     (outcome, Report::all_in_folder(folder.path()))
 }
 
+/// Replaces `START`, the frames below MinGW's `main`, and `THREAD`, with which Wine starts a thread.
+pub(crate) fn spell_out(target: Target, pattern: &str) -> String {
+    // The 32-bit `mainCRTStartup` ends in a jump.
+    let (start, thread) = match target {
+        Target::WINDOWS_64 => ("__tmainCRTStartup mainCRTStartup THREAD", "kernel32.dll ntdll.dll"),
+        _ => ("__tmainCRTStartup THREAD", "kernel32.dll ntdll.dll ntdll.dll"),
+    };
+    pattern.replace("START", start).replace("THREAD", thread)
+}
+
 /// Whether `names` are the words of `pattern`.
 ///
-/// Wine's DLLs have no twins, so `name.dll+` stands for one or more frames in one. `THREAD` is how
-/// Wine starts every thread.
+/// Wine's DLLs have no twins, so `name.dll+` stands for one or more frames in one.
 pub(crate) fn matches(names: &[String], pattern: &str) -> bool {
-    let start =
-        if is_64_bit() { "kernel32.dll ntdll.dll" } else { "kernel32.dll ntdll.dll ntdll.dll" };
     let mut rest = names;
-    for word in pattern.replace("THREAD", start).split(' ') {
+    for word in spell_out(target(), pattern).split(' ') {
         let name = word.trim_end_matches('+');
         let run = rest.iter().take_while(|own| own.eq_ignore_ascii_case(name)).count();
         if run == 0 {

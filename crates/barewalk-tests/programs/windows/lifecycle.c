@@ -1,0 +1,122 @@
+/* lifecycle CASE [ARGUMENT]
+   Uses barewalk.dll in ways that only a program which links it can. */
+#include "common.h"
+
+#include "faults.h"
+#include "filters.h"
+
+
+#define PAINT 0xa5
+#define PAINTED_BYTES (64 << 10)
+
+static Function original;
+static char *report_stack;
+static volatile LONG reporting;
+
+/* Points one of barewalk.dll's imports elsewhere, as a virus scanner or a sandbox might. */
+FRAME void intercept(const char *library, const char *name, Function replacement) {
+    BYTE *base = (BYTE *)GetModuleHandleA("barewalk.dll");
+    IMAGE_NT_HEADERS *headers = (void *)(base + ((IMAGE_DOS_HEADER *)base)->e_lfanew);
+    IMAGE_DATA_DIRECTORY table = headers->OptionalHeader.DataDirectory[IMAGE_DIRECTORY_ENTRY_IAT];
+    Function *slots = (void *)(base + table.VirtualAddress);
+    int found = 0;
+    original = function_of(library, name);
+    VirtualProtect(slots, table.Size, PAGE_READWRITE, &(DWORD){0});
+    for (size_t index = 0; index < table.Size / sizeof *slots; index++)
+        if (slots[index] == original) slots[index] = replacement, found = 1;
+    require(found, name);
+}
+
+FRAME LONG WINAPI reporting_filter(EXCEPTION_POINTERS *exception) {
+    barewalk_report(exception->ExceptionRecord, exception->ContextRecord);
+    say("reported\n");
+    return EXCEPTION_EXECUTE_HANDLER;
+}
+
+FRAME void own_filter(void) { SetUnhandledExceptionFilter(reporting_filter), fault(); }
+FRAME void own_filter_and_ours(void) { install(), own_filter(); }
+FRAME void twice(void) { set_ending(), install(), install(), fault(); }
+
+FRAME void uninstalled(void) {
+    set_ending(), install(), barewalk_uninstall();
+    require(SetUnhandledExceptionFilter(ending_filter) == ending_filter, "the filter is restored");
+    require(signal(SIGABRT, SIG_DFL) == SIG_DFL, "SIGABRT is restored");
+    fault();
+}
+
+FRAME void uninstalled_beneath_another(void) {
+    set_ending(), install();
+    chained = SetUnhandledExceptionFilter(chaining_filter);
+    barewalk_uninstall(), fault();
+}
+
+FRAME void reinstalled(void) { set_ending(), install(), barewalk_uninstall(), install(), fault(); }
+
+/* The thread's name is asked for in the step that walks its stack. */
+FRAME void faulting_reporter(void) {
+    set_ending(), install(), intercept("ntdll.dll", "NtQueryInformationThread", fault), fault();
+}
+
+FRAME HANDLE WINAPI slow_open_thread(DWORD access, BOOL inherit, DWORD id) {
+    if (!InterlockedExchange(&reporting, 1)) Sleep(300);
+    report_stack = ((NT_TIB *)NtCurrentTeb())->StackLimit;
+    return ((HANDLE(WINAPI *)(DWORD, BOOL, DWORD))original)(access, inherit, id);
+}
+
+FRAME DWORD WINAPI crashing_thread(void *unused) { return (void)unused, fault(), 0; }
+
+/* Returns, and `main` with it, in the middle of another thread's report. */
+FRAME void main_returns(void) {
+    install(), intercept("kernel32.dll", "OpenThread", (Function)slow_open_thread);
+    start_thread(crashing_thread);
+    while (!reporting) Sleep(1);
+}
+
+FRAME LONG WINAPI measuring_filter(EXCEPTION_POINTERS *exception) {
+    MEMORY_BASIC_INFORMATION region;
+    volatile BYTE *own = (BYTE *)__builtin_frame_address(0) - 512 - PAINTED_BYTES, *deepest = own;
+    for (size_t at = PAINTED_BYTES; at--;) own[at] = PAINT;
+    barewalk_report(exception->ExceptionRecord, exception->ContextRecord);
+    while (*deepest == PAINT) deepest++;
+    VirtualQuery(report_stack, &region, sizeof region);
+    size_t untouched = 0;
+    while (!report_stack[untouched]) untouched++;
+    printf("own stack %u\n", (unsigned)((BYTE *)__builtin_frame_address(0) - deepest));
+    printf("report stack %u of %u\n", (unsigned)(region.RegionSize - untouched), (unsigned)region.RegionSize);
+    fflush(stdout);
+    return EXCEPTION_EXECUTE_HANDLER;
+}
+
+FRAME void stack_use(void) {
+    barewalk_options options = BAREWALK_OPTIONS_INIT;
+    options.flags = BAREWALK_NO_HANDLERS | BAREWALK_MINIDUMP;
+    require(barewalk_install(&options) == 0, "install");
+    reporting = 1, intercept("kernel32.dll", "OpenThread", (Function)slow_open_thread);
+    SetUnhandledExceptionFilter(measuring_filter), fault();
+}
+
+/* The loader's list of modules lies on the heap, where an overrun can reach it. */
+FRAME void broken_module_list(void) {
+    set_ending(), install();
+    void ***peb = ((void ****)NtCurrentTeb())[12];
+    LIST_ENTRY *head = (LIST_ENTRY *)((char *)peb[3] + 8 + 3 * sizeof(void *));
+    head->Flink->Blink = NULL;
+    abort();
+}
+
+#define NAMED(function) if (!strcmp(argv[1], #function)) function()
+
+int main(int argc, char **argv) {
+    require(argc > 1, "a case");
+    NAMED(own_filter);
+    NAMED(own_filter_and_ours);
+    NAMED(twice);
+    NAMED(uninstalled);
+    NAMED(uninstalled_beneath_another);
+    NAMED(reinstalled);
+    NAMED(faulting_reporter);
+    NAMED(main_returns);
+    NAMED(stack_use);
+    NAMED(broken_module_list);
+    return 0;
+}
