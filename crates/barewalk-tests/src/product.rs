@@ -49,7 +49,8 @@ pub fn rust_library(target: Target) -> PathBuf {
 
 /// rustc's option for using one of the crates that [`rust_library`] depends on.
 pub fn extern_flag(target: Target, name: &str) -> String {
-    let is_wanted = |file: &str| file.starts_with(&format!("lib{name}-")) && file.ends_with(".rlib");
+    let is_wanted =
+        |file: &str| file.starts_with(&format!("lib{name}-")) && file.ends_with(".rlib");
     let file = find(target, "barewalk", "release", is_wanted);
     format!("--extern={name}={}", file.unwrap_or_else(|| panic!("barewalk lacks {name}")).display())
 }
@@ -60,7 +61,12 @@ pub fn artifact(target: Target, package: &str, profile: &str, name: &str) -> Pat
     found.unwrap_or_else(|| panic!("{package} has no {name} for {}", target.triple))
 }
 
-fn find(target: Target, package: &str, profile: &str, is_wanted: impl Fn(&str) -> bool) -> Option<PathBuf> {
+fn find(
+    target: Target,
+    package: &str,
+    profile: &str,
+    is_wanted: impl Fn(&str) -> bool,
+) -> Option<PathBuf> {
     static BUILT: Mutex<BTreeMap<String, Vec<PathBuf>>> = Mutex::new(BTreeMap::new());
     let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
     let key = format!("{} {package} {profile}", target.triple);

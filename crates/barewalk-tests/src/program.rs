@@ -199,7 +199,7 @@ impl Build {
         } else {
             rustc.arg("-Cpanic=abort");
             // rustc refuses to leave tables out where the ABI demands them.
-            if self.target != Target::WINDOWS_64 {
+            if !self.target.is_windows() {
                 rustc.arg("-Cforce-unwind-tables=no");
             }
         }

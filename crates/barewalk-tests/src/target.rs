@@ -1,6 +1,12 @@
 //! The five targets, their tools and their runners.
 
-use std::{env, ffi::OsStr, path::Path, process::{Command, Stdio}, sync::Once};
+use std::{
+    env,
+    ffi::OsStr,
+    path::Path,
+    process::{Command, Stdio},
+    sync::Once,
+};
 
 /// A CPU and an operating system that programs are built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -108,6 +114,11 @@ fn keep_wine_running() {
     STARTED.call_once(|| {
         // It fails, harmlessly, where a server is running already.
         let mut server = Command::new("wineserver");
-        _ = server.arg("--persistent=30").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).status();
+        _ = server
+            .arg("--persistent=30")
+            .stdin(Stdio::null())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .status();
     });
 }

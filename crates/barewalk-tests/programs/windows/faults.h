@@ -43,11 +43,12 @@ FRAME int recurse_widely(int depth) {
 }
 FRAME void probe_overflow(void) { sink = recurse_widely(0); }
 
-/* Overruns everything up to the top of the stack, and with it the system's own frames. */
+/* Overruns everything from its return address to the top of the stack. */
 FRAME void smash(void) {
-    volatile char local[8];
-    char *volatile start = (char *)local;
-    for (volatile char *byte = start + sizeof local + 4 * sizeof(void *); byte < (char *)((NT_TIB *)NtCurrentTeb())->StackBase; byte++) *byte = 'A';
+    void *volatile local = NULL;
+    void *volatile *volatile start = &local, *volatile *word = start;
+    while (*word != __builtin_return_address(0) || word == start) word++;
+    while ((void *)word < ((NT_TIB *)NtCurrentTeb())->StackBase) *word++ = (void *)(size_t)0x41414141;
     fault();
 }
 

@@ -1,7 +1,7 @@
 /* The program's own filters and handlers. */
 
 static LPTOP_LEVEL_EXCEPTION_FILTER chained;
-static void *locked_page;
+static void *volatile locked_page;
 
 #define FILTER(name, answer) \
     FRAME LONG WINAPI name(EXCEPTION_POINTERS *exception) { return (void)exception, say(#name "\n"), answer; }

@@ -3,9 +3,12 @@
 //! Each must give exactly one report with the true frames, and the same output and exit code as
 //! without barewalk.
 
-use std::{process::Command, sync::LazyLock};
+use std::{
+    process::Command,
+    sync::{LazyLock, OnceLock},
+};
 
-use barewalk_tests::{Launch, Outcome, Program, Report, TextReport, hex};
+use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report, TextReport, hex};
 
 use crate::support::{
     FROM_MAIN, Mode, exit_code, finish_with_reports, is_64_bit, source, stack_error, target,
@@ -18,18 +21,33 @@ const STACK_OVERFLOW: u64 = 0xc000_00fd;
 pub(crate) static PLUGIN: LazyLock<Program> =
     LazyLock::new(|| source("plugin.c").library().build());
 
-pub(crate) fn crashes(mode: Mode, tables: bool) -> Program {
+pub(crate) fn recipe(mode: Mode, tables: bool) -> Build {
     // Room for well over 100,000 frames.
-    source("crashes.c").link(mode.link()).tables(tables).flags(["-Wl,--stack,8388608"]).build()
+    source("crashes.c").link(mode.link()).tables(tables).flags(["-Wl,--stack,8388608"])
+}
+
+pub(crate) fn crashes(mode: Mode, tables: bool) -> &'static Program {
+    static BUILT: [[OnceLock<Program>; 2]; 2] = [const { [const { OnceLock::new() }; 2] }; 2];
+    BUILT[usize::from(mode.link() == Link::None)][usize::from(tables)]
+        .get_or_init(|| recipe(mode, tables).build())
 }
 
 /// `arguments` are those of `crashes.c`.
 pub(crate) fn command(mode: Mode, program: &Program, arguments: &str) -> Command {
-    let mut command = mode.command(program);
+    // Of an overflow, the whole exit code is compared.
+    let mut command = if arguments.contains("overflow") {
+        mode.command(program)
+    } else {
+        mode.direct_command(program)
+    };
     command
         .args(arguments.split(' '))
         .env("WINEPATH", target().path(PLUGIN.path.parent().unwrap()));
     command
+}
+
+fn ends_alike(one: &Outcome, other: &Outcome) -> bool {
+    (one.status, &one.stdout) == (other.status, &other.stdout)
 }
 
 #[derive(Clone, Copy)]
@@ -66,14 +84,14 @@ impl Case {
 
     fn error(&self, mode: Mode, tables: bool, plain: Option<&Outcome>) -> Option<String> {
         let program = crashes(mode, tables);
-        let (outcome, reports) = finish_with_reports(&mut command(mode, &program, self.arguments));
+        let (outcome, reports) = finish_with_reports(&mut command(mode, program, self.arguments));
         let texts = TextReport::all_in(&outcome.stderr);
         let wanted_texts = usize::from(!self.arguments.contains("_stderr") || mode == Mode::Run);
         let ([report], true) = (&reports[..], texts.len() == wanted_texts) else {
             return Some(format!("{} files and {} texts: {outcome:?}", reports.len(), texts.len()));
         };
         let same_ending = match plain {
-            Some(plain) => plain.stdout == outcome.stdout,
+            Some(plain) => ends_alike(plain, &outcome),
             None => Some(exit_code(&outcome)) == self.exit_code,
         };
         if !same_ending
@@ -83,7 +101,7 @@ impl Case {
             return Some(format!("{outcome:?}\nwithout barewalk: {plain:?}"));
         }
         let stack = self.stack.replace("MAIN", FROM_MAIN);
-        (!stack.is_empty()).then(|| stack_error(report, 0, &[&program, &PLUGIN], &stack))?
+        (!stack.is_empty()).then(|| stack_error(report, 0, &[program, &PLUGIN], &stack))?
     }
 }
 
@@ -92,7 +110,7 @@ fn check(cases: &[Case]) {
     let mut errors = String::new();
     for (case, tables) in cases.iter().flat_map(|case| [(case, true), (case, false)]) {
         let plain =
-            || command(Mode::Without, &crashes(Mode::Without, tables), case.arguments).finish();
+            || command(Mode::Without, crashes(Mode::Without, tables), case.arguments).finish();
         let plain = case.exit_code.is_none().then(plain);
         for &mode in case.modes {
             if let Some(error) = case.error(mode, tables, plain.as_ref()) {
@@ -180,11 +198,11 @@ fn a_ruined_stack_gives_a_short_honest_report() {
         // No handler can be called without a stack.
         cases.extend((mode == Mode::Run).then_some(("garbage_sp", &["garbage_sp"][..])));
         for (arguments, true_frames) in cases {
-            let plain = command(Mode::Without, &crashes(Mode::Without, tables), arguments).finish();
-            let (outcome, reports) = finish_with_reports(&mut command(mode, &program, arguments));
+            let plain = command(Mode::Without, crashes(Mode::Without, tables), arguments).finish();
+            let (outcome, reports) = finish_with_reports(&mut command(mode, program, arguments));
             let is_right =
-                matches!(&reports[..], [report] if is_honest(report, true_frames, &program));
-            assert!(is_right && outcome.stdout == plain.stdout, "{outcome:?}\n{plain:?}");
+                matches!(&reports[..], [report] if is_honest(report, true_frames, program));
+            assert!(is_right && ends_alike(&outcome, &plain), "{outcome:?}\n{plain:?}");
         }
     }
 }
@@ -211,8 +229,7 @@ fn foreign_code() {
 /// A report that allocated, or called the loader, would hang in the cases of another thread's lock.
 #[test]
 fn locks_and_heaps() {
-    let in_dll_main =
-        "msvcrt.dll+ DllMain __DllMainCRTStartup ntdll.dll+ kernelbase.dll+ own_loader_lock MAIN";
+    let in_dll_main = "msvcrt.dll+ DllMain __DllMainCRTStartup DllMainCRTStartup ntdll.dll+ kernelbase.dll+ own_loader_lock MAIN";
     check(&[
         case("own_heap_lock", ACCESS_VIOLATION, "fault own_heap_lock MAIN"),
         // Wine's own last words need the heap and the loader, so a filter ends these.
@@ -234,7 +251,7 @@ fn bad_moments() {
         case(
             "during_exit",
             ABORT,
-            "msvcrt.dll+ DllMain __DllMainCRTStartup ntdll.dll+ kernel32.dll msvcrt.dll+ START",
+            "msvcrt.dll+ DllMain __DllMainCRTStartup DllMainCRTStartup ntdll.dll+ kernel32.dll msvcrt.dll+ START",
         ),
     ]);
 }
@@ -284,13 +301,13 @@ fn what_a_program_survives_is_no_crash() {
         "debugger_bait",
         "main_thread_exits",
     ] {
-        let plain = command(Mode::Without, &crashes(Mode::Without, true), arguments).finish();
-        assert!(plain.stdout.contains("went on") || exit_code(&plain) == 7, "{plain:?}");
+        let plain = command(Mode::Without, crashes(Mode::Without, true), arguments).finish();
+        assert!(plain.stdout.contains("went on") || plain.status.code() == Some(7), "{plain:?}");
         for mode in [Mode::Linked, Mode::Run] {
             let (outcome, reports) =
-                finish_with_reports(&mut command(mode, &crashes(mode, true), arguments));
+                finish_with_reports(&mut command(mode, crashes(mode, true), arguments));
             assert!(reports.is_empty() && outcome.stderr.is_empty(), "{outcome:?}");
-            assert_eq!(outcome.stdout, plain.stdout, "{arguments}, {mode:?}");
+            assert!(ends_alike(&outcome, &plain), "{outcome:?}\n{plain:?}");
         }
     }
 }

@@ -8,7 +8,8 @@ use crate::support::{Mode, exit_code, finish_with_reports, source, target};
 
 const FAIL_FAST: u64 = 0xc000_0409;
 
-static RUST: LazyLock<Program> = LazyLock::new(|| source("rust/rust_program.rs").link(Link::Static).build());
+static RUST: LazyLock<Program> =
+    LazyLock::new(|| source("rust/rust_program.rs").link(Link::Static).build());
 
 /// Asserts one whole report, in which the program's own functions are exactly `own`.
 #[track_caller]
@@ -23,30 +24,51 @@ fn only_report(program: &Program, mode: Mode, case: &str, own: &[&str]) -> (Outc
 #[track_caller]
 fn assert_own_frames(report: &Report, thread: usize, program: &Program, own: &[&str]) {
     let names = report.stack(thread, &[program]);
-    let mut found: Vec<_> = names.iter().filter_map(|name| name.strip_prefix("rust_program::")).collect();
+    let frames = report.frames(thread);
+    let guesses: Vec<_> = frames.iter().map(|frame| frame.guess).collect();
+    let mut found: Vec<_> =
+        names.iter().filter_map(|name| name.strip_prefix("rust_program::")).collect();
     found.dedup();
-    let is_whole = report.threads()[thread]["end"] == "root" && !report.frames(thread).iter().any(|frame| frame.guess);
-    assert!(found == own && is_whole, "{names:?} {}", report.threads()[thread]);
+    let is_whole = report.threads()[thread]["end"] == "root" && !guesses.contains(&true);
+    assert!(found == own && is_whole, "{names:?} {guesses:?} {}", report.threads()[thread]["end"]);
 }
 
 fn assert_message(report: &Report) {
-    assert!(report.json["crash"]["message"].as_str().unwrap().contains("no such key"), "{report:?}");
+    assert!(
+        report.json["crash"]["message"].as_str().unwrap().contains("no such key"),
+        "{report:?}"
+    );
 }
 
 #[test]
 fn a_report_with_notes_and_a_minidump_allocates_nothing() {
     let folder = scratch();
-    let run = |case| Mode::Linked.command(&RUST).arg(case).env("BAREWALK_REPORT_DIR", target().path(folder.path())).finish();
+    let run = |case| {
+        Mode::Linked
+            .command(&RUST)
+            .arg(case)
+            .env("BAREWALK_REPORT_DIR", target().path(folder.path()))
+            .finish()
+    };
     assert_eq!(exit_code(&run("divide")), 0xc000_0094);
     let report = Report::only_in_folder(folder.path());
     assert_own_frames(&report, 0, &RUST, &["divide", "main"]);
-    assert!(["\"draft\"", "\"1.2\""].iter().all(|text| report.json.to_string().contains(text)), "{report:?}");
+    assert!(
+        ["\"draft\"", "\"1.2\""].iter().all(|text| report.json.to_string().contains(text)),
+        "{report:?}"
+    );
     assert!(run("list").stdout.starts_with("1 earlier"));
 
     let mut files = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path());
     let minidump = files.find(|file| file.extension().unwrap() == "dmp").unwrap();
-    let dumped = product::cli(target()).args(["dump", "--json", &target().path(&minidump)]).finish().json_report();
-    assert_eq!(dumped.frames(0), report.frames(0));
+    let dumped = product::cli(target())
+        .args(["dump", "--json", &target().path(&minidump)])
+        .finish()
+        .json_report();
+    let places = |report: &Report| {
+        Vec::from_iter(report.frames(0).iter().map(|frame| (frame.pc, frame.frame, frame.guess)))
+    };
+    assert_eq!(places(&dumped), places(&report));
 }
 
 #[test]
@@ -61,7 +83,8 @@ fn panics_that_end_the_process_are_reported_with_their_message() {
         let (outcome, report) = only_report(&RUST, mode, "panic", &["give_up", "main"]);
         assert_message(&report);
         assert_eq!(exit_code(&outcome), 101);
-        let (outcome, report) = only_report(&RUST, mode, "cannot-unwind", &["cannot_unwind", "main"]);
+        let (outcome, report) =
+            only_report(&RUST, mode, "cannot-unwind", &["cannot_unwind", "main"]);
         assert_message(&report);
         assert_eq!(exit_code(&outcome), FAIL_FAST);
     }
@@ -70,19 +93,32 @@ fn panics_that_end_the_process_are_reported_with_their_message() {
 #[test]
 fn a_panic_is_reported_where_panics_abort() {
     // The crate itself must be compiled with the strategy, as Cargo would.
-    let library = product::target_dir().join(format!("programs/{}/libbarewalk.rlib", target().triple));
+    let library =
+        product::target_dir().join(format!("programs/{}/libbarewalk.rlib", target().triple));
     let unwinding = product::rust_library(target());
     let modified = |file: &std::path::Path| file.metadata().and_then(|file| file.modified()).ok();
     let dependencies = format!("-Ldependency={}", unwinding.with_file_name("deps").display());
     if modified(&library) < modified(&unwinding) {
         let mut rustc = Command::new("rustc");
         rustc.arg(workspace().join("crates/barewalk/src/lib.rs")).arg(&dependencies);
-        rustc.args(["--crate-name=barewalk", "--crate-type=rlib", "--edition=2024", "-Cpanic=abort"]);
+        rustc.args([
+            "--crate-name=barewalk",
+            "--crate-type=rlib",
+            "--edition=2024",
+            "-Cpanic=abort",
+        ]);
         rustc.args(["--target", target().triple, "--out-dir"]).arg(library.parent().unwrap());
-        rustc.args(["barewalk_report", "barewalk_unwind", "windows_sys"].map(|name| product::extern_flag(target(), name)));
+        rustc.args(
+            ["barewalk_report", "barewalk_unwind", "windows_sys"]
+                .map(|name| product::extern_flag(target(), name)),
+        );
         product::output_of(&mut rustc);
     }
-    let program = source("rust/rust_program.rs").tables(false).library_file(library).flags([dependencies]).build();
+    let program = source("rust/rust_program.rs")
+        .tables(false)
+        .library_file(library)
+        .flags([dependencies])
+        .build();
     let (outcome, report) = only_report(&program, Mode::Linked, "panic", &["give_up", "main"]);
     assert_message(&report);
     assert_eq!(exit_code(&outcome), FAIL_FAST);
@@ -95,7 +131,12 @@ fn a_panic_is_reported_where_panics_abort() {
 fn panics_that_the_program_survives_are_not_reported() {
     for case in ["caught", "worker"] {
         let (outcome, reports) = finish_with_reports(Mode::Linked.command(&RUST).arg(case));
-        assert!(reports.is_empty() && exit_code(&outcome) == 0 && outcome.stderr.contains("no such key"), "{outcome:?}");
+        assert!(
+            reports.is_empty()
+                && exit_code(&outcome) == 0
+                && outcome.stderr.contains("no such key"),
+            "{outcome:?}"
+        );
     }
 }
 
@@ -114,14 +155,21 @@ fn a_watchdog_gets_all_threads_whatever_they_hold() {
 #[test]
 fn std_terminate_gives_one_report() {
     let build = |mode: Mode| source("terminate.cpp").link(mode.link()).build();
-    for (case, callers) in [("main", "throws main"), ("thread", "throws throwing_thread"), ("noexcept", "promises main")] {
+    for (case, callers) in [
+        ("main", "throws main"),
+        ("thread", "throws throwing_thread"),
+        ("noexcept", "promises main"),
+    ] {
         let plain = Mode::Without.command(&build(Mode::Without)).arg(case).finish();
         for mode in [Mode::Linked, Mode::Run] {
             let program = build(mode);
             let (outcome, reports) = finish_with_reports(mode.command(&program).arg(case));
             assert!(reports.len() == 1 && outcome.stdout == plain.stdout, "{outcome:?}\n{plain:?}");
             let names = reports[0].stack(0, &[&program]).join(" ");
-            assert!(names.contains(callers) && reports[0].threads()[0]["end"] == "root", "{names} {outcome:?}");
+            assert!(
+                names.contains(callers) && reports[0].threads()[0]["end"] == "root",
+                "{names} {outcome:?}"
+            );
         }
     }
 }

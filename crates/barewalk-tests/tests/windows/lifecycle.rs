@@ -2,9 +2,14 @@
 
 use std::{fs, process::Command};
 
-use barewalk_tests::{Launch, Link, Outcome, Program, Report, Symbols, TextReport, product, scratch, workspace};
+use barewalk_tests::{
+    Launch, Link, Outcome, Program, Report, Symbols, TextReport, product, scratch, workspace,
+};
 
-use crate::support::{FROM_MAIN, Mode, assert_stack, exit_code, finish_with_reports, is_64_bit, launcher, matches, source, target};
+use crate::support::{
+    FROM_MAIN, Mode, assert_stack, exit_code, finish_with_reports, is_64_bit, launcher, matches,
+    source, target,
+};
 
 const ACCESS_VIOLATION: u64 = 0xc000_0005;
 
@@ -22,7 +27,9 @@ fn assert_text(outcome: &Outcome, programs: &[&Program], pattern: &str) {
 
 #[test]
 fn a_programs_own_filter_reports_once() {
-    for (case, callers) in [("own_filter", "own_filter"), ("own_filter_and_ours", "own_filter own_filter_and_ours")] {
+    for (case, callers) in
+        [("own_filter", "own_filter"), ("own_filter_and_ours", "own_filter own_filter_and_ours")]
+    {
         let (program, outcome, _) = run(case);
         assert_text(&outcome, &[&program], &format!("fault {callers} {FROM_MAIN}"));
         assert_eq!(outcome.stdout, "reported\nexit code c0000005\r\n");
@@ -40,7 +47,10 @@ fn installing_again_gives_one_report_and_one_call_of_the_earlier_filter() {
 
 #[test]
 fn after_uninstall_the_other_filters_run_alone() {
-    for (case, filters) in [("uninstalled", "ending_filter"), ("uninstalled_beneath_another", "chaining_filter\nending_filter")] {
+    for (case, filters) in [
+        ("uninstalled", "ending_filter"),
+        ("uninstalled_beneath_another", "chaining_filter\nending_filter"),
+    ] {
         let (_, outcome, reports) = run(case);
         assert!(outcome.stderr.is_empty() && reports.is_empty(), "{outcome:?}");
         assert_eq!(outcome.stdout, format!("{filters}\nexit code c0000005\r\n"));
@@ -76,7 +86,10 @@ fn a_crash_in_the_dll_main_that_installs_is_reported_to_a_pipe() {
 fn a_fault_in_the_reporter_leaves_what_there_is_and_the_same_ending() {
     let (_, outcome, reports) = run("faulting_reporter");
     assert!(outcome.text_report().headline.contains("[c0000005]"));
-    assert!(matches!(&reports[..], [report] if report.threads()[0]["end"] == "interrupted"), "{reports:?}");
+    assert!(
+        matches!(&reports[..], [report] if report.threads()[0]["end"] == "interrupted"),
+        "{reports:?}"
+    );
     assert_eq!(outcome.stdout, "ending_filter\nexit code c0000005\r\n");
 }
 
@@ -96,7 +109,8 @@ fn modules_are_found_without_the_loaders_list() {
 #[test]
 fn stack_use_is_bounded() {
     let (_, outcome, reports) = run("stack_use");
-    let numbers: Vec<u32> = outcome.stdout.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+    let numbers: Vec<u32> =
+        outcome.stdout.split_whitespace().filter_map(|word| word.parse().ok()).collect();
     let ([own, used, size], 1) = (&numbers[..], reports.len()) else { panic!("{outcome:?}") };
     println!("{own} bytes of the crashed thread's stack, {used} of the report stack's {size}");
     assert!(*own <= 1024 && *used > 4096 && *used <= size / 2, "{outcome:?}");
@@ -112,7 +126,16 @@ fn visual_studios_tools_take_the_header_and_the_import_library() {
         product::output_of(
             Command::new("clang-cl-19")
                 .current_dir(folder.path())
-                .args([&format!("--target={triple}"), language, "/c", "/O2", "/W4", "/WX", "/GS-", "/Zl"])
+                .args([
+                    &format!("--target={triple}"),
+                    language,
+                    "/c",
+                    "/O2",
+                    "/W4",
+                    "/WX",
+                    "/GS-",
+                    "/Zl",
+                ])
                 .arg(format!("/I{}", workspace().join("include").display()))
                 .arg("--")
                 .arg(workspace().join("crates/barewalk-tests/programs/windows/visual_studio.c")),
@@ -124,10 +147,15 @@ fn visual_studios_tools_take_the_header_and_the_import_library() {
                 .args((!is_64_bit()).then_some("/safeseh:no"))
                 .arg(library.with_file_name("libbarewalk.dll.a")),
         );
-        let (outcome, reports) = finish_with_reports(launcher().arg(target().path(&file("visual_studio.exe"))));
+        let (outcome, reports) =
+            finish_with_reports(launcher().arg(target().path(&file("visual_studio.exe"))));
         assert_eq!((reports.len(), exit_code(&outcome)), (1, 0xc000_0094), "{outcome:?}");
-        assert!(matches(&reports[0].stack(0, &[]), "visual_studio.exe visual_studio.exe THREAD"), "{outcome:?}");
-        let (symbols, frames) = (Symbols::of(target(), &file("visual_studio.exe")), reports[0].frames(0));
+        assert!(
+            matches(&reports[0].stack(0, &[]), "visual_studio.exe visual_studio.exe THREAD"),
+            "{outcome:?}"
+        );
+        let (symbols, frames) =
+            (Symbols::of(target(), &file("visual_studio.exe")), reports[0].frames(0));
         let name = |index: usize| symbols.function_at(frames[index].offset.unwrap()).unwrap();
         assert!(name(0).contains("divide") && name(1) == "start", "{} {}", name(0), name(1));
     }

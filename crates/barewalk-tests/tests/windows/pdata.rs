@@ -8,11 +8,24 @@ use crate::support::source;
 fn every_instruction_unwinds_as_by_rtl_virtual_unwind() {
     // Only x64 has such tables, so both Windows targets run the same program.
     let target = Target::WINDOWS_64;
-    let crates = ["barewalk_unwind", "yaxpeax_arch", "yaxpeax_x86"].map(|name| product::extern_flag(target, name));
-    let program = source("unwind_oracle/unwind_oracle.rs").target(target).link(Link::Static).flags(crates).build();
+    let crates = ["barewalk_unwind", "yaxpeax_arch", "yaxpeax_x86"]
+        .map(|name| product::extern_flag(target, name));
+    let program = source("unwind_oracle/unwind_oracle.rs")
+        .target(target)
+        .link(Link::Static)
+        .flags(crates)
+        .build();
     let outcome = program.command().finish().succeeded();
-    let count = |label| outcome.stdout.lines().find_map(|line| line.strip_prefix(label)?.parse::<u32>().ok());
-    let differences: Vec<_> = outcome.stdout.lines().filter(|line| line.starts_with("differs")).collect();
-    assert!(differences.is_empty(), "{} differ: {:#?}", differences.len(), &differences[..differences.len().min(20)]);
+    let count = |label| {
+        outcome.stdout.lines().find_map(|line| line.strip_prefix(label)?.parse::<u32>().ok())
+    };
+    let differences: Vec<_> =
+        outcome.stdout.lines().filter(|line| line.starts_with("differs")).collect();
+    assert!(
+        differences.is_empty(),
+        "{} differ: {:#?}",
+        differences.len(),
+        &differences[..differences.len().min(20)]
+    );
     assert!(count("compared ") > Some(100_000) && count("shapes ") > Some(300), "{outcome:?}");
 }

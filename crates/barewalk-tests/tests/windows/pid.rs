@@ -20,20 +20,32 @@ fn sample(cli: Target, pid: &str) -> Report {
 #[track_caller]
 fn assert_unharmed(running: Running, debugged: bool) {
     let outcome = running.finish().succeeded();
-    assert!(outcome.stdout.contains(&format!("suspend count 1, debugged {}", u8::from(debugged))), "{outcome:?}");
+    assert!(
+        outcome.stdout.contains(&format!("suspend count 1, debugged {}", u8::from(debugged))),
+        "{outcome:?}"
+    );
 }
 
 fn check(report: &Report, program: &Program) {
     let start = spell_out(program.target, "THREAD");
-    let named = |name: &str| report.threads().iter().position(|thread| thread["name"] == name).unwrap();
-    assert!(report.json["crash"].is_null() && report.json["arch"] == program.target.arch, "{report:?}");
+    let named =
+        |name: &str| report.threads().iter().position(|thread| thread["name"] == name).unwrap();
+    assert!(
+        report.json["crash"].is_null() && report.json["arch"] == program.target.arch,
+        "{report:?}"
+    );
     for name in ["schl\u{e4}fer", "stopped"] {
         assert_stack(report, named(name), &[program], &format!("{NAPPING} {start}"));
     }
-    let stacks: Vec<_> = (0..report.threads().len()).map(|thread| report.stack(thread, &[program]).join(" ")).collect();
+    let stacks: Vec<_> = (0..report.threads().len())
+        .map(|thread| report.stack(thread, &[program]).join(" "))
+        .collect();
     assert!(stacks[named("spinner")].ends_with(&format!("spin spinner {start}")), "{stacks:#?}");
     assert!(stacks.iter().filter(|stack| stack.starts_with(NAPPING)).count() == 32, "{stacks:#?}");
-    assert!(stacks.iter().any(|stack| stack.ends_with(&spell_out(program.target, "main START"))), "{stacks:#?}");
+    assert!(
+        stacks.iter().any(|stack| stack.ends_with(&spell_out(program.target, "main START"))),
+        "{stacks:#?}"
+    );
 }
 
 #[test]
@@ -91,5 +103,8 @@ fn only_the_64_bit_command_takes_both_kinds_of_process() {
 #[test]
 fn a_missing_process_is_named() {
     let outcome = product::cli(target()).args(["pid", "2147483644"]).finish();
-    assert!(!outcome.status.success() && outcome.stderr.contains("no process 2147483644"), "{outcome:?}");
+    assert!(
+        !outcome.status.success() && outcome.stderr.contains("no process 2147483644"),
+        "{outcome:?}"
+    );
 }

@@ -35,13 +35,21 @@ impl Mode {
         if matches!(self, Self::Linked | Self::LinkedAndRun) { Link::Shared } else { Link::None }
     }
 
+    /// Runs `program` with no launcher, which is twice as quick. Wine keeps a byte of its exit code.
+    pub(crate) fn direct_command(self, program: &Program) -> Command {
+        if matches!(self, Self::Without | Self::Linked) {
+            return program.command();
+        }
+        let mut command = product::cli(target());
+        command.args(["run", "--raw", "--", &target().path(&program.path)]);
+        command
+    }
+
     /// Runs `program` under [`launcher`].
     pub(crate) fn command(self, program: &Program) -> Command {
-        let mut command = launcher();
-        if matches!(self, Self::Run | Self::LinkedAndRun) {
-            command.arg(target().path(&product::cli_path(target()))).args(["run", "--raw", "--"]);
-        }
-        command.arg(target().path(&program.path));
+        let (mut command, direct) = (launcher(), self.direct_command(program));
+        let mut arguments = direct.get_args();
+        command.arg(target().path(arguments.next().unwrap().as_ref())).args(arguments);
         command
     }
 }
@@ -71,6 +79,12 @@ pub(crate) fn spell_out(target: Target, pattern: &str) -> String {
     let (start, thread) = match target {
         Target::WINDOWS_64 => ("__tmainCRTStartup mainCRTStartup THREAD", "kernel32.dll ntdll.dll"),
         _ => ("__tmainCRTStartup THREAD", "kernel32.dll ntdll.dll ntdll.dll"),
+    };
+    // The 64-bit `DllMainCRTStartup` does too.
+    let pattern = if target == Target::WINDOWS_64 {
+        &pattern.replace(" DllMainCRTStartup", "")
+    } else {
+        pattern
     };
     pattern.replace("START", start).replace("THREAD", thread)
 }

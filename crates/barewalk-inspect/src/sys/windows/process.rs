@@ -52,6 +52,10 @@ impl Region {
         self.0.State == MEM_COMMIT && self.0.Protect & PAGE_NOACCESS == 0
     }
 
+    pub(super) fn is_executable(&self) -> bool {
+        self.is_committed() && self.0.Protect & EXECUTABLE != 0
+    }
+
     /// Reading a guard page may disarm it, and its stack could then no longer grow.
     fn is_readable(&self) -> bool {
         self.is_committed() && self.0.Protect & PAGE_GUARD == 0
@@ -123,7 +127,7 @@ impl Process {
         let drives = paths::Drives::now();
         let regions = std::iter::successors(self.region(0), |last| self.region(last.end()));
         for region in regions.filter(Region::is_committed) {
-            let (start, executable) = (region.start(), region.0.Protect & EXECUTABLE != 0);
+            let (start, executable) = (region.start(), region.is_executable());
             snapshot.mappings.push(Mapping { addresses: start..region.end(), executable });
             // A 32-bit process also has the 64-bit modules that emulate it.
             if region.0.Type == MEM_IMAGE

@@ -7,7 +7,7 @@ use std::{ptr, slice};
 
 use barewalk_unwind::{Arch, Context, Image, Memory, Method, Os, Register, Registers, Scratch, Target, Walk};
 use yaxpeax_arch::LengthedInstruction;
-use yaxpeax_x86::long_mode::{InstDecoder, Instruction, Opcode};
+use yaxpeax_x86::long_mode::{InstDecoder, Instruction, Opcode, Operand, RegSpec};
 
 std::arch::global_asm!(include_str!("shapes.s"));
 
@@ -119,7 +119,7 @@ impl World {
 /// Wine knows only those epilogues that end in `ret`, and so is wrong in a tail call's.
 fn leads_to_jump(rest: &[(u64, Instruction)]) -> bool {
     let mut opcodes = rest.iter().map(|(_, instruction)| instruction.opcode()).peekable();
-    opcodes.next_if(|first| matches!(first, Opcode::ADD | Opcode::LEA) && rest[0].1.to_string().contains(" rsp, "));
+    opcodes.next_if(|first| matches!(first, Opcode::ADD | Opcode::LEA) && rest[0].1.operand(0) == Operand::Register { reg: RegSpec::rsp() });
     opcodes.find(|&opcode| opcode != Opcode::POP) == Some(Opcode::JMP)
 }
 
@@ -153,14 +153,14 @@ fn main() {
         let base = module.start;
         for entry in entries(base) {
             let code = instructions(base + u64::from(entry[0])..base + u64::from(entry[1]));
-            for (index, (pc, instruction)) in code.iter().enumerate() {
+            for (index, (pc, _)) in code.iter().enumerate() {
                 let is_shape = (address(&shapes_begin)..address(&shapes_end)).contains(pc);
                 let chosen = if is_shape { &callers[..] } else { &callers[compared % 8..][..1] };
                 for &caller in chosen.iter().filter(|_| !leads_to_jump(&code[index..])) {
                     let Some(agrees) = world.agrees(scratch, base, entry, *pc, caller) else { continue };
                     (compared, shapes) = (compared + 1, shapes + usize::from(is_shape));
                     if !agrees {
-                        println!("differs: {name:?}+{:#x} {instruction}, register {}", pc - base, caller.0);
+                        println!("differs: {name:?}+{:#x}, register {}", pc - base, caller.0);
                     }
                 }
             }

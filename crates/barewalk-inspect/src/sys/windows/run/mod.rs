@@ -150,7 +150,11 @@ impl Session<'_> {
                 let created = event.u.CreateProcessInfo;
                 drop(opened(created.hFile));
                 let mut debuggee = Debuggee::new(Process::new(pid, copy(created.hProcess)?));
-                debuggee.thread_started(thread, copy(created.hThread)?);
+                debuggee.thread_started(
+                    thread,
+                    copy(created.hThread)?,
+                    created.lpThreadLocalBase.addr() as u64,
+                );
                 if self.parting {
                     debuggee.withdraw();
                 }
@@ -160,9 +164,11 @@ impl Session<'_> {
                 return Ok(event.dwDebugEventCode != EXCEPTION_DEBUG_EVENT);
             };
             match event.dwDebugEventCode {
-                CREATE_THREAD_DEBUG_EVENT => {
-                    debuggee.thread_started(thread, copy(event.u.CreateThread.hThread)?)
-                }
+                CREATE_THREAD_DEBUG_EVENT => debuggee.thread_started(
+                    thread,
+                    copy(event.u.CreateThread.hThread)?,
+                    event.u.CreateThread.lpThreadLocalBase.addr() as u64,
+                ),
                 EXIT_THREAD_DEBUG_EVENT => debuggee.thread_ended(thread),
                 LOAD_DLL_DEBUG_EVENT => {
                     drop(opened(event.u.LoadDll.hFile));

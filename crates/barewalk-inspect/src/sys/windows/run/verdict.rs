@@ -52,12 +52,13 @@ impl Verdict {
             .is_some_and(|last| last.thread != thread && last.time.elapsed() < HANDLER_TIME)
     }
 
+    /// `is_sequel` is for what follows from an earlier crash where there was one, as an abort does.
     pub(super) fn is_new(
         &self,
         thread: u32,
         registers: &Registers,
         stage: Stage,
-        is_abort: bool,
+        is_sequel: bool,
     ) -> bool {
         let left_to_handler = match stage {
             Stage::BeforeHandlers => self.own_handler().is_some(),
@@ -67,7 +68,7 @@ impl Verdict {
         let is_repeat = |last: &Reported| {
             // A breakpoint's pc is a byte further in some of the system's contexts.
             let same_place = last.sp == registers.sp() && last.pc.abs_diff(registers.pc()) <= 1;
-            last.thread == thread && last.time.elapsed() < SAME_CRASH && (same_place || is_abort)
+            last.thread == thread && last.time.elapsed() < SAME_CRASH && (same_place || is_sequel)
         };
         !left_to_handler && !self.should_hold(thread) && !self.last.as_ref().is_some_and(is_repeat)
     }

@@ -129,7 +129,10 @@ impl Debuggee {
         let lost_by_wine = code == STATUS_STACK_OVERFLOW && self.wine_loses_overflow_at(sp);
         let stage = if info.dwFirstChance == 0 {
             Stage::Fatal
-        } else if code == STATUS_HEAP_CORRUPTION || lost_by_wine {
+        } else if code == STATUS_HEAP_CORRUPTION
+            || lost_by_wine
+            || self.handler_chain_is_overrun(id) == Some(true)
+        {
             Stage::BeforeHandlers
         } else if code != STATUS_STACK_OVERFLOW && !self.is_stack(sp) {
             Stage::Undeliverable
@@ -149,6 +152,18 @@ impl Debuggee {
     /// Whether there is memory below `sp` for the system to deliver an exception on.
     fn is_stack(&self, sp: u64) -> bool {
         self.process.region(sp.wrapping_sub(1)).is_some_and(|region| region.is_committed())
+    }
+
+    /// Whether the first record of an x86 thread's handler chain, which lies on its stack, names no code.
+    fn handler_chain_is_overrun(&self, id: u32) -> Option<bool> {
+        const SELF_OFFSET: u64 = 0x18;
+        let process = Some(&self.process).filter(|process| process.arch == Arch::X86)?;
+        let is_block = |&block: &u64| process.word(block + SELF_OFFSET) == Some(block);
+        // Under WOW64 we may be given the 64-bit block, whose first field points to the other.
+        let given = *self.thread_blocks.get(&id)?;
+        let block = [given, process.word(given)?].into_iter().find(is_block)?;
+        let handler = process.word(process.word(block)? + 4)?;
+        Some(!process.region(handler).is_some_and(|region| region.is_executable()))
     }
 
     fn wine_loses_overflow_at(&self, sp: u64) -> bool {
@@ -173,7 +188,9 @@ impl Debuggee {
         let crashed = crash.thread as u32;
         let is_abort =
             matches!(crash.code as i32, STATUS_FATAL_APP_EXIT | STATUS_STACK_BUFFER_OVERRUN);
-        if !self.verdict.is_new(crashed, &registers, stage, is_abort) {
+        // The system faults again each time that it calls a handler which is not there.
+        let is_sequel = is_abort || self.handler_chain_is_overrun(crashed) == Some(true);
+        if !self.verdict.is_new(crashed, &registers, stage, is_sequel) {
             return;
         }
         let save = |thread: &Thread| SavedThread {

@@ -26,6 +26,7 @@ pub(super) struct Debuggee {
     process: Process,
     /// In the order of their ids.
     threads: BTreeMap<u32, Thread>,
+    thread_blocks: HashMap<u32, u64>,
     breakpoints: Breakpoints,
     /// Each ntdll that has not yet made its one stop for the debugger. A 32-bit process has two.
     unstarted_loaders: Vec<Range<u64>>,
@@ -56,6 +57,7 @@ impl Debuggee {
     pub(super) fn new(process: Process) -> Self {
         Self {
             threads: BTreeMap::new(),
+            thread_blocks: HashMap::new(),
             breakpoints: Breakpoints::new(process.clone()),
             unstarted_loaders: Vec::new(),
             step: None,
@@ -67,13 +69,15 @@ impl Debuggee {
         }
     }
 
-    pub(super) fn thread_started(&mut self, id: u32, handle: OwnedHandle) {
+    pub(super) fn thread_started(&mut self, id: u32, handle: OwnedHandle, block: u64) {
+        self.thread_blocks.insert(id, block);
         self.threads.insert(id, Thread::new(id, self.process.arch, handle));
     }
 
     pub(super) fn thread_ended(&mut self, id: u32) {
         self.finish_step(id);
         self.threads.remove(&id);
+        self.thread_blocks.remove(&id);
         self.aborts.remove(&id);
     }
 
