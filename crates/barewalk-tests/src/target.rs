@@ -75,7 +75,10 @@ impl Target {
         let mut command;
         if self.is_windows() {
             keep_wine_running();
-            command = Command::new("wine");
+            // Debian's `wine` is 32-bit, and needs a second process to start a 64-bit program.
+            let direct = Path::new("/usr/lib/wine/wine64");
+            let is_direct = self == Self::WINDOWS_64 && direct.exists();
+            command = Command::new(if is_direct { direct } else { Path::new("wine") });
             // Wine's own crash dialog would start for every crash, and print a second backtrace.
             command.env("WINEDLLOVERRIDES", "winedbg.exe=d").env("WINEDEBUG", "-all");
             // Wine decodes file names by the locale.

@@ -22,6 +22,7 @@ static const struct {
     NAMED(set_none), NAMED(touch_locked_page), NAMED(replaced), NAMED(replaced_by_none),
     NAMED(replaced_and_chained), NAMED(replaced_and_restored), NAMED(replaced_repeatedly),
     NAMED(vectored_recovery), NAMED(frame_recovery), NAMED(survived_signal), NAMED(debugger_bait),
+    NAMED(system_recovery),
 
     NAMED(own_heap_lock), NAMED(other_heap_lock), NAMED(own_loader_lock), NAMED(other_loader_lock),
     NAMED(during_exit), NAMED(corrupt_heap), NAMED(heap_corruption), NAMED(eight_threads),

@@ -48,7 +48,10 @@ FRAME void smash(void) {
     void *volatile local = NULL;
     void *volatile *volatile start = &local, *volatile *word = start;
     while (*word != __builtin_return_address(0) || word == start) word++;
-    while ((void *)word < ((NT_TIB *)NtCurrentTeb())->StackBase) *word++ = (void *)(size_t)0x41414141;
+    NT_TIB *block = (NT_TIB *)NtCurrentTeb();
+    /* 64-bit Wine, unlike Windows, has a handler record there, and would call it for ever. */
+    void *end = sizeof(void *) == 8 ? (void *)block->ExceptionList : block->StackBase;
+    while ((void *)word < end) *word++ = (void *)(size_t)0x41414141;
     fault();
 }
 

@@ -73,6 +73,9 @@ FRAME void frame_recovery(void) {
 #endif
 }
 
+FRAME DWORD WINAPI prober(void *unused) { return (void)unused, say(IsBadReadPtr((void *)16, 1) ? "went on\n" : ""), 0; }
+FRAME void system_recovery(void) { WaitForSingleObject(start_thread(prober), INFINITE); }
+
 FRAME void survived_signal(void) { handle_abort(), raise(SIGABRT), say("went on\n"); }
 
 /* What a debugger would turn into exceptions. */

@@ -297,6 +297,7 @@ fn what_a_program_survives_is_no_crash() {
     for arguments in [
         "vectored_recovery",
         "frame_recovery",
+        "system_recovery",
         "survived_signal",
         "debugger_bait",
         "main_thread_exits",

@@ -5,7 +5,9 @@ use std::ffi::{CStr, c_char};
 use std::ops::Range;
 use std::{ptr, slice};
 
-use barewalk_unwind::{Arch, Context, Image, Memory, Method, Os, Register, Registers, Scratch, Target, Walk};
+use barewalk_unwind::{
+    Arch, Context, Image, Memory, Method, Os, Register, Registers, Scratch, Target, Walk,
+};
 use yaxpeax_arch::LengthedInstruction;
 use yaxpeax_x86::long_mode::{InstDecoder, Instruction, Opcode, Operand, RegSpec};
 
@@ -15,7 +17,16 @@ std::arch::global_asm!(include_str!("shapes.s"));
 unsafe extern "system" {
     fn LoadLibraryA(name: *const c_char) -> u64;
     fn GetModuleHandleA(name: *const c_char) -> u64;
-    fn RtlVirtualUnwind(kind: u32, base: u64, pc: u64, entry: &[u32; 3], context: &mut RawContext, data: &mut u64, frame: &mut u64, pointers: usize) -> usize;
+    fn RtlVirtualUnwind(
+        kind: u32,
+        base: u64,
+        pc: u64,
+        entry: &[u32; 3],
+        context: &mut RawContext,
+        data: &mut u64,
+        frame: &mut u64,
+        pointers: usize,
+    ) -> usize;
 }
 
 unsafe extern "C" {
@@ -43,7 +54,9 @@ struct World {
 }
 
 fn bytes(addresses: Range<u64>) -> &'static [u8] {
-    unsafe { slice::from_raw_parts(addresses.start as _, (addresses.end - addresses.start) as usize) }
+    unsafe {
+        slice::from_raw_parts(addresses.start as _, (addresses.end - addresses.start) as usize)
+    }
 }
 
 struct Unchecked;
@@ -90,9 +103,18 @@ impl World {
 
     /// Compares the return address's slot, and the caller's value of one register. `None` for a
     /// machine frame, which has no such slot.
-    fn agrees(&mut self, scratch: &mut Scratch, base: u64, entry: &[u32; 3], pc: u64, (register, caller): (u8, u64)) -> Option<bool> {
+    fn agrees(
+        &mut self,
+        scratch: &mut Scratch,
+        base: u64,
+        entry: &[u32; 3],
+        pc: u64,
+        (register, caller): (u8, u64),
+    ) -> Option<bool> {
         let mut registers = Registers::new(Arch::X86_64, pc);
-        (0..16).for_each(|number| registers.set(Register(number), self.word(0x40000 + 64 * usize::from(number))));
+        (0..16).for_each(|number| {
+            registers.set(Register(number), self.word(0x40000 + 64 * usize::from(number)))
+        });
         registers.set(Arch::X86_64.sp(), self.word(1));
         let mut context = RawContext([0; _]);
         Context::Windows.write(&registers, &mut context.0);
@@ -119,31 +141,47 @@ impl World {
 /// Wine knows only those epilogues that end in `ret`, and so is wrong in a tail call's.
 fn leads_to_jump(rest: &[(u64, Instruction)]) -> bool {
     let mut opcodes = rest.iter().map(|(_, instruction)| instruction.opcode()).peekable();
-    opcodes.next_if(|first| matches!(first, Opcode::ADD | Opcode::LEA) && rest[0].1.operand(0) == Operand::Register { reg: RegSpec::rsp() });
+    opcodes.next_if(|first| {
+        matches!(first, Opcode::ADD | Opcode::LEA)
+            && rest[0].1.operand(0) == Operand::Register { reg: RegSpec::rsp() }
+    });
     opcodes.find(|&opcode| opcode != Opcode::POP) == Some(Opcode::JMP)
 }
 
 fn instructions(code: Range<u64>) -> Vec<(u64, Instruction)> {
-    let decode = |pc: u64| Some((pc, InstDecoder::default().decode_slice(bytes(pc..code.end)).ok()?));
-    std::iter::successors(decode(code.start), |(pc, last)| decode(pc + last.len().to_const())).collect()
+    let decode =
+        |pc: u64| Some((pc, InstDecoder::default().decode_slice(bytes(pc..code.end)).ok()?));
+    std::iter::successors(decode(code.start), |(pc, last)| decode(pc + last.len().to_const()))
+        .collect()
 }
 
 fn entries(base: u64) -> &'static [[u32; 3]] {
     let dword = |address: u64| u64::from(unsafe { *(address as *const u32) });
     let directory = base + dword(base + 0x3c) + 24 + 112 + 3 * 8;
-    unsafe { slice::from_raw_parts((base + dword(directory)) as _, dword(directory + 4) as usize / 12) }
+    unsafe {
+        slice::from_raw_parts((base + dword(directory)) as _, dword(directory + 4) as usize / 12)
+    }
 }
 
 fn main() {
     let address = |symbol: &u8| ptr::from_ref(symbol) as u64;
     let callers = [
-        (3, &after_call_rbx), (5, &after_call_rbp), (6, &after_call_rsi), (7, &after_call_rdi),
-        (12, &after_call_r12), (13, &after_call_r13), (14, &after_call_r14), (15, &after_call_r15),
+        (3, &after_call_rbx),
+        (5, &after_call_rbp),
+        (6, &after_call_rsi),
+        (7, &after_call_rdi),
+        (12, &after_call_r12),
+        (13, &after_call_r13),
+        (14, &after_call_r14),
+        (15, &after_call_r15),
     ]
     .map(|(register, caller)| (register, address(caller)));
     let names: [&CStr; 3] = [c"own", c"kernelbase.dll", c"ucrtbase.dll"];
-    let load = |name: &CStr| unsafe { if name == c"own" { GetModuleHandleA(ptr::null()) } else { LoadLibraryA(name.as_ptr()) } };
-    let modules = names.map(load).map(|base| base..base + Image::at(&Unchecked, base).unwrap().size());
+    let load = |name: &CStr| unsafe {
+        if name == c"own" { GetModuleHandleA(ptr::null()) } else { LoadLibraryA(name.as_ptr()) }
+    };
+    let modules =
+        names.map(load).map(|base| base..base + Image::at(&Unchecked, base).unwrap().size());
     let mut world = World { modules: modules.to_vec(), stack: vec![0; STACK_WORDS] };
     (0..STACK_WORDS).for_each(|index| world.stack[index] = world.word(index + STACK_WORDS / 2));
     let scratch = &mut Box::new(Scratch::new());
@@ -157,7 +195,9 @@ fn main() {
                 let is_shape = (address(&shapes_begin)..address(&shapes_end)).contains(pc);
                 let chosen = if is_shape { &callers[..] } else { &callers[compared % 8..][..1] };
                 for &caller in chosen.iter().filter(|_| !leads_to_jump(&code[index..])) {
-                    let Some(agrees) = world.agrees(scratch, base, entry, *pc, caller) else { continue };
+                    let Some(agrees) = world.agrees(scratch, base, entry, *pc, caller) else {
+                        continue;
+                    };
                     (compared, shapes) = (compared + 1, shapes + usize::from(is_shape));
                     if !agrees {
                         println!("differs: {name:?}+{:#x}, register {}", pc - base, caller.0);

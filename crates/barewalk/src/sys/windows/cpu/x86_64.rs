@@ -82,8 +82,14 @@ pub(super) extern "C" fn observed<const RUNTIME: usize>(_signal: i32) {
 pub(super) fn dispatch_finds_a_handler(context: &CONTEXT, stack: Range<usize>) -> bool {
     let AlignedContext(frame) = &mut AlignedContext(*context);
     let on_stack = |address: u64| stack.contains(&(address as usize));
+    // Wine keeps its own handlers in a chain on the stack, as x86 does. Windows has none there.
+    // SAFETY: the block is this thread's.
+    let wine_record = unsafe { (*thread_block()).ExceptionList }.addr() as u64;
     while on_stack(frame.Rsp) && frame.Rsp.is_multiple_of(8) {
         let (sp, mut base) = (frame.Rsp, 0);
+        if on_stack(wine_record) && sp > wine_record {
+            return true;
+        }
         // SAFETY: any address may be looked up. An entry that is found is valid, as is the unwind
         // information that it names, and the stack and frame pointers are checked to be in range.
         unsafe {
