@@ -31,7 +31,7 @@ FRAME LONG WINAPI swallow(EXCEPTION_POINTERS *exception) { return (void)exceptio
 /* An exception that barewalk sees, and that the program survives. */
 FRAME void harmless_exception(void) {
     void *handler = AddVectoredExceptionHandler(0, swallow);
-    RaiseException(0xe0000001, 0, 0, NULL);
+    RaiseException(EXCEPTION_PRIV_INSTRUCTION, 0, 0, NULL);
     RemoveVectoredExceptionHandler(handler);
 }
 

@@ -4,7 +4,7 @@ use std::{fs, process::Command, sync::LazyLock};
 
 use barewalk_tests::{Launch, Link, Outcome, Program, Report, product, scratch, workspace};
 
-use crate::support::{Mode, exit_code, finish_with_reports, source, target};
+use crate::support::{Mode, exit_code, finish_with_reports, is_64_bit, source, target};
 
 const FAIL_FAST: u64 = 0xc000_0409;
 
@@ -79,7 +79,8 @@ fn a_rust_stack_overflow_is_reported() {
 
 #[test]
 fn panics_that_end_the_process_are_reported_with_their_message() {
-    for mode in [Mode::Linked, Mode::LinkedAndRun] {
+    // Under any debugger, 64-bit Wine 8.0 loses rbp in `RaiseException`, and Rust cannot unwind.
+    for mode in [Mode::Linked].into_iter().chain((!is_64_bit()).then_some(Mode::LinkedAndRun)) {
         let (outcome, report) = only_report(&RUST, mode, "panic", &["give_up", "main"]);
         assert_message(&report);
         assert_eq!(exit_code(&outcome), 101);

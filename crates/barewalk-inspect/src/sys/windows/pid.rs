@@ -13,8 +13,8 @@ use windows_sys::Win32::System::Diagnostics::ToolHelp::{
 };
 use windows_sys::Win32::System::Threading::{
     GetProcessIdOfThread, OpenProcess, OpenThread, PROCESS_QUERY_INFORMATION,
-    PROCESS_SUSPEND_RESUME, PROCESS_VM_READ, THREAD_GET_CONTEXT, THREAD_QUERY_INFORMATION,
-    THREAD_SUSPEND_RESUME,
+    PROCESS_SUSPEND_RESUME, PROCESS_VM_READ, PROCESS_VM_WRITE, THREAD_GET_CONTEXT,
+    THREAD_QUERY_INFORMATION, THREAD_SUSPEND_RESUME,
 };
 
 use super::freeze::Frozen;
@@ -74,7 +74,9 @@ fn open(pid: u32) -> Result<Process, Error> {
     if pid == std::process::id() {
         return Err(Error::Unsupported(format!("process {pid} is barewalk itself")));
     }
-    let access = PROCESS_QUERY_INFORMATION | PROCESS_VM_READ | PROCESS_SUSPEND_RESUME;
+    // Nothing is written, but Wine attaches a debug object only with the right to.
+    let access =
+        PROCESS_QUERY_INFORMATION | PROCESS_VM_READ | PROCESS_VM_WRITE | PROCESS_SUSPEND_RESUME;
     // SAFETY: any id may be tried.
     let handle = unsafe { opened(OpenProcess(access, 0, pid)) }.map_err(|cause| {
         match cause.raw_os_error().map(i32::cast_unsigned) {

@@ -189,7 +189,12 @@ fn main() {
     let (mut compared, mut shapes) = (0, 0);
     for (name, module) in names.iter().zip(modules) {
         let base = module.start;
-        for entry in entries(base) {
+        // The callers are the measuring device, and cannot also be what is measured.
+        let is_caller = |entry: &[u32; 3]| {
+            let code = base + u64::from(entry[0])..base + u64::from(entry[1]);
+            callers.iter().any(|(_, caller)| code.contains(caller))
+        };
+        for entry in entries(base).iter().filter(|entry| !is_caller(entry)) {
             let code = instructions(base + u64::from(entry[0])..base + u64::from(entry[1]));
             for (index, (pc, _)) in code.iter().enumerate() {
                 let is_shape = (address(&shapes_begin)..address(&shapes_end)).contains(pc);

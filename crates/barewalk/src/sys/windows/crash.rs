@@ -8,10 +8,10 @@ use std::time::Duration;
 
 use barewalk_report::Crash;
 use barewalk_unwind::Registers;
-use windows_sys::Win32::Foundation::STATUS_STACK_BUFFER_OVERRUN;
+use windows_sys::Win32::Foundation::{HANDLE, STATUS_STACK_BUFFER_OVERRUN};
 use windows_sys::Win32::System::Diagnostics::Debug::{EXCEPTION_POINTERS, EXCEPTION_RECORD};
 use windows_sys::Win32::System::SystemInformation::GetTickCount64;
-use windows_sys::Win32::System::Threading::{CreateEventA, SetEvent};
+use windows_sys::Win32::System::Threading::{CreateEventA, ResetEvent, SetEvent};
 
 use super::nt::{self, CONTEXT};
 use super::{KeptError, helper, hooks, pause, stack, thread_id};
@@ -32,7 +32,30 @@ static REPORTED: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 pub(super) fn announce_to_run() {
     let name = format!("Local\\barewalk-handler-{}\0", std::process::id());
     // SAFETY: the name ends in a zero. Where the call fails, `run` merely reports as well.
-    REPORTED.store(unsafe { CreateEventA(ptr::null(), 1, 0, name.as_ptr()) }, SeqCst);
+    replace_event(unsafe { CreateEventA(ptr::null(), 1, 0, name.as_ptr()) });
+}
+
+pub(super) fn leave_reports_to_run() {
+    replace_event(ptr::null_mut());
+}
+
+fn replace_event(event: HANDLE) {
+    // On the report stack, no report can be about to use the handle.
+    stack::on_report_stack(&mut || drop(nt::Handle::new(REPORTED.swap(event, SeqCst))));
+}
+
+fn change_event(change: unsafe extern "system" fn(HANDLE) -> i32) {
+    let event = REPORTED.load(SeqCst);
+    if !event.is_null() {
+        // SAFETY: callers are on the report stack, so the handle stays open.
+        unsafe { change(event) };
+    }
+}
+
+/// The calling thread goes on after its report, so `run` must report a later fail-fast.
+pub(super) fn recovered() {
+    expect_death_within(Duration::ZERO);
+    stack::on_report_stack(&mut || change_event(ResetEvent));
 }
 
 /// Reports a crash from the program's own exception filter or handler, and returns.
@@ -54,9 +77,19 @@ pub unsafe fn report(info: *const c_void, context: *const c_void) {
 
 /// Reports an exception that a hook has caught.
 pub(super) fn report_exception(exception: &EXCEPTION_POINTERS) {
+    report_pointers(exception, Origin::System);
+}
+
+/// Reports an exception that no handler will get. The search for one may fault again and again,
+/// so those that follow count as the same crash, as an abort does.
+pub(super) fn report_lost(exception: &EXCEPTION_POINTERS) {
+    report_pointers(exception, Origin::Raised);
+}
+
+fn report_pointers(exception: &EXCEPTION_POINTERS, origin: Origin) {
     // SAFETY: the system's pointers are valid for as long as its handlers run.
     let (record, context) = unsafe { (&*exception.ExceptionRecord, &*exception.ContextRecord) };
-    report_record(record, context, Origin::System);
+    report_record(record, context, origin);
 }
 
 fn report_record(record: &EXCEPTION_RECORD, context: &CONTEXT, origin: Origin) {
@@ -120,11 +153,7 @@ fn write(turn: &mut Turn, fault: &Fault<'_>) {
     stack::guarded(&mut hooks::divert_exit);
     turn.report(fault);
     helper::set_deadline(None);
-    let reported = REPORTED.load(SeqCst);
-    if !reported.is_null() {
-        // SAFETY: the event is never closed.
-        unsafe { SetEvent(reported) };
-    }
+    change_event(SetEvent);
     DYING_THREAD.store(thread_id(), SeqCst);
     expect_death_within(HANDLER_TIME);
 }

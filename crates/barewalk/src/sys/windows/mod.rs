@@ -48,7 +48,6 @@ pub(crate) fn prepare() -> io::Result<()> {
     if !*prepared {
         pin_own_module()?;
         stack::prepare()?;
-        crash::announce_to_run();
         helper::start()?;
         hooks::prepare()?;
         *prepared = true;

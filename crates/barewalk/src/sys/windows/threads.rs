@@ -56,16 +56,17 @@ pub(super) fn each_id(visit: &mut dyn FnMut(u32)) -> io::Result<()> {
 /// # Safety
 /// `process` is the first of a list that the system has filled in.
 unsafe fn visit_own(mut process: *const SYSTEM_PROCESS_INFORMATION, visit: &mut dyn FnMut(u32)) {
-    // SAFETY: each process is followed by its threads, and says where the next one is.
+    // SAFETY: each process is followed by its threads, and says where the next one is. Wine
+    // does not align them.
     unsafe {
-        while (*process).UniqueProcessId.addr() != std::process::id() as usize {
-            match (*process).NextEntryOffset {
+        while process.read_unaligned().UniqueProcessId.addr() != std::process::id() as usize {
+            match process.read_unaligned().NextEntryOffset {
                 0 => return,
                 offset => process = process.byte_add(offset as usize),
             }
         }
         let threads = process.add(1).cast::<SYSTEM_THREAD_INFORMATION>();
-        for index in 0..(*process).NumberOfThreads as usize {
+        for index in 0..process.read_unaligned().NumberOfThreads as usize {
             visit(threads.add(index).read_unaligned().ClientId.UniqueThread.addr() as u32);
         }
     }

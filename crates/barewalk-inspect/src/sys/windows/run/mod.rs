@@ -20,8 +20,9 @@ use windows_sys::Win32::Foundation::{
 };
 use windows_sys::Win32::System::Diagnostics::Debug::{
     CREATE_PROCESS_DEBUG_EVENT, CREATE_THREAD_DEBUG_EVENT, ContinueDebugEvent, DEBUG_EVENT,
-    DebugActiveProcessStop, EXCEPTION_DEBUG_EVENT, EXIT_PROCESS_DEBUG_EVENT,
-    EXIT_THREAD_DEBUG_EVENT, LOAD_DLL_DEBUG_EVENT, UNLOAD_DLL_DEBUG_EVENT, WaitForDebugEvent,
+    DebugActiveProcessStop, DebugSetProcessKillOnExit, EXCEPTION_DEBUG_EVENT,
+    EXIT_PROCESS_DEBUG_EVENT, EXIT_THREAD_DEBUG_EVENT, LOAD_DLL_DEBUG_EVENT,
+    UNLOAD_DLL_DEBUG_EVENT, WaitForDebugEvent,
 };
 use windows_sys::Win32::System::Threading::{DEBUG_PROCESS, INFINITE};
 
@@ -99,6 +100,8 @@ impl Session<'_> {
 
     fn let_children_go(&mut self) -> io::Result<()> {
         self.parting = true;
+        // SAFETY: it has no precondition. A child that has not yet run is unknown to us, and must live.
+        unsafe { DebugSetProcessKillOnExit(0) };
         self.debuggees.values_mut().for_each(Debuggee::withdraw);
         // A thread may have hit a breakpoint just before it was removed.
         let start = Instant::now();

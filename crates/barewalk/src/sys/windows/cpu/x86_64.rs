@@ -88,7 +88,9 @@ pub(super) fn dispatch_finds_a_handler(context: &CONTEXT, stack: Range<usize>) -
     while on_stack(frame.Rsp) && frame.Rsp.is_multiple_of(8) {
         let (sp, mut base) = (frame.Rsp, 0);
         if on_stack(wine_record) && sp > wine_record {
-            return true;
+            // SAFETY: the record is on this thread's stack.
+            let handler = unsafe { (*(*thread_block()).ExceptionList).Handler };
+            return handler.is_some_and(|handler| super::memory::is_executable(handler as usize));
         }
         // SAFETY: any address may be looked up. An entry that is found is valid, as is the unwind
         // information that it names, and the stack and frame pointers are checked to be in range.
@@ -99,12 +101,13 @@ pub(super) fn dispatch_finds_a_handler(context: &CONTEXT, stack: Range<usize>) -
                 (frame.Rip, frame.Rsp) = (*(sp as *const u64), sp + 8);
                 continue;
             };
-            let [_, _, _, frame_register] =
+            let [_, prologue_bytes, _, frame_register] =
                 *((base + u64::from(entry.Anonymous.UnwindData)) as *const [u8; 4]);
             let number = barewalk_unwind::Register(frame_register & 0xf);
             let frame_pointer = nt::registers(frame).and_then(|registers| registers.get(number));
-            // The interrupted function may not have set its frame pointer yet.
-            if number.0 != 0 && sp != context.Rsp && !frame_pointer.is_some_and(on_stack) {
+            let in_prologue =
+                frame.Rip - base - u64::from(entry.BeginAddress) < prologue_bytes.into();
+            if number.0 != 0 && !in_prologue && !frame_pointer.is_some_and(on_stack) {
                 return false;
             }
             let (mut data, mut establisher) = (ptr::null_mut(), 0);

@@ -14,7 +14,7 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
     LPTOP_LEVEL_EXCEPTION_FILTER, SetUnhandledExceptionFilter,
 };
 
-use super::super::{crash, nt, pause, thread_id};
+use super::super::{crash, memory, nt, pause, thread_id};
 use super::{is_active, vectored};
 use crate::sys::Gate;
 
@@ -116,9 +116,10 @@ fn pass_on(slot: usize, exception: &EXCEPTION_POINTERS) -> i32 {
     if circular && slot > 0 {
         return pass_on(slot - 1, exception);
     }
+    // Its library may have been freed, in which case Windows would skip it too.
+    let is_callable = !circular && memory::is_executable(next);
     // SAFETY: the address came from the system, and the pointers are the system's.
-    let Some(filter) = (next != UNUSED && !circular).then(|| unsafe { as_filter(next) }).flatten()
-    else {
+    let Some(filter) = is_callable.then(|| unsafe { as_filter(next) }).flatten() else {
         return EXCEPTION_CONTINUE_SEARCH;
     };
     thread.store(thread_id(), SeqCst);
@@ -142,7 +143,7 @@ fn filter(slot: usize, exception: &EXCEPTION_POINTERS) -> i32 {
     crash::report_exception(exception);
     let answer = pass_on(slot, exception);
     if answer == EXCEPTION_CONTINUE_EXECUTION {
-        crash::expect_death_within(Duration::ZERO);
+        crash::recovered();
         return answer;
     }
     crash::expect_death();

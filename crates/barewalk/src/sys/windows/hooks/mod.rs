@@ -28,6 +28,7 @@ pub(super) fn prepare() -> io::Result<()> {
 pub(crate) fn hook(_: Order) -> io::Result<()> {
     let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
     ACTIVE.store(true, SeqCst);
+    super::crash::announce_to_run();
     filter::come_first();
     abort::hook();
     Ok(())
@@ -36,6 +37,7 @@ pub(crate) fn hook(_: Order) -> io::Result<()> {
 pub(crate) fn unhook() {
     let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
     if ACTIVE.swap(false, SeqCst) {
+        super::crash::leave_reports_to_run();
         filter::step_aside();
         abort::unhook();
     }

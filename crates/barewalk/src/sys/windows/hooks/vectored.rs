@@ -3,8 +3,7 @@
 //! It reports only those that can never get to a handler or to the filter.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::{io, ptr};
 
 use windows_sys::Win32::Foundation::{
@@ -59,7 +58,9 @@ unsafe extern "system" fn handler(exception: *mut EXCEPTION_POINTERS) -> i32 {
 #[inline(never)]
 fn examine(exception: &EXCEPTION_POINTERS, code: i32, own_stack: Range<usize>) -> i32 {
     let _error = KeptError::new();
-    filter::come_first();
+    if is_fault(code) || is_time_to_check_filter() {
+        filter::come_first();
+    }
     if code == STATUS_STACK_OVERFLOW
         && under_wine()
         && stack_below(exception) < cpu::WINE_DISPATCH_BYTES
@@ -72,9 +73,17 @@ fn examine(exception: &EXCEPTION_POINTERS, code: i32, own_stack: Range<usize>) -
     if code == STATUS_HEAP_CORRUPTION
         || (is_fault(code) && !cpu::dispatch_finds_a_handler(context, own_stack))
     {
-        crash::report_exception(exception);
+        crash::report_lost(exception);
     }
     EXCEPTION_CONTINUE_SEARCH
+}
+
+/// Healthy programs throw all the time, and Windows takes several system calls to set a filter.
+fn is_time_to_check_filter() -> bool {
+    const INTERVAL_MS: u64 = 100;
+    static LAST_INTERVAL: AtomicU64 = AtomicU64::new(0);
+    let interval = crash::milliseconds() / INTERVAL_MS;
+    LAST_INTERVAL.swap(interval, SeqCst) != interval
 }
 
 /// The bytes down to the last page of the stack's reservation, which is never usable.
@@ -91,6 +100,6 @@ fn finish_overflow_for_wine(exception: &EXCEPTION_POINTERS) -> i32 {
     if answer != EXCEPTION_CONTINUE_EXECUTION {
         nt::terminate(STATUS_STACK_OVERFLOW as u32);
     }
-    crash::expect_death_within(Duration::ZERO);
+    crash::recovered();
     answer
 }

@@ -58,7 +58,7 @@ impl Debuggee {
                     self.report(crash, registers, Stage::BeforeHandlers, on_crash);
                 }
                 // The system would skip the filter, for our sake. It has the same signature.
-                if self.filter != 0 {
+                if self.process.region(self.filter).is_some_and(|code| code.is_executable()) {
                     return Next::JumpTo(self.filter);
                 }
             }

@@ -8,8 +8,8 @@ use std::os::windows::io::OwnedHandle;
 
 use barewalk_unwind::Image;
 use windows_sys::Win32::Foundation::{
-    STATUS_BREAKPOINT, STATUS_INVALID_HANDLE, STATUS_SINGLE_STEP, STATUS_WX86_BREAKPOINT,
-    STATUS_WX86_SINGLE_STEP,
+    STATUS_BREAKPOINT, STATUS_HANDLE_NOT_CLOSABLE, STATUS_INVALID_HANDLE, STATUS_SINGLE_STEP,
+    STATUS_WX86_BREAKPOINT, STATUS_WX86_SINGLE_STEP,
 };
 use windows_sys::Win32::System::Diagnostics::Debug::EXCEPTION_DEBUG_INFO;
 
@@ -30,6 +30,7 @@ pub(super) struct Debuggee {
     breakpoints: Breakpoints,
     /// Each ntdll that has not yet made its one stop for the debugger. A 32-bit process has two.
     unstarted_loaders: Vec<Range<u64>>,
+    ntdlls: Vec<Range<u64>>,
     step: Option<Step>,
     /// Threads that stay suspended at a breakpoint while another one's crash ends the process.
     held: Vec<u32>,
@@ -60,6 +61,7 @@ impl Debuggee {
             thread_blocks: HashMap::new(),
             breakpoints: Breakpoints::new(process.clone()),
             unstarted_loaders: Vec::new(),
+            ntdlls: Vec::new(),
             step: None,
             held: Vec::new(),
             filter: 0,
@@ -86,6 +88,7 @@ impl Debuggee {
         let Some(exports) = Exports::of(&self.process, base, &image) else { return };
         let name = exports.module_name().unwrap_or_default();
         if name == "ntdll.dll" {
+            self.ntdlls.push(base..base + image.size());
             self.unstarted_loaders.push(base..base + image.size());
         }
         for &(name, function) in Function::all_in(&name) {
@@ -120,7 +123,10 @@ impl Debuggee {
                     self.breakpoint(thread, address, on_crash)
                 }
                 // Without a debugger, `CloseHandle` would merely have failed.
-                STATUS_INVALID_HANDLE | SET_THREAD_NAME => true,
+                STATUS_INVALID_HANDLE | STATUS_HANDLE_NOT_CLOSABLE => {
+                    self.ntdlls.iter().any(|ntdll| ntdll.contains(&address))
+                }
+                SET_THREAD_NAME => true,
                 _ => false,
             };
         if !is_ours {
