@@ -143,6 +143,8 @@ fn milliseconds() -> u64 {
 
 /// Whether the kernel could not have run a handler on the interrupted stack.
 fn lacks_stack(signal: &Signal) -> bool {
+    // The earlier handler may never return to where `errno` is put back.
+    let _errno = super::KeptError::new();
     let sp = signal.registers().and_then(|registers| registers.sp()).unwrap_or(0);
     !super::is_readable(sp.wrapping_sub(SIGNAL_FRAME_BYTES) as usize & !0xfff)
 }
@@ -152,8 +154,9 @@ fn is_abort(signal: &Signal) -> bool {
     // Leaves out the bits that AArch64's pointer authentication sets.
     const ADDRESS_BITS: usize = ((1u64 << 48) - 1) as usize;
     let abort = libc::abort as unsafe extern "C" fn() -> ! as usize;
-    let returns_there =
-        |(_, word): (usize, usize)| (word & ADDRESS_BITS).wrapping_sub(abort) < ABORT_CODE_BYTES;
+    let returns_there = |(_, word): (usize, usize)| {
+        (word & ADDRESS_BITS).wrapping_sub(abort + 1) < ABORT_CODE_BYTES
+    };
     signal.number == libc::SIGABRT
         && signal.was_raised()
         && signal

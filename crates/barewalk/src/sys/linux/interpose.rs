@@ -22,6 +22,8 @@ pub unsafe fn create_thread(
 ) -> c_int {
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     if NEXT.load(Relaxed) == 0 {
+        // Not in the new thread: its creator may hold the loader's lock, and wait for it.
+        super::stack::key();
         // SAFETY: the name is a C string.
         let found = unsafe { libc::dlsym(libc::RTLD_NEXT, c"pthread_create".as_ptr()) }.addr();
         NEXT.store(if found == 0 { fallback } else { found }, Relaxed);

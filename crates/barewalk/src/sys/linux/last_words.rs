@@ -25,11 +25,31 @@ static EARLIER_TERMINATE: AtomicUsize = AtomicUsize::new(0);
 static TERMINATING: AtomicU64 = AtomicU64::new(0);
 static EXCEPTION: AtomicUsize = AtomicUsize::new(0);
 
+/// Found at install, since another thread may hold the loader's lock at the end.
+const RUNTIME_NAMES: [&CStr; 4] = [
+    c"__cxa_current_exception_type",
+    c"__cxa_demangle",
+    c"_ZTISt9exception",
+    c"_ZSt17current_exceptionv",
+];
+static RUNTIME: [AtomicUsize; 4] = [const { AtomicUsize::new(0) }; 4];
+
+/// # Safety
+/// `F` is a pointer to the symbol's type.
+unsafe fn known<F>(name: &CStr) -> Option<F> {
+    let address = RUNTIME[RUNTIME_NAMES.iter().position(|own| *own == name)?].load(SeqCst);
+    // SAFETY: as the caller promises.
+    (address != 0).then(|| unsafe { mem::transmute_copy(&address) })
+}
+
 /// Runs at install.
 pub(super) fn watch() {
     static WATCHING: Once = Once::new();
     // SAFETY: these are the types of the two symbols, and `stay_loaded` keeps our handler mapped.
     WATCHING.call_once(|| unsafe {
+        for (name, address) in RUNTIME_NAMES.into_iter().zip(&RUNTIME) {
+            address.store(symbol(name).unwrap_or(0), SeqCst);
+        }
         ABORT_MESSAGE.store(symbol(c"__abort_msg").unwrap_or(0), SeqCst);
         if let Some(set) =
             symbol::<extern "C" fn(extern "C" fn()) -> usize>(c"_ZSt13set_terminatePFvvE")
@@ -74,15 +94,15 @@ unsafe fn current_exception() -> Option<Words> {
         let text = |text: *const c_char| {
             lossy(if text.is_null() { b"" } else { CStr::from_ptr(text).to_bytes() })
         };
-        let thrown = symbol::<extern "C" fn() -> *const Object>(c"__cxa_current_exception_type")?()
+        let thrown = known::<extern "C" fn() -> *const Object>(c"__cxa_current_exception_type")?()
             .as_ref()?;
         // GCC marks the name of a local type with a star.
         let mangled = thrown.1.add(usize::from(*thrown.1.cast::<u8>() == b'*'));
-        let name = symbol::<Demangle>(c"__cxa_demangle")?(mangled, 0, 0, ptr::null_mut());
+        let name = known::<Demangle>(c"__cxa_demangle")?(mangled, 0, 0, ptr::null_mut());
         let name = text(if name.is_null() { mangled } else { name });
 
-        let standard: *const Object = symbol(c"_ZTISt9exception")?;
-        let mut object = symbol::<extern "C" fn() -> Pointer>(c"_ZSt17current_exceptionv")?().0;
+        let standard: *const Object = known(c"_ZTISt9exception")?;
+        let mut object = known::<extern "C" fn() -> Pointer>(c"_ZSt17current_exceptionv")?().0;
         let catches =
             mem::transmute::<*const c_void, DoCatch>(*(*standard).0.add(TYPE_INFO_DO_CATCH));
         if object.is_null() || !catches(standard, thrown, &mut object, 1) {

@@ -110,19 +110,23 @@ pub(super) fn with_room(signal: &Signal, work: &mut dyn FnMut()) {
     work();
 }
 
-/// Gives the thread a signal stack until it ends, unless it has one.
-pub(crate) fn thread_init() -> io::Result<()> {
+/// The first call takes the loader's lock.
+pub(super) fn key() -> Option<libc::pthread_key_t> {
     static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
-    if set_alternate(None)?.ss_flags & libc::SS_DISABLE == 0 {
-        return Ok(());
-    }
-    let key = KEY.get_or_init(|| {
+    *KEY.get_or_init(|| {
         super::hooks::stay_loaded();
         let mut key = 0;
         // SAFETY: `stay_loaded` keeps the destructor mapped.
         (unsafe { libc::pthread_key_create(&mut key, Some(thread_ends)) } == 0).then_some(key)
-    });
-    let key = key.ok_or(io::Error::from_raw_os_error(libc::EAGAIN))?;
+    })
+}
+
+/// Gives the thread a signal stack until it ends, unless it has one.
+pub(crate) fn thread_init() -> io::Result<()> {
+    if set_alternate(None)?.ss_flags & libc::SS_DISABLE == 0 {
+        return Ok(());
+    }
+    let key = key().ok_or(io::Error::from_raw_os_error(libc::EAGAIN))?;
     // SAFETY: the key is ours.
     let kept = NonNull::new(unsafe { libc::pthread_getspecific(key) });
     let stack = mem::ManuallyDrop::new(match kept {
