@@ -3,7 +3,7 @@
 use std::{cell::RefCell, ops::Range};
 
 use barewalk_report::{
-    Process, Report, Thread,
+    Report,
     minidump::{Footprint, Plan},
 };
 use barewalk_unwind::{Image, Memory, Os, Target, Walk};
@@ -31,24 +31,7 @@ pub(crate) fn minidump(view: &View<'_>, report: &Report<'_>) -> Vec<u8> {
             image.debug_id(&recorder);
         }
     }
-    Plan::new(&short_lived(report), view, recorder.footprint.into_inner()).to_vec()
-}
-
-/// A plan borrows its report for the report's whole lifetime.
-fn short_lived<'a>(report: &'a Report<'_>) -> Report<'a> {
-    let thread = |thread: &'a Thread<'_>| Thread {
-        name: thread.name.as_deref().map(Into::into),
-        registers: thread.registers,
-        ..Thread::new(thread.id, &*thread.frames, thread.end)
-    };
-    let Process { pid, unix_seconds, .. } = report.process;
-    Report {
-        process: Process { pid, unix_seconds, ..Process::default() },
-        crash: report.crash.clone(),
-        threads: report.threads.iter().map(thread).collect(),
-        modules: report.modules.iter().cloned().collect(),
-        ..Report::new(report.os, report.arch)
-    }
+    Plan::new(report, view, recorder.footprint.into_inner()).to_vec()
 }
 
 impl Memory for Recorder<'_, '_> {
