@@ -46,6 +46,11 @@ static void *idle(void *unused) {
   for (;;) pause();
 }
 
+static void *start_anew(void *path) {
+  execl(path, path, "plain", (char *)NULL);
+  _exit(99);
+}
+
 int main(int count, char **arguments) {
   mode = arguments[count - 1];
 #ifdef WITH_BAREWALK
@@ -76,6 +81,8 @@ int main(int count, char **arguments) {
     return 0;
   }
   if (is("ignored")) return signal(SIGSEGV, SIG_IGN), raise(SIGSEGV), 3;
+  if (is("thread-executes")) start(start_anew, arguments[0]), idle(NULL);
+  if (is("sent-first")) raise(SIGTRAP);
   if (is("seccomp")) forbidden_call();
   if (!sigsetjmp(recovery, 1)) fault();
   if (is("recover-then-abort")) give_up();

@@ -110,6 +110,23 @@ fn eight_threads_that_crash_at_once_give_one_report() {
 }
 
 #[test]
+fn any_thread_may_execute_a_program() {
+    let program = program("endings");
+    assert_fault(&ending(&program, "thread-executes").json_report(), &program, "main");
+}
+
+#[test]
+fn the_init_of_a_pid_namespace_dies_of_a_fault_and_not_of_a_sent_signal() {
+    let program = program("endings");
+    let container = ["unshare", "-Urpf", "--kill-child"];
+    let mut inner = through(&container, program.command().arg("sent-first"));
+    let outcome = watched(&["--json"], &inner).finish();
+    assert_eq!(outcome.status.signal(), inner.finish().status.signal(), "{outcome:?}");
+    // `unshare` passes the signal on by raising it, and so has a report of its own.
+    assert_fault(&Report::all_in(&outcome.stderr)[0], &program, "main");
+}
+
+#[test]
 fn a_kill_by_seccomp_is_reported() {
     let program = program("endings");
     let report = ending(&program, "seccomp").json_report();
@@ -131,7 +148,7 @@ fn a_program_with_barewalk_linked_in_gives_one_report() {
 fn input_output_and_inherited_state_pass_through() {
     let mut probe = Command::new("sh");
     let script =
-        "cat; echo oops >&2; ls /proc/$$/fd; grep '^Sig[BI]' /proc/$$/status; env; exit 42";
+        "cat; echo oops >&2; ls /proc/self/fd; grep ^Sig[BI] /proc/self/status; env|cksum; exit 42";
     probe.args(["-c", script]);
     for preparation in ["true", "trap '' PIPE INT CHLD; exec 7</dev/null 0<&-"] {
         let [alone, under_run] = [&probe, &watched(&[], &probe)].map(|command| {

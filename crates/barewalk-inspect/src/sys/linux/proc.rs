@@ -64,6 +64,11 @@ impl Status {
         u64::from_str_radix(self.field(name), 16).is_ok_and(|set| set >> (signal - 1) & 1 == 1)
     }
 
+    /// Whether the process is number 1 in its own pid namespace.
+    pub(super) fn is_init(&self) -> bool {
+        self.field("NStgid").split_whitespace().next_back() == Some("1")
+    }
+
     pub(super) fn has_ended(&self) -> bool {
         self.field("State").starts_with(['Z', 'X'])
     }

@@ -112,7 +112,7 @@ impl Tracee {
 
     /// The thread's event, if it has one yet. It stays there to be seen again.
     pub(super) fn peek(self) -> Option<Event> {
-        match wait(libc::P_PID, self.0, libc::WNOHANG | libc::WNOWAIT) {
+        match wait(libc::P_PID, self.0, libc::WEXITED | libc::WNOHANG | libc::WNOWAIT) {
             Ok(found) => found.map(|(_, event)| event),
             Err(_) => Some(Event::Ended),
         }
@@ -120,17 +120,23 @@ impl Tracee {
 
     /// Lets the real parent see an [`Event::Ended`].
     pub(super) fn reap(self) {
+        drop(wait(libc::P_PID, self.0, libc::WEXITED | libc::WNOHANG));
+    }
+
+    /// A thread whose id `exec` changed answers no request until its [`Event::Executed`] has been
+    /// waited for in earnest. That stop has no signal to lose.
+    pub(super) fn acknowledge_exec(self) {
         drop(wait(libc::P_PID, self.0, libc::WNOHANG));
     }
 }
 
 /// Waits for any tracee; `None` once there is none.
 ///
-/// A stop is never taken off the kernel's hands. That would clear its signal, which would then be
+/// A signal's stop is never taken off the kernel's hands. That would clear its signal, which would then be
 /// lost if we were killed before passing it on.
 pub(super) fn next_event() -> Option<(Tracee, Event)> {
     loop {
-        match wait(libc::P_ALL, 0, libc::WNOWAIT) {
+        match wait(libc::P_ALL, 0, libc::WEXITED | libc::WNOWAIT) {
             Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
             outcome => return outcome.ok().flatten(),
         }
@@ -138,7 +144,7 @@ pub(super) fn next_event() -> Option<(Tracee, Event)> {
 }
 
 fn wait(kind: libc::idtype_t, id: Tid, options: c_int) -> io::Result<Option<(Tracee, Event)>> {
-    let options = options | libc::WEXITED | libc::WSTOPPED | libc::__WALL | libc::__WNOTHREAD;
+    let options = options | libc::WSTOPPED | libc::__WALL | libc::__WNOTHREAD;
     // SAFETY: zeros are a valid `siginfo_t`, and `waitid` sets the fields that are read.
     let (tid, code, status) = unsafe {
         let mut info: libc::siginfo_t = mem::zeroed();

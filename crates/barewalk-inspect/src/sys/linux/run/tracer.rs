@@ -75,7 +75,11 @@ impl Tracer<'_> {
             Event::Signal(number) if Signal::means_crash(number as u32) => {
                 let is_fatal = self.on_crash_signal(tracee).is_some();
                 if is_fatal {
-                    tracee.resume(stop);
+                    // The kernel lets no signal kill a traced init. Let go, it faults again and dies.
+                    match Status::of(tracee.0).is_some_and(|status| status.is_init()) {
+                        true => tracee.detach(stop),
+                        false => tracee.resume(stop),
+                    }
                     return crash::await_death(tracee);
                 }
             }
@@ -97,7 +101,8 @@ impl Tracer<'_> {
         let status = self.has_proc.then(|| Status::of(tracee.0)).flatten();
         let is_in =
             |set| status.as_ref().is_none_or(|status| status.has_signal(set, signal.number));
-        if is_in("SigCgt") || is_in("SigIgn") {
+        let is_immune = signal.is_sent() && status.as_ref().is_some_and(Status::is_init);
+        if is_in("SigCgt") || is_in("SigIgn") || is_immune {
             self.history.note(tracee.0, fault);
             return None;
         }
@@ -140,6 +145,7 @@ impl Tracer<'_> {
     }
 
     fn on_exec(&mut self, tracee: Tracee) {
+        tracee.acknowledge_exec();
         // Any thread that executes a program takes over the first thread's id.
         self.forget(tracee.event_message().unwrap_or(tracee.0));
         self.forget(tracee.0);
