@@ -8,15 +8,20 @@ use crate::{
 
 /// Windows gives a thread's first function the return address 0. So does a smashed stack.
 pub(crate) fn is_thread_start(program: &Program, position: &Position, step: &Step) -> bool {
-    step.return_address() == 0 && may_start_threads(program, position.pc)
+    step.return_address() == 0 && is_in_windows_itself(program, position.pc) == Some(true)
 }
 
-pub(crate) fn may_start_threads(program: &Program, pc: Pc) -> bool {
-    program.os == Os::Windows
-        && match program.module(pc.inside()) {
-            Some(module) => module.image.is_windows_itself(program.memory()),
-            None => program.target.module(pc.inside()).is_some(),
-        }
+/// Whether a frame record of two zeros may be that of a thread's first function.
+pub(crate) fn may_end_chain(program: &Program, position: &Position) -> bool {
+    is_in_windows_itself(program, position.pc).unwrap_or(position.is_chained)
+}
+
+/// `None` if the module's headers are not at hand.
+fn is_in_windows_itself(program: &Program, pc: Pc) -> Option<bool> {
+    if program.os != Os::Windows || program.target.module(pc.inside()).is_none() {
+        return Some(false);
+    }
+    Some(program.module(pc.inside())?.image.is_windows_itself(program.memory()))
 }
 
 /// A thread's first function clears the frame pointer, and calls the next one.

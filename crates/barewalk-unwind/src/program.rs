@@ -27,6 +27,9 @@ pub(crate) struct Program<'a> {
     pub(crate) arch: Arch,
     pub(crate) os: Os,
     pub(crate) witness: Option<&'a dyn Witness>,
+    /// Whether stray stack words must not be followed out of the modules, since the program runs on
+    /// and may unmap what they point to.
+    pub(crate) is_running: bool,
     /// The depth of the frame being sought.
     pub(crate) depth: usize,
     modules: RefCell<[Option<Module>; REMEMBERED_MODULES]>,
@@ -46,7 +49,16 @@ pub(crate) struct Module {
 impl<'a> Program<'a> {
     pub(crate) fn new(target: &'a dyn Target, arch: Arch) -> Self {
         let (modules, next_module) = Default::default();
-        Self { target, arch, os: target.os(), witness: None, depth: 0, modules, next_module }
+        Self {
+            target,
+            arch,
+            os: target.os(),
+            witness: None,
+            is_running: false,
+            depth: 0,
+            modules,
+            next_module,
+        }
     }
 
     pub(crate) fn memory(&self) -> &'a dyn Memory {

@@ -28,6 +28,9 @@ pub(crate) fn candidates<'a>(
     let slots = (0..words as i64).map(move |index| program.words_from(sp, index));
     slots.map_while(|slot| Some((slot, program.word(slot)?))).filter_map(|(slot, word)| {
         let return_address = program.strip_signature(word);
+        if program.is_running {
+            program.target.module(return_address)?;
+        }
         let site = Site::before(program, return_address);
         site.is_possible().then_some(Candidate { slot, return_address, site })
     })

@@ -89,9 +89,11 @@ impl Search {
     fn estimate_pops(&self, machine: &mut Machine, end: u64) -> [u16; 2] {
         let pushed = self.path.state.argument_bytes;
         match (machine.program.os, adjustment_after(machine, end)) {
-            // System V callees pop nothing, but for the pointer to a returned structure.
+            // System V callees pop nothing, but for the pointer to a returned structure, or
+            // where an attribute asks for another convention.
             (Os::Linux, Some(-4)) if pushed == 0 && self.path.calls > 1 => [4, 0],
-            (Os::Linux, _) => [0, 4],
+            (Os::Linux, cleanup) if cleanup.unwrap_or(0) + 4 >= pushed.into() => [0, 4],
+            (Os::Linux, _) => [0, pushed],
             // GCC and clang store arguments into the frame, and take back what the callee popped.
             (_, Some(bytes @ -0x100..=-1)) if pushed == 0 => [-bytes as u16, 0],
             (_, Some(1..)) => [0, pushed],

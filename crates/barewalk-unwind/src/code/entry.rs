@@ -84,10 +84,10 @@ pub(super) fn judge(
             .sp(program)
             .minus(program.sp())
             .map(|offset| offset.abs_diff(depth.wrapping_neg()));
-        // On Linux an unknown callee pops one word at most, and that seldom.
+        // On Linux an unknown callee seldom pops anything.
         let tolerance = match (path.is_estimated, program.arch, path.doubt) {
             (true, ..) => MAX_ESTIMATE_ERROR_BYTES,
-            (_, Arch::X86, 1..) => MAX_ESTIMATE_ERROR_BYTES / 4,
+            (_, Arch::X86, 1..) => MAX_ESTIMATE_ERROR_BYTES / 2,
             _ => 0,
         };
         if error.is_some_and(|bytes| bytes <= tolerance) {

@@ -95,6 +95,18 @@ impl Forward {
             ending,
             ..Rule::through(program, Method::Code, slot, saved)
         };
+        // A slot that the path itself filled holds a jump's target, as in i386's lazy binding.
+        let is_pushed = |slot: Term| slot.minus(program.sp()).is_some_and(|bytes| bytes < 0);
+        let exit = match exit {
+            Exit::Return { target, .. }
+                if target.term().slot().is_some_and(is_pushed)
+                    && path.doubt < doubt::PADDING
+                    && !path.is_estimated =>
+            {
+                Exit::Jump
+            }
+            exit => exit,
+        };
         let rule = match exit {
             Exit::Return { target, slot, pops } if target.term().slot() == Some(slot) => {
                 through(slot, Ending::Pops(pops))
@@ -114,7 +126,7 @@ impl Forward {
         };
         rule.cfa.register().and(rule.return_address.register())?;
         let slot = rule.return_address.slot().unwrap_or(Term::UNKNOWN);
-        if slot.minus(program.sp()).is_some_and(|bytes| bytes < 0) {
+        if is_pushed(slot) {
             return None;
         }
         let mut doubt =

@@ -213,7 +213,7 @@ impl Search {
             }
             // It only reads the pc.
             Op::Call(Operand::Constant(next))
-                if next as u64 == end && program.arch == Arch::X86 =>
+                if next as u64 == end && x86::takes_pc(program, end) =>
             {
                 self.path.state.push(program, Value::Constant(end))
             }

@@ -8,7 +8,7 @@ use super::{
     x86,
 };
 use crate::{
-    Arch,
+    Arch, Os,
     position::{Pc, Position},
     program::Program,
     term::Term,
@@ -47,12 +47,15 @@ pub(super) fn find(
 ) -> Option<Start> {
     let near = before(machine, position.pc.inside(), position, accepts);
     // A start that passes a call whose return is in doubt may be the function before a cold half.
-    if near.is_some_and(|near| near.is_borne_out || near.derived.doubt == 0) {
+    let needs_no_alignment = (machine.program.os, machine.program.arch) == (Os::Windows, Arch::X86);
+    let is_certain =
+        |near: Start| near.derived.doubt == 0 && (near.is_aligned || needs_no_alignment);
+    if near.is_some_and(|near| near.is_borne_out || is_certain(near)) {
         return near;
     }
     machine.renew_budget();
     let far = find_through_jump(machine, position, accepts);
-    far.filter(|far| far.is_borne_out).or(near).or(far)
+    far.filter(|far| far.is_borne_out).or(near.filter(|near| near.is_aligned)).or(far).or(near)
 }
 
 /// The same for a cold half, which lies apart from its function and is entered by a jump.

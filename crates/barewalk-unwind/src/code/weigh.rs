@@ -190,6 +190,14 @@ impl Scales<'_> {
                 Verdict::Closed if derived.doubt > doubt::UNKNOWN_CALLEE => {
                     strength = Strength::Contradicted
                 }
+                // An unknown callee may have popped arguments, and this call does not bear the slot out.
+                _ if strength == Strength::Good
+                    && program.arch == Arch::X86
+                    && derived.passes_calls
+                    && derived.rule.cfa.register() == Some(program.arch.sp()) =>
+                {
+                    strength = Strength::Estimated
+                }
                 Verdict::SameSize(_) if strength == Strength::Weak => strength = Strength::SameSize,
                 Verdict::SameSize(_) | Verdict::Closed | Verdict::Open => {}
             }
@@ -323,7 +331,11 @@ impl Scales<'_> {
             return None;
         }
         machine.renew_budget();
-        self.cross_check(machine, None, &start.derived, step, site)
+        // Any block can pass for a start. It takes a return, an aligned call or the caller to show one.
+        let is_shown = start.is_borne_out || start.is_aligned || !matches!(site, Site::Call { .. });
+        let doubt =
+            if is_shown { start.derived.doubt } else { doubt::PADDING.max(start.derived.doubt) };
+        self.cross_check(machine, None, &Derived { doubt, ..start.derived }, step, site)
     }
 }
 

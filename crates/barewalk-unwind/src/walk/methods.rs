@@ -5,7 +5,7 @@ use crate::{
     Arch, End, Method, Os, Register, Rule, aarch64,
     call_site::Site,
     code::{self, Finding},
-    first_frame::{is_aarch64_root, is_thread_start, may_start_threads},
+    first_frame::{is_aarch64_root, is_thread_start, may_end_chain},
     frame_pointer::{self, Chain},
     position::{Pc, Position, Step, Trust},
     program::{Program, note},
@@ -104,13 +104,16 @@ fn work_out(program: &Program, scratch: &mut Scratch, position: &Position) -> Re
         // The table shows that the frame made no record, so the chain would skip its caller.
         Ok(_) if table_lacks_register && program.arch == Arch::Aarch64 => None,
         Ok(step) if step.trust == Trust::Proved => return Ok(step),
-        Err(Chain::Ends) if may_start_threads(program, position.pc) => {
+        Err(Chain::Ends) if may_end_chain(program, position) => {
             return Err(Stop { frame: position.fp(), ..End::Root.into() });
         }
         result => result.ok(),
     };
     if is_aarch64_root(program, position) {
         return Err(Stop { frame: position.registers.sp(), ..End::Root.into() });
+    }
+    if program.is_running {
+        return Err(End::NoCaller.into());
     }
     by_chain
         .or_else(|| {

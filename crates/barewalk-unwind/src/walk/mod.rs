@@ -127,6 +127,12 @@ impl<'a> Walk<'a> {
 /// For barewalk's `capture`, which mixes its own steps with the walker's.
 #[doc(hidden)]
 impl Walk<'_> {
+    /// For a program whose other threads run on: makes no scan, and follows no stray pointer.
+    pub fn in_running_program(mut self) -> Self {
+        self.program.is_running = true;
+        self
+    }
+
     /// Takes the first pc for a return address. Returns false if the code shows that it is none.
     pub fn begin_at_return_address(&mut self) -> bool {
         let Ok(found) = &mut self.next else { return false };

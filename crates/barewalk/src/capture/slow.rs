@@ -30,7 +30,7 @@ pub(super) fn finish(
             Reached::Doubt => break,
         }
         let mut stack = StackWindow::around(at.sp);
-if fast::follow(&mut at, &mut stack, output) {
+        if fast::follow(&mut at, &mut stack, output) {
             return;
         }
     }
@@ -64,7 +64,7 @@ fn walk(
     output: &mut Output<'_>,
     may_hand_back: bool,
 ) -> Reached {
-    let mut walk = Walk::new(own, scratch, registers);
+    let mut walk = Walk::new(own, scratch, registers).in_running_program();
     if !first.is_interrupted && !walk.begin_at_return_address() {
         keep(first, Entry::NO_FRAME);
         return Reached::Doubt;
@@ -130,10 +130,7 @@ impl Target for Own {
     }
 
     fn is_executable(&self, address: u64) -> Option<bool> {
-        let is_loose_code = || {
-            usize::try_from(address)
-                .is_ok_and(|address| sys::may_be_loose_code(&self.pages, address))
-        };
+        let is_loose_code = || usize::try_from(address).is_ok_and(sys::may_be_loose_code);
         self.module(address).is_none().then(is_loose_code)
     }
 

@@ -72,6 +72,7 @@ pub(crate) fn judge(
     let mut scratch = Box::new(Scratch::new());
     let (mut score, mut seen, mut calls) = (Score::default(), HashSet::new(), Vec::new());
     let (mut previous, mut signal, mut are_maps_stale) = (None, None, false);
+    let mut is_landing = false;
     for _ in 0..MAX_STEPS {
         let registers = tracee.registers();
         let pc = registers.pc();
@@ -81,12 +82,24 @@ pub(crate) fn judge(
             if std::mem::take(&mut are_maps_stale) {
                 process.read_maps();
             }
+            let depth = calls.len();
             track(&mut calls, &process, previous, &registers);
+            // A longjmp lands below setjmp's arguments, and so below the slot of a later call. That
+            // call shows as dead only once the arguments are gone.
+            is_landing = match previous.map(|one| one.flow_control()) {
+                Some(FlowControl::IndirectBranch) => calls.len() + 1 < depth,
+                Some(FlowControl::Next) => is_landing,
+                _ => false,
+            };
+            if is_landing {
+                calls.retain(|call| Some(call.slot) >= registers.sp());
+            }
             let instruction = process.decode(pc);
             if instruction.mnemonic() == Mnemonic::Int3 {
                 return score;
             }
             if stacks == Stacks::All
+                && !is_landing
                 && score.misses.len() < MAX_MISSES
                 && seen.insert(pc)
                 && is_plain(&calls, &process, &registers)

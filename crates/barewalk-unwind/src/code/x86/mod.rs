@@ -52,10 +52,9 @@ pub(crate) fn call_before(program: &Program, return_address: u64) -> Site {
     let displacement = i32::from_le_bytes(displacement).into();
     let relative = program.arch.wrap(return_address.wrapping_add_signed(displacement));
     let call_to = |target: u64| program.may_be_code(target).then_some(Site::Call { target });
-    // 32-bit code calls the next instruction to read the pc.
-    let reads_pc = program.arch == Arch::X86 && displacement == 0;
+
     if second == 0xe8
-        && !reads_pc
+        && !(displacement == 0 && takes_pc(program, return_address))
         && let Some(site) = call_to(relative)
     {
         return site;
@@ -69,6 +68,17 @@ pub(crate) fn call_before(program: &Program, return_address: u64) -> Site {
         return program.word(slot).and_then(call_to).unwrap_or(Site::IndirectCall);
     }
     if encoding::ends_in_indirect_call(&bytes) { Site::IndirectCall } else { Site::NoCall }
+}
+
+/// Whether the instruction at `address` uses the word on top of the stack. After a call of the next
+/// instruction that is how code reads its pc; anything else there begins a real callee.
+pub(crate) fn takes_pc(program: &Program, address: u64) -> bool {
+    let is_top =
+        |slot: super::Address| slot.base == Some(program.arch.sp()) && slot.displacement == 0;
+    decode_at(program, address).is_some_and(|next| match next.op {
+        Op::Add(Operand::Memory(slot), _) | Op::Move(_, Operand::Memory(slot)) => is_top(slot),
+        op => matches!(op, Op::Pop(_)),
+    })
 }
 
 /// Whether the jump at `address` through `slot` is that of a PLT's first entry, which pushes the

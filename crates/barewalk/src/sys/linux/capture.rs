@@ -1,17 +1,16 @@
-//! What a capture needs to know of modules and stacks, without /proc and without a lock.
+//! What a capture needs to know of modules, without /proc and without a lock.
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU16, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use barewalk_unwind::{Image, Memory};
+use barewalk_unwind::Image;
 
-use super::call::syscall;
 use super::loader;
 use crate::sys::Pages;
 
 const PAGE_BYTES: usize = 4096;
-const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+pub(super) const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// glibc's `struct dl_find_object`, with room to spare on every CPU.
 #[repr(C)]
@@ -64,12 +63,28 @@ pub(crate) fn module_at(pages: &Pages, address: usize) -> Option<Range<usize>> {
 }
 
 /// Linux tells of execute permission through /proc alone, so any readable memory may be code.
-pub(crate) fn may_be_loose_code(pages: &Pages, address: usize) -> bool {
-    pages.read(address as u64, &mut [0]) == 1
+pub(crate) fn may_be_loose_code(address: usize) -> bool {
+    address >= PAGE_BYTES && super::is_readable(address - address % PAGE_BYTES)
 }
 
 pub(crate) fn unindexed_eh_frame(module_base: u64) -> Option<Range<u64>> {
-    (module_base == loader::program_base() as u64).then(loader::program_eh_frame)?
+    /// The section's offset from the base and its size; 1 if there is none, 0 until it is known.
+    static SECTION: AtomicU64 = AtomicU64::new(0);
+    if module_base != loader::program_base() as u64 {
+        return None;
+    }
+    if SECTION.load(Relaxed) == 0 {
+        let pack = |section: Range<u64>| {
+            let offset = u32::try_from(section.start.checked_sub(module_base)?).ok()?;
+            Some(
+                u64::from(offset) << 32
+                    | u64::from(u32::try_from(section.end - section.start).ok()?),
+            )
+        };
+        SECTION.store(loader::program_eh_frame().and_then(pack).unwrap_or(1), Relaxed);
+    }
+    let (offset, size) = (SECTION.load(Relaxed) >> 32, u64::from(SECTION.load(Relaxed) as u32));
+    (offset != 0).then(|| module_base + offset..module_base + offset + size)
 }
 
 /// Tells the module at `address` from any other that was or will be there: 0 if it can never be
@@ -149,77 +164,4 @@ fn build_id(headers: &[u8; PAGE_BYTES], base: usize) -> Option<&[u8]> {
         hint.store(offset as u16, Relaxed);
         note_at(offset)
     })
-}
-
-/// What is known of the stack below one top, in pages: the top's number, how far down it is
-/// readable, and how far down the first hole lies.
-#[derive(Clone, Copy)]
-struct Extent {
-    top: u64,
-    readable: u64,
-    hole: u64,
-}
-
-impl Extent {
-    const BITS: u32 = 14;
-    /// 64 MB. Deeper frames are still read, with a probe for each page.
-    const MAX_PAGES: u64 = (1 << Self::BITS) - 1;
-
-    fn unpack(packed: u64) -> Self {
-        Self {
-            top: packed >> (2 * Self::BITS),
-            readable: packed >> Self::BITS & Self::MAX_PAGES,
-            hole: packed & Self::MAX_PAGES,
-        }
-    }
-
-    fn pack(self) -> u64 {
-        (self.top << Self::BITS | self.readable) << Self::BITS | self.hole
-    }
-}
-
-/// The end of the calling thread's stack, if all of it from `sp` up is known to be mapped.
-///
-/// A thread's descriptor lies just above its stack, and the kernel's random bytes just above the
-/// main thread's. Memory that runs unbroken from `sp` to there is that stack.
-#[inline]
-pub(in crate::sys) fn stack_top(sp: usize) -> Option<usize> {
-    static EXTENTS: [AtomicU64; 1024] = [const { AtomicU64::new(0) }; _];
-    static MAIN_TOP: AtomicUsize = AtomicUsize::new(0);
-    if MAIN_TOP.load(Relaxed) == 0 {
-        MAIN_TOP.store(loader::auxiliary(libc::AT_RANDOM), Relaxed);
-    }
-    let depth_below = |top: usize| (top / PAGE_BYTES).wrapping_sub(sp / PAGE_BYTES) as u64;
-    let is_main = depth_below(MAIN_TOP.load(Relaxed)) < Extent::MAX_PAGES;
-    // SAFETY: it only reads the thread pointer.
-    let top =
-        if is_main { MAIN_TOP.load(Relaxed) } else { (unsafe { libc::pthread_self() }) as usize };
-    let (top_page, depth) = ((top / PAGE_BYTES) as u64, depth_below(top));
-    let slot = &EXTENTS[(top_page.wrapping_mul(MIXER) >> 54) as usize];
-    let mut extent = Extent::unpack(slot.load(Relaxed));
-    if extent.top != top_page {
-        extent = Extent { top: top_page, readable: 0, hole: Extent::MAX_PAGES };
-    }
-    if depth > extent.readable && depth < extent.hole {
-        extent = explored(extent, depth, is_main);
-        slot.store(extent.pack(), Relaxed);
-    }
-    (depth <= extent.readable && extent.hole != 0).then_some(top)
-}
-
-/// Probes upwards from `depth`: a probe below the main thread's stack would make it grow.
-#[cold]
-fn explored(extent: Extent, depth: u64, is_main: bool) -> Extent {
-    let _errno = super::KeptError::new();
-    // The main thread's descriptor is on the heap, where memory comes and goes.
-    // SAFETY: no memory is involved.
-    if !is_main && unsafe { syscall!(SYS_getpid) }.is_ok_and(|pid| pid as u64 == super::thread_id())
-    {
-        return Extent { hole: 0, ..extent };
-    }
-    let is_hole = |&below: &u64| !super::is_readable((extent.top - below) as usize * PAGE_BYTES);
-    match (extent.readable + 1..=depth).rev().find(is_hole) {
-        Some(hole) => Extent { hole, ..extent },
-        None => Extent { readable: depth, ..extent },
-    }
 }

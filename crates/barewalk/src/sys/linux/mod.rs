@@ -14,6 +14,7 @@ mod maps;
 mod process;
 mod signal;
 mod stack;
+mod stack_top;
 mod stop;
 mod switch;
 
@@ -27,7 +28,6 @@ use std::{env, io};
 use barewalk_unwind::Os;
 pub(crate) use call::KeptError;
 use call::{Timespec, syscall};
-pub(super) use capture::stack_top;
 pub(crate) use capture::{may_be_loose_code, module_at, module_stamp, unindexed_eh_frame};
 pub use crash::report;
 pub(crate) use folder::Folder;
@@ -36,6 +36,7 @@ pub(crate) use hooks::{hook, unhook};
 pub use interpose::create_thread;
 pub(crate) use process::Process;
 pub(crate) use stack::thread_init;
+pub(super) use stack_top::stack_top;
 
 pub(crate) const OS: Os = Os::Linux;
 

@@ -20,7 +20,7 @@ pub(crate) fn module_at(pages: &Pages, address: usize) -> Option<Range<usize>> {
     Some(base..base.checked_add(Image::at(pages, base as u64)?.size() as usize)?)
 }
 
-pub(crate) fn may_be_loose_code(_: &Pages, address: usize) -> bool {
+pub(crate) fn may_be_loose_code(address: usize) -> bool {
     memory::is_executable(address)
 }
 
