@@ -237,7 +237,7 @@ int main(int count, char **given) {
     no_core();
     mallopt(M_ARENA_MAX, 1);
 #ifdef WITH_BAREWALK
-    MUST(barewalk_install(NULL) == 0);
+    if (!getenv("JOIN_WHILE_LOADING")) MUST(barewalk_install(NULL) == 0);
 #endif
     arguments = given;
     if (count > 2 && find(surroundings, given[2])) find(surroundings, given[2])();

@@ -14,6 +14,7 @@ static char *volatile locked_page;
 HANDLER(returns, )
 HANDLER(gives_up, signal(number, SIG_DFL))
 HANDLER(raises_again, signal(number, SIG_DFL); raise(number))
+HANDLER(steps_back, handle(number, gives_up, 0))
 HANDLER(raises, raise(number))
 HANDLER(aborts, abort())
 HANDLER(exits, _exit(7))
@@ -28,6 +29,7 @@ static const struct {
     int flags;
 } handlers[] = {
     {"gives_up", SIGSEGV, gives_up, 0},
+    {"steps_back", SIGSEGV, steps_back, 0},
     {"one_shot", SIGSEGV, returns, SA_RESETHAND},
     {"raises_again", SIGSEGV, raises_again, 0},
     {"raises_at_once", SIGSEGV, raises, SA_RESETHAND | SA_NODEFER},
@@ -61,7 +63,10 @@ FRAME void survive_by_unlock(void) {
     *locked_page = 1;
 }
 
-FRAME void survive_sent_abort(void) { raise(SIGABRT); }
+FRAME void survive_sent_abort(void) {
+    void (*volatile on_failure)(void) = abort;
+    if (raise(SIGABRT) != 0) on_failure();
+}
 
 FRAME void survive_sent_trap(void) { raise(SIGTRAP); }
 

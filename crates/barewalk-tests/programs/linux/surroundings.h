@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
 static char **arguments;
 
@@ -50,6 +51,15 @@ static void sandboxed(void) {
     forbid(SYS_timer_create, SECCOMP_RET_TRAP);
 }
 
+/* Carries on as the first process of a container, whose parent exits with its signal. */
+static void first_process(void) {
+    int status;
+    MUST(unshare(CLONE_NEWPID) == 0 || unshare(CLONE_NEWUSER | CLONE_NEWPID) == 0);
+    if (fork() == 0) return;
+    wait(&status);
+    _exit(WTERMSIG(status));
+}
+
 static void deleted(void) { MUST(unlink(arguments[0]) == 0); }
 
 static void files_limited(void) { MUST(setrlimit(RLIMIT_FSIZE, &(struct rlimit){512, 512}) == 0); }
@@ -57,5 +67,5 @@ static void files_limited(void) { MUST(setrlimit(RLIMIT_FSIZE, &(struct rlimit){
 static const struct named surroundings[] = {
     NAMED(no_descriptors), NAMED(stderr_closed), NAMED(stderr_full), NAMED(stderr_broken),
     NAMED(no_proc),        NAMED(sandboxed),     NAMED(deleted),     NAMED(files_limited),
-    {0},
+    NAMED(first_process), {0},
 };

@@ -114,6 +114,7 @@ crashes! {
     while_a_library_loads: "while_loading" => SIGSEGV "plugin_crash plugin_loading system while_loading main";
     without_free_descriptors: "bad_write no_descriptors" => SIGSEGV "crash bad_write main";
     earlier_handler_gives_up: "bad_write gives_up" => SIGSEGV "crash bad_write main";
+    earlier_handler_restores_its_predecessor: "bad_write steps_back" => SIGSEGV "crash bad_write main";
     earlier_handler_runs_once: "bad_write one_shot" => SIGSEGV "crash bad_write main";
     earlier_handler_raises_again: "bad_write raises_again" => SIGSEGV "crash bad_write main";
     earlier_handler_raises_at_once: "bad_write raises_at_once" => SIGSEGV "crash bad_write main";
@@ -282,6 +283,29 @@ fn several_watchers_make_one_report() {
             let outcome = scene.command(mode, &linked.path).arg(case).finish();
             assert_eq!(outline(&scene.report(&outcome), 0, &[linked]), whole(stack), "{outcome:?}");
         }
+    }
+}
+
+#[test]
+fn a_constructor_may_wait_for_the_first_thread_before_install() {
+    let (scene, Programs { linked, plugin, .. }) = (Scene::new(), &PROGRAMS[0]);
+    let mut command = scene.command(Mode::Direct, &linked.path);
+    command.arg("in_plugin").env("PLUGIN", &plugin.path).env("JOIN_WHILE_LOADING", "1");
+    assert_eq!(ending(&command.finish()), (None, Some(libc::SIGSEGV)));
+}
+
+#[test]
+fn a_trap_still_ends_the_first_process_of_a_container() {
+    // QEMU has no seccomp, and cannot start threads in a new namespace.
+    if Target::chosen().is_emulated() {
+        return;
+    }
+    for (case, signal) in [("breakpoint", libc::SIGTRAP), ("forbidden_call", libc::SIGSYS)] {
+        let scene = Scene::new();
+        let mut command = scene.command(Mode::Direct, &PROGRAMS[0].linked.path);
+        let outcome = command.args([case, "first_process"]).finish();
+        assert_eq!(ending(&outcome), (Some(signal), None), "{outcome:?}");
+        scene.report(&outcome);
     }
 }
 

@@ -69,8 +69,10 @@ fn decide(signal: &Signal) {
     if hooked && hooks::reports_first() && hooks::earlier_action(signal.number).is_function() {
         write_report(signal, origin, false);
     }
-    if earlier::give_turn(signal) == Verdict::Survives {
-        return;
+    match earlier::give_turn(signal) {
+        Verdict::Dies => {}
+        Verdict::Aborts if hooked => return drop(write_report(signal, origin, false)),
+        Verdict::Aborts | Verdict::Survives => return,
     }
     // A later handler that called us goes on afterwards, and may need the other threads.
     let last_act = !signal.is_claimed() && hooks::is_on_top(signal.number);
@@ -150,6 +152,10 @@ fn hand_on(signal: &Signal, last_act: bool) {
         return;
     }
     let (process, thread) = (std::process::id(), super::thread_id());
+    if process == 1 && !signal.was_sent() {
+        // The kernel drops a signal sent to a container's first process, so cause it again.
+        return signal.repeat_trap();
+    }
     // QEMU takes a queued memory fault with a kernel's code for a fault of its own.
     let keeps_info = signal.was_sent() || matches!(number, libc::SIGTRAP | libc::SIGSYS);
     // SAFETY: the kernel only reads the signal's information.

@@ -36,6 +36,8 @@ const TRIAL_OVER: u64 = 1;
 pub(super) enum Verdict {
     /// The program carries on, if only to fault again.
     Survives,
+    /// `abort` seems to have raised the signal. If so it ends the process itself, so we need not.
+    Aborts,
     Dies,
 }
 
@@ -57,9 +59,11 @@ pub(super) fn give_turn(signal: &Signal) -> Verdict {
     let earlier = hooks::earlier_action(number);
     if !earlier.is_function() {
         // The kernel lets nothing ignore a fault, and no sent signal end a container's first process.
-        let ignored = earlier.handler == libc::SIG_IGN || std::process::id() == 1;
-        let survives = ignored && signal.was_sent() && !is_abort(signal);
-        return if survives { Verdict::Survives } else { Verdict::Dies };
+        return match (signal.was_sent(), earlier.handler) {
+            (true, libc::SIG_IGN) => unless_aborting(signal),
+            (true, _) if std::process::id() == 1 && !is_abort(signal) => Verdict::Survives,
+            _ => Verdict::Dies,
+        };
     }
     if !earlier.has(libc::SA_ONSTACK) && lacks_stack(signal) {
         return Verdict::Dies;
@@ -72,14 +76,14 @@ pub(super) fn give_turn(signal: &Signal) -> Verdict {
     let mut marker = Marker { seal: 0, signal: *signal };
     marker.seal = (&raw const marker).addr() ^ Marker::SEAL;
     Mask(signal.interrupted_mask().0 | earlier.mask.0 | own.0).set();
-    let was_claimed = signal.is_claimed();
+    let (was_claimed, was_on_top) = (signal.is_claimed(), hooks::is_on_top(number));
     signal.set_claimed(was_claimed || hooks::is_hooked());
     call_handler(earlier.handler, &marker);
     signal.set_claimed(was_claimed);
-    if Action::of(number).handler == libc::SIG_DFL && hooks::is_hooked() && !was_claimed {
-        // It has given up, or it has mended the fault and retired. If the fault recurs we know.
-        hooks::forget_earlier_handler(number);
-        _ = hooks::take_over(number, Action::default());
+    let displaced = was_on_top || Action::of(number).handler == libc::SIG_DFL;
+    if displaced && hooks::is_hooked() && !was_claimed {
+        // It may have given up, or mended the fault and retired. If the fault recurs we know.
+        hooks::regain(number);
     }
     Mask::ALL.set();
     marker.seal = 0;
@@ -94,7 +98,11 @@ pub(super) fn give_turn(signal: &Signal) -> Verdict {
         // It would interrupt the report, after which the signal is handed on anyway.
         Mask::of(&[number]).discard_pending();
     }
-    if raised_again || is_abort(signal) { Verdict::Dies } else { Verdict::Survives }
+    if raised_again { Verdict::Dies } else { unless_aborting(signal) }
+}
+
+fn unless_aborting(signal: &Signal) -> Verdict {
+    if is_abort(signal) { Verdict::Aborts } else { Verdict::Survives }
 }
 
 #[inline(never)]

@@ -86,7 +86,17 @@ fn current_action(signal: c_int) -> Action {
     }
 }
 
-pub(super) fn take_over(signal: c_int, earlier: Action) -> io::Result<()> {
+/// Goes back on top of whatever an earlier handler has put in our place: itself, the handler
+/// before it, or the default action.
+pub(super) fn regain(signal: c_int) {
+    let found = current_action(signal);
+    if found.handler != our_handler() {
+        slot(signal).inspect(|earlier| earlier.action.set(found));
+        _ = take_over(signal, found);
+    }
+}
+
+fn take_over(signal: c_int, earlier: Action) -> io::Result<()> {
     let restarts = !earlier.is_function() || earlier.has(libc::SA_RESTART);
     let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | if restarts { libc::SA_RESTART } else { 0 };
     let ours =

@@ -61,6 +61,7 @@ pub unsafe fn capture_from(context: *const c_void, pcs: &mut [usize]) -> usize {
 pub(crate) fn prepare() -> io::Result<()> {
     STDERR_WAS_CLOSED.store(stderr_flags().is_err(), Relaxed);
     hooks::stay_loaded();
+    stack::key();
     crash::prepare()?;
     thread_init()
 }

@@ -233,6 +233,21 @@ impl Signal {
         }
     }
 
+    /// Resumes at the `int3` or the forbidden system call that the thread has already passed. For
+    /// such a call, the kernel has put its number and arguments back.
+    pub(super) fn repeat_trap(&self) {
+        let instruction_bytes = match (self.number, self.code) {
+            (libc::SIGSYS, _) if cfg!(target_arch = "aarch64") => 4,
+            (libc::SIGSYS, _) => 2,
+            (libc::SIGTRAP, libc::SI_KERNEL) => 1,
+            _ => return,
+        };
+        if let Some(mut registers) = self.registers() {
+            registers.set_pc(registers.pc().wrapping_sub(instruction_bytes));
+            self.resume_with(&registers);
+        }
+    }
+
     pub(super) fn fault(&self, origin: Origin) -> Option<Fault<'static>> {
         let registers = self.registers()?;
         let has_address = !self.was_sent() && self.code != libc::SI_KERNEL;

@@ -18,6 +18,11 @@ const ENOUGH_BYTES: usize = 24 << 10;
 const RESCUE_BYTES: usize = 32 << 10;
 const AT_MINSIGSTKSZ: libc::c_ulong = 51;
 
+/// Holds the signal stack that a thread gives back when it ends.
+static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+/// glibc sets the keys below this without allocating.
+const INLINE_KEYS: libc::pthread_key_t = 32;
+
 /// A mapping whose lowest page is a guard.
 pub(super) struct Stack {
     start: NonNull<u8>,
@@ -98,21 +103,28 @@ impl Drop for Stack {
 }
 
 /// Runs a handler's work, on a larger stack if the thread's signal stack is small. If the work
-/// leaves by `siglongjmp`, the thread keeps the larger one.
+/// leaves by `siglongjmp`, the thread keeps the larger one until it ends.
 pub(super) fn with_room(signal: &Signal, work: &mut dyn FnMut()) {
     let current = signal.alternate_stack();
     let left = (&raw const current).addr().wrapping_sub(current.ss_sp.addr());
     if left < current.ss_size.min(ENOUGH_BYTES)
         && let Ok(stack) = Stack::new(HANDLER_BYTES)
     {
-        return Stack::switch(stack.start.addr().get() + stack.bytes, stack.as_alternate(), work);
+        let key = KEY.get().copied().flatten().filter(|&key| key < INLINE_KEYS);
+        // SAFETY: the key is ours, and holds the stack only for as long as that is mapped.
+        unsafe {
+            let key = key.filter(|&key| libc::pthread_getspecific(key).is_null());
+            key.map(|key| libc::pthread_setspecific(key, stack.start.as_ptr().cast()));
+            Stack::switch(stack.start.addr().get() + stack.bytes, stack.as_alternate(), work);
+            key.map(|key| libc::pthread_setspecific(key, ptr::null()));
+        }
+        return;
     }
     work();
 }
 
 /// The first call takes the loader's lock.
 pub(super) fn key() -> Option<libc::pthread_key_t> {
-    static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
     *KEY.get_or_init(|| {
         super::hooks::stay_loaded();
         let mut key = 0;
