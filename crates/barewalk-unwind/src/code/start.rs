@@ -10,13 +10,15 @@ use super::{
 use crate::{
     Arch, Os,
     position::{Pc, Position},
-    program::Program,
+    program::{Program, note},
     term::Term,
 };
 
 const MAX_FUNCTION_BYTES: u64 = 256 * 1024;
 /// How much further to look for an earlier entry, after one that no return bears out.
 const MAX_SECOND_LOOK_BYTES: u64 = 1024;
+/// The pc's own function may be among those passed, if its way to the pc could not be followed.
+const MAX_OTHER_FUNCTIONS: usize = 3;
 const MAX_VALIDATION_INSTRUCTIONS: u32 = 1500;
 const MAX_DETOUR_INSTRUCTIONS: u32 = 600;
 const MAX_PROLOGUE_INSTRUCTIONS: usize = 48;
@@ -68,7 +70,10 @@ fn find_through_jump(
     let jumps = jumps_towards(machine, position.pc.inside());
     jumps.into_iter().flatten().find_map(|Jump { source, target }| {
         machine.renew_budget();
-        reaches(machine, target, position.pc).then(|| before(machine, source, position, accepts))?
+        reaches(machine, target, position.pc).then(|| {
+            note!(machine.program, "code: a jump at {source:#x} leads towards the pc");
+            before(machine, source, position, accepts)
+        })?
     })
 }
 
@@ -121,6 +126,7 @@ pub(super) fn reaches(machine: &mut Machine, address: u64, goal: Pc) -> bool {
         && search.path.doubt < doubt::PADDING
 }
 
+/// Tries each place at or before `last` where a function could start, nearest first.
 fn before(
     machine: &mut Machine,
     last: u64,
@@ -130,36 +136,52 @@ fn before(
     let program = machine.program;
     let mut best: Option<Start> = None;
     let mut lowest = last.saturating_sub(MAX_FUNCTION_BYTES);
-    let mut address = last;
-    while address > lowest && !machine.is_spent() {
-        let previous = program.memory().array(address.wrapping_sub(6));
-        // Data may precede a function, or nothing at all.
-        let may_start = previous
-            .is_none_or(|bytes| address.is_multiple_of(16) || x86::is_after_boundary(&bytes));
-        if may_start && begins_like_function(machine, address) {
-            match examine(machine, address, last - address, position, accepts) {
-                Some(start)
-                    if start.is_borne_out
-                        && best
-                            .is_none_or(|best| start.derived.doubt <= best.derived.doubt | 1) =>
-                {
-                    return Some(start);
-                }
-                Some(start)
-                    if best.is_none_or(|best| start.derived.doubt <= best.derived.doubt | 1) =>
-                {
-                    best = Some(start);
-                    lowest = lowest.max(address.saturating_sub(MAX_SECOND_LOOK_BYTES));
-                }
-                _ => {}
-            }
-        }
-        if previous.is_none() || (address.is_multiple_of(16) && !machine.spend(1)) {
+    let mut other_functions = 0;
+    for address in boundaries(program, last) {
+        if address < lowest || other_functions == MAX_OTHER_FUNCTIONS || !machine.spend(1) {
             break;
         }
-        address -= 1;
+        if !begins_like_function(machine, address) {
+            continue;
+        }
+        match examine(machine, address, last - address, position, accepts) {
+            Ok(start)
+                if best.is_some_and(|best| {
+                    start.derived.doubt > best.derived.doubt.max(doubt::UNKNOWN_CALLEE)
+                }) => {}
+            Ok(start) if start.is_borne_out => return Some(start),
+            Ok(start) => {
+                best = Some(start);
+                lowest = lowest.max(address.saturating_sub(MAX_SECOND_LOOK_BYTES));
+            }
+            Err(Rejected::OtherFunction) => other_functions += 1,
+            Err(Rejected::NoFunction) => {}
+        }
     }
     best
+}
+
+/// The addresses from `last` downwards that are aligned, or follow the end of other code.
+fn boundaries<'a>(program: &'a Program, last: u64) -> impl Iterator<Item = u64> + 'a {
+    const LEAD: usize = 6;
+    let chunk_bytes = CHUNK_BYTES as u64;
+    let starts = (0..=last / chunk_bytes).rev().map(move |index| index * chunk_bytes);
+    let chunks = starts.map_while(move |start| {
+        let mut bytes = [0; LEAD + CHUNK_BYTES];
+        let (lead, own) = bytes.split_at_mut(LEAD);
+        program.memory().read(start.wrapping_sub(LEAD as u64), lead);
+        (program.memory().read(start, own) > 0).then_some((start, bytes))
+    });
+    chunks.flat_map(move |(start, bytes)| {
+        let follows_end = move |&offset: &usize| {
+            offset % 16 == 0 || bytes[offset..].first_chunk().is_some_and(x86::is_after_boundary)
+        };
+        (0..CHUNK_BYTES)
+            .rev()
+            .filter(follows_end)
+            .map(move |offset| start + offset as u64)
+            .filter(move |&address| address <= last)
+    })
 }
 
 /// A cheap test that most blocks inside a function fail: before its first call or return, a
@@ -207,6 +229,12 @@ fn is_filler(program: &Program, address: u64, length: u8) -> bool {
     !is_marker && (length == 1 || !address.is_multiple_of(16))
 }
 
+enum Rejected {
+    /// A whole function with a frame starts there, and has no way to the pc.
+    OtherFunction,
+    NoFunction,
+}
+
 /// `distance` is how many bytes lie between `entry` and the place that it should lead to.
 fn examine(
     machine: &mut Machine,
@@ -214,13 +242,13 @@ fn examine(
     distance: u64,
     position: &Position,
     accepts: &impl Fn(&Start) -> bool,
-) -> Option<Start> {
+) -> Result<Start, Rejected> {
     let program = machine.program;
     let mut search = Search::new(machine, None, Purpose::Reach(position.pc), entry);
     // The way may lead past the place and back, but a far detour means another function.
     search.limit_to(MAX_DETOUR_INSTRUCTIONS + 2 * distance as u32);
     let mut found: Option<Start> = None;
-    let (mut is_borne_out, mut arrivals) = (false, 0);
+    let (mut is_borne_out, mut has_frame, mut arrivals) = (false, false, 0);
     while let Some(exit) = search.next_exit(machine) {
         let path = &search.path;
         let is_certain = path.doubt < doubt::UNBOUNDED_CASE && !path.is_estimated;
@@ -228,31 +256,35 @@ fn examine(
             Exit::Return { slot, target, .. }
                 if slot == program.sp() || target == program.sp().load().into() =>
             {
-                is_borne_out |= path.doubt < doubt::PADDING
-                    && calls::doubt_in_frame(program, path.highest_call_sp, slot) == 0;
+                if path.doubt < doubt::PADDING
+                    && calls::doubt_in_frame(program, path.highest_call_sp, slot) == 0
+                {
+                    is_borne_out = true;
+                    has_frame |= path.highest_call_sp != Term::UNKNOWN;
+                }
             }
             Exit::Return { .. } if is_certain && path.highest_call_sp == Term::UNKNOWN => {
-                return None;
+                return Err(Rejected::NoFunction);
             }
-            Exit::Goal if found.is_none() => {
+            Exit::Goal => {
                 arrivals += 1;
                 found = entry::at_goal(machine, &mut search, position).and_then(|path| {
+                    let is_aligned = calls::is_aligned(program, path.state.sp(program));
                     let start = |derived: Derived| Start {
                         entry,
                         derived,
                         is_borne_out: false,
-                        is_aligned: calls::is_aligned(program, path.state.sp(program)),
+                        is_aligned,
                     };
                     entry::rules(program, &path).map(start).find(accepts)
                 });
-                if found.is_none() && (is_certain || arrivals == MAX_ARRIVALS) {
-                    return None;
-                }
                 if found.is_some() {
                     // Go on past the goal, to see whether the function returns as it should.
                     search.purpose = Purpose::Validate;
                     search.limit_to(MAX_VALIDATION_INSTRUCTIONS);
                     search.set_running(true);
+                } else if is_certain || arrivals == MAX_ARRIVALS {
+                    return Err(Rejected::NoFunction);
                 }
             }
             _ => {}
@@ -261,5 +293,10 @@ fn examine(
             break;
         }
     }
-    found.filter(|_| !search.has_overpopped).map(|start| Start { is_borne_out, ..start })
+    match found {
+        _ if search.has_overpopped => Err(Rejected::NoFunction),
+        Some(start) => Ok(Start { is_borne_out, ..start }),
+        None if has_frame && arrivals == 0 => Err(Rejected::OtherFunction),
+        None => Err(Rejected::NoFunction),
+    }
 }

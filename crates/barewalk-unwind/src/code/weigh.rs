@@ -290,7 +290,18 @@ impl Scales<'_> {
                 || nearly_agrees(start)
         };
         machine.renew_budget();
-        let start = start::find(machine, position, &accepts);
+        let mut start = start::find(machine, position, &accepts);
+        // No direct call on the stack fitted, so a start that relies on one is second choice.
+        let site_of =
+            |start: &Start| checked(program, position, &start.derived.rule).map(|(_, site)| site);
+        if start.is_some_and(|start| {
+            !start.is_borne_out && matches!(site_of(&start), Some(Site::Call { .. }))
+        }) {
+            machine.renew_budget();
+            start =
+                start::find(machine, position, &|start| site_of(start) == Some(Site::IndirectCall))
+                    .or(start);
+        }
         let Some(start) = start else {
             note!(
                 program,

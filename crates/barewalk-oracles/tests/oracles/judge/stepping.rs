@@ -10,8 +10,8 @@ use nix::sys::signal::Signal;
 
 use super::{process::Process, tracee::Tracee};
 
-/// A run with so many has failed, and each costs a long search.
-const MAX_MISSES: usize = 400;
+/// A quick run stops judging after so many stacks with a guess.
+const MAX_QUICK_GUESSES: usize = 60;
 const MAX_STEPS: usize = 2_000_000;
 
 /// How the walks fared.
@@ -25,6 +25,9 @@ pub(crate) struct Score {
     pub(crate) misses: Vec<String>,
     /// False frames that were not marked as guesses.
     pub(crate) unflagged: usize,
+    /// Walks that needed a guess, which is never cached and so costs a long search each time.
+    guessed: usize,
+    first_guess: Option<String>,
     /// The signal that the program died of.
     pub(crate) fatal_signal: Option<i32>,
     /// Whether the last walk was exact.
@@ -41,6 +44,9 @@ impl fmt::Display for Score {
             "{stacks} stacks, {} not exact; {frames} frames, {unflagged} unflagged wrong",
             self.misses.len()
         )?;
+        if let Some(place) = &self.first_guess {
+            write!(out, "; {} with a guess, first beyond {place}", self.guessed)?;
+        }
         let ends = [self.misses.first(), self.misses.last().filter(|_| self.misses.len() > 1)];
         ends.iter().flatten().try_for_each(|miss| write!(out, "\n  {miss}"))
     }
@@ -100,7 +106,7 @@ pub(crate) fn judge(
             }
             if stacks == Stacks::All
                 && !is_landing
-                && score.misses.len() < MAX_MISSES
+                && (score.guessed < MAX_QUICK_GUESSES || super::is_full())
                 && seen.insert(pc)
                 && is_plain(&calls, &process, &registers)
             {
@@ -195,6 +201,10 @@ impl Score {
 
         let walked = |depth: usize| frames.get(depth).map(|frame| frame.pc);
         let first_false = (0..truth.len()).find(|&depth| walked(depth) != Some(truth[depth]));
+        if let Some(depth) = frames.iter().position(|frame| frame.guess) {
+            self.guessed += 1;
+            self.first_guess.get_or_insert_with(|| process.describe(frames[depth - 1].pc));
+        }
         self.stacks += 1;
         self.frames += calls.len();
         self.is_last_exact = first_false.is_none() && !calls.is_empty();
