@@ -56,6 +56,8 @@ NOINLINE int everything() {
 }  // namespace
 
 int main() {
+  // The first throw may sort the whole unwind table, which takes millions of steps.
+  sink = everything();
   mark();
   sink = everything();
   mark();

@@ -24,8 +24,7 @@ pub unsafe fn create_thread(
     if NEXT.load(Relaxed) == 0 {
         // Not in the new thread: its creator may hold the loader's lock, and wait for it.
         super::stack::key();
-        // SAFETY: the name is a C string.
-        let found = unsafe { libc::dlsym(libc::RTLD_NEXT, c"pthread_create".as_ptr()) }.addr();
+        let found = next_create();
         NEXT.store(if found == 0 { fallback } else { found }, Relaxed);
     }
     // SAFETY: it is 0 or has this type.
@@ -50,6 +49,21 @@ pub unsafe fn create_thread(
         }
         error
     }
+}
+
+fn next_create() -> usize {
+    let name = c"pthread_create".as_ptr();
+    // SAFETY: the name is a C string.
+    let found = unsafe { libc::dlsym(libc::RTLD_NEXT, name) };
+    // Before 2.36, i386 glibc gives its oldest version here, which ignores stack attributes.
+    #[cfg(all(target_arch = "x86", target_env = "gnu"))]
+    // SAFETY: the name and the versions are C strings.
+    unsafe {
+        if found == libc::dlvsym(libc::RTLD_NEXT, name, c"GLIBC_2.0".as_ptr()) {
+            return libc::dlvsym(libc::RTLD_NEXT, name, c"GLIBC_2.1".as_ptr()).addr();
+        }
+    }
+    found.addr()
 }
 
 struct Start {

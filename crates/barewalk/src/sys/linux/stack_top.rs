@@ -49,9 +49,13 @@ pub(in crate::sys) fn stack_top(sp: usize) -> Option<usize> {
     }
     let depth_below = |top: usize| (top / PAGE_BYTES).wrapping_sub(sp / PAGE_BYTES) as u64;
     let is_main = depth_below(MAIN_TOP.load(Relaxed)) < Extent::MAX_PAGES;
-    // SAFETY: it only reads the thread pointer.
-    let top =
-        if is_main { MAIN_TOP.load(Relaxed) } else { (unsafe { libc::pthread_self() }) as usize };
+
+    let top = if is_main {
+        MAIN_TOP.load(Relaxed)
+    } else {
+        // SAFETY: it only reads the thread pointer.
+        (unsafe { libc::pthread_self() }) as usize
+    };
     let (top_page, depth) = ((top / PAGE_BYTES) as u64, depth_below(top));
     let thread = if is_main { 0 } else { thread_clock() };
     let owner = (top_page ^ thread << 36).wrapping_mul(MIXER) >> (2 * Extent::BITS);
