@@ -1,6 +1,8 @@
 //! Where a walk stands, and one step from there to the caller.
 
-use crate::{Method, Register, Registers, Rule, program::Program, rule::Ending};
+use crate::{
+    Method, Register, Registers, Rule, program::Program, rule::Ending, shortcut::Shortcut,
+};
 
 /// Stack pointers further apart than this may belong to different stacks.
 const OTHER_STACK_BYTES: u64 = 4096;
@@ -140,6 +142,10 @@ impl Step {
             || self.caller.callee_ending() == Ending::Rebuilt
             // A function may have called its callee on another stack.
             || (!is_innermost && self.caller.sp().abs_diff(position.sp()) > OTHER_STACK_BYTES)
+    }
+
+    pub(crate) fn shortcut(&self, program: &Program) -> Option<Shortcut> {
+        Shortcut::of(program, self.rule.as_ref()?)
     }
 
     pub(crate) fn guessed(self) -> Self {

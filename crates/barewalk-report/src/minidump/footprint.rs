@@ -85,8 +85,9 @@ mod tests {
     fn a_full_one_still_grows_its_ranges() {
         let mut storage = [0..0, 0..0];
         let mut footprint = Footprint::new(&mut storage);
-        [0x1000..0x1001, 0x3000..0x3001, 0x2000..0x2001, 0x3100..0x3101]
-            .map(|read| footprint.add(read));
+        for read in [0x1000..0x1001, 0x3000..0x3001, 0x2000..0x2001, 0x3100..0x3101] {
+            footprint.add(read);
+        }
         assert_eq!(footprint.ranges(), [0x1000..0x1100, 0x3000..0x3200]);
     }
 }

@@ -12,6 +12,12 @@ pub(super) fn reports_from(
     first: &Line,
     lines: &mut Lines<impl Read>,
 ) -> Vec<Result<Saved, Error>> {
+    // A report as barewalk saved it needs no search for its end.
+    if first.text.starts_with("{\"format\"")
+        && let Some(Ok(saved)) = json::parse(&first.text, first.number)
+    {
+        return std::vec![Ok(saved)];
+    }
     let mut found = Vec::new();
     let mut from = 0;
     while let Some(start) = object_start(&first.text, from) {

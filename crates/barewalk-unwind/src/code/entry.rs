@@ -22,7 +22,6 @@ pub(super) const MAX_ESTIMATE_ERROR_BYTES: u64 = 128;
 const MAX_ARRIVALS: usize = 12;
 
 /// Whether a call could have made the frame, with its return address in a given slot.
-#[expect(clippy::large_enum_variant, reason = "there is no heap to box a step in")]
 pub(super) enum Verdict {
     /// The callee reaches the pc with exactly that frame.
     Fits(Step),

@@ -256,12 +256,10 @@ fn examine(
             Exit::Return { slot, target, .. }
                 if slot == program.sp() || target == program.sp().load().into() =>
             {
-                if path.doubt < doubt::PADDING
-                    && calls::doubt_in_frame(program, path.highest_call_sp, slot) == 0
-                {
-                    is_borne_out = true;
-                    has_frame |= path.highest_call_sp != Term::UNKNOWN;
-                }
+                let is_sound = path.doubt < doubt::PADDING
+                    && calls::doubt_in_frame(program, path.highest_call_sp, slot) == 0;
+                is_borne_out |= is_sound;
+                has_frame |= is_sound && path.highest_call_sp != Term::UNKNOWN;
             }
             Exit::Return { .. } if is_certain && path.highest_call_sp == Term::UNKNOWN => {
                 return Err(Rejected::NoFunction);

@@ -25,7 +25,6 @@ const MAX_FORWARD_RULES: usize = 12;
 const MAX_FRAME_WORDS: usize = 32 * 1024;
 const MAX_JUDGED_CALLS: usize = 64;
 
-#[expect(clippy::large_enum_variant, reason = "there is no heap to box a step in")]
 pub(crate) enum Finding {
     Caller(Step),
     Root,

@@ -216,7 +216,6 @@ impl Unwound {
     }
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is no heap to box the registers in")]
 enum Epilogue {
     No,
     /// The pc is in an epilogue, which has this left to do.

@@ -2,14 +2,16 @@
 
 use super::{Scratch, recent::RecentRules};
 use crate::{
-    Arch, End, Method, Os, Register, Rule, aarch64,
+    Arch, End, Method, Os, Register, aarch64,
     call_site::Site,
     code::{self, Finding},
     first_frame::{is_aarch64_root, is_thread_start, may_end_chain},
     frame_pointer::{self, Chain},
     position::{Pc, Position, Step, Trust},
     program::{Program, note},
-    scan, signal,
+    scan,
+    shortcut::Shortcut,
+    signal,
     table::{self, Answer, EntryBuffer},
     term::Lack,
 };
@@ -18,13 +20,20 @@ use crate::{
 pub(super) struct Stop {
     pub(super) end: End,
     pub(super) frame: Option<u64>,
-    /// The proved rule that led to no caller.
-    pub(super) rule: Option<Rule>,
+    /// What the proved rule that led to no caller comes down to.
+    pub(super) shortcut: Option<Shortcut>,
 }
 
 impl From<End> for Stop {
     fn from(end: End) -> Self {
-        Self { end, frame: None, rule: None }
+        Self { end, frame: None, shortcut: (end == End::Root).then_some(Shortcut::ROOT) }
+    }
+}
+
+impl Stop {
+    /// The rule of `step` holds, and the stack ends there.
+    fn after(program: &Program, step: &Step, end: End) -> Self {
+        Self { end, frame: step.frame, shortcut: step.shortcut(program) }
     }
 }
 
@@ -82,7 +91,7 @@ fn work_out(program: &Program, scratch: &mut Scratch, position: &Position) -> Re
             Finding::Caller(step) => guessed = Some(step),
             Finding::Root => return Err(End::Root.into()),
             Finding::Unchecked(Ok(step)) if is_thread_start(program, position, &step) => {
-                return Err(root(&step));
+                return Err(Stop::after(program, &step, End::Root));
             }
             Finding::Unchecked(Err(Lack::Register)) => {
                 table_lacks_register |= method == Method::Table
@@ -105,12 +114,12 @@ fn work_out(program: &Program, scratch: &mut Scratch, position: &Position) -> Re
         Ok(_) if table_lacks_register && program.arch == Arch::Aarch64 => None,
         Ok(step) if step.trust == Trust::Proved => return Ok(step),
         Err(Chain::Ends) if may_end_chain(program, position) => {
-            return Err(Stop { frame: position.fp(), ..End::Root.into() });
+            return Err(Stop { end: End::Root, frame: position.fp(), shortcut: None });
         }
         result => result.ok(),
     };
     if is_aarch64_root(program, position) {
-        return Err(Stop { frame: position.registers.sp(), ..End::Root.into() });
+        return Err(Stop { end: End::Root, frame: position.registers.sp(), shortcut: None });
     }
     if program.is_running {
         return Err(End::NoCaller.into());
@@ -179,11 +188,7 @@ fn judge_unchecked(
     if program.may_be_code(step.return_address()) && step.climbs_from(position) {
         return Ok(Step { trust: Trust::Guess, ..step });
     }
-    Err(Stop { end: End::BadReturnAddress, frame: step.frame, rule: step.rule })
-}
-
-fn root(step: &Step) -> Stop {
-    Stop { end: End::Root, frame: step.frame, rule: step.rule }
+    Err(Stop::after(program, &step, End::BadReturnAddress))
 }
 
 /// After a call through a bad pointer nothing has run yet, so the return address is at hand.

@@ -9,7 +9,7 @@ use crate::{
     End, Frame, Method, Registers, Target, Witness,
     call_site::Site,
     code::Workspace,
-    position::{Pc, Position, Step, Trust},
+    position::{Pc, Position, Trust},
     program::{Program, note},
     shortcut::Shortcut,
     table::EntryBuffer,
@@ -95,12 +95,8 @@ impl<'a> Walk<'a> {
         let result = methods::find_caller(&self.program, self.scratch, &found.position);
         self.shortcut = match &result {
             _ if !found.position.fits_rules() => None,
-            Ok(Step { rule: Some(rule), .. }) | Err(Stop { rule: Some(rule), .. }) => {
-                Shortcut::of(&self.program, rule)
-            }
-
-            Err(Stop { end: End::Root, frame: None, .. }) => Some(Shortcut::ROOT),
-            _ => None,
+            Ok(step) => step.shortcut(&self.program),
+            Err(stop) => stop.shortcut,
         };
         let step = match result {
             Ok(step) => step,
