@@ -77,6 +77,10 @@ impl Rule {
         self.return_address == Term::UNKNOWN
     }
 
+    pub(crate) fn loses_registers(&self, program: &Program) -> bool {
+        self.saved.iter().zip(program.callee_saved()).any(|(&term, _)| term == Term::UNKNOWN)
+    }
+
     /// The caller's frame pointer, which every CPU lists first among the callee-saved.
     pub(crate) fn caller_fp(&self) -> Term {
         self.saved[0]

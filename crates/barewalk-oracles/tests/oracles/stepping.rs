@@ -90,8 +90,13 @@ fn hardened_c() {
 fn cpp_with_exceptions() {
     let mut random = random();
     let by_gcc = X86_TARGETS.map(|target| (target, false));
-    let builds = by_gcc.into_iter().chain([(Target::LINUX_64, true)]);
-    all_exact(builds.flat_map(|(target, is_clang)| {
+    let mut builds = [&by_gcc[..], &[(Target::LINUX_64, true)]].concat();
+    // A throw takes a few hundred thousand steps.
+    if !is_full() {
+        random.shuffle(&mut builds);
+        builds.truncate(2);
+    }
+    all_exact(builds.into_iter().flat_map(|(target, is_clang)| {
         levels(&mut random, 1).into_iter().map(move |level| {
             let build = optimised("objects.cpp", level);
             let (name, build) = if is_clang {

@@ -13,7 +13,9 @@ struct Terminal {
 
 impl Terminal {
     fn new(command_line: &str) -> Self {
-        let mut script = Command::new("script");
+        // A test run that was started in the background passes on that Ctrl-C is ignored.
+        let mut script = Command::new("env");
+        script.args(["--default-signal", "script"]);
         script.args(["--quiet", "--flush", "--command", command_line, "/dev/null"]);
         script.env("BAREWALK", product::cli_path(Target::HOST)).env("HISTFILE", "/dev/null");
         Self { running: script.env("SHELL", "/bin/sh").env("TERM", "xterm").start(), seen: 0 }

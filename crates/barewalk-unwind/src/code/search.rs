@@ -53,6 +53,8 @@ pub(super) struct Search {
     pub(super) has_switched: bool,
     pub(super) sight: Sight,
     pub(super) watched_sp: Term,
+    /// The stack pointer at the first call that a validation meets.
+    pub(super) validated_call_sp: Option<Term>,
     is_running: bool,
     budget: u32,
     /// The budget that coming closer to the goal than ever before restores.
@@ -89,6 +91,7 @@ impl Search {
             has_switched: false,
             sight: Sight::FULL,
             watched_sp: Term::UNKNOWN,
+            validated_call_sp: None,
             is_running: true,
             budget,
             patience: budget,
@@ -219,6 +222,9 @@ impl Search {
             }
             Op::Call(callee) => {
                 self.path.calls = self.path.calls.saturating_add(1);
+                if self.purpose == Purpose::Validate {
+                    self.validated_call_sp.get_or_insert(sp_before);
+                }
                 return match self.purpose {
                     Purpose::Leave | Purpose::Summarize if self.path.calls <= MAX_COUNTED_CALLS => {
                         self.put_off_current(machine, Next::Call)

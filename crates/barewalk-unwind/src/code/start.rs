@@ -37,7 +37,7 @@ pub(super) struct Start {
     pub(super) derived: Derived,
     /// Whether some path from there returns with the stack as it found it.
     pub(super) is_borne_out: bool,
-    /// Whether its frame aligns the stack for the call at the pc.
+    /// Whether it saves what it changes, and aligns the stack for its calls.
     pub(super) is_aligned: bool,
 }
 
@@ -202,7 +202,10 @@ fn begins_like_function(machine: &mut Machine, start: u64) -> bool {
             Op::Breakpoint => return address != start,
             Op::Trap => return true,
 
-            Op::Call(_) => return program.arch == Arch::X86 || depth != Some(0),
+            // Only a leaf that the compiler knows may be called with no frame.
+            Op::Call(_) => {
+                return program.arch == Arch::X86 || depth != Some(0) || start.is_multiple_of(16);
+            }
             Op::Return(_) => return depth == Some(0),
             Op::Jump(_) => return true,
             op => state.execute(program, op),
@@ -257,9 +260,9 @@ fn examine(
                 if slot == program.sp() || target == program.sp().load().into() =>
             {
                 let is_sound = path.doubt < doubt::PADDING
-                    && calls::doubt_in_frame(program, path.highest_call_sp, slot) == 0;
+                    && calls::doubt_in_frame(program, path.highest_call_sp, slot) < doubt::UNLIKELY;
                 is_borne_out |= is_sound;
-                has_frame |= is_sound && path.highest_call_sp != Term::UNKNOWN;
+                has_frame |= is_sound && ![Term::UNKNOWN, slot].contains(&path.highest_call_sp);
             }
             Exit::Return { .. } if is_certain && path.highest_call_sp == Term::UNKNOWN => {
                 return Err(Rejected::NoFunction);
@@ -267,7 +270,7 @@ fn examine(
             Exit::Goal => {
                 arrivals += 1;
                 found = entry::at_goal(machine, &mut search, position).and_then(|path| {
-                    let is_aligned = calls::is_aligned(program, path.state.sp(program));
+                    let is_aligned = calls::is_aligned(program, path.highest_call_sp);
                     let start = |derived: Derived| Start {
                         entry,
                         derived,
@@ -293,7 +296,14 @@ fn examine(
     }
     match found {
         _ if search.has_overpopped => Err(Rejected::NoFunction),
-        Some(start) => Ok(Start { is_borne_out, ..start }),
+        Some(start) => {
+            // A frame that was realigned is aligned too.
+            let aligns =
+                |sp: Term| calls::is_aligned(program, sp) || sp.minus(program.sp()).is_none();
+            let is_aligned = search.validated_call_sp.map_or(start.is_aligned, aligns)
+                && !start.derived.rule.loses_registers(program);
+            Ok(Start { is_borne_out, is_aligned, ..start })
+        }
         None if has_frame && arrivals == 0 => Err(Rejected::OtherFunction),
         None => Err(Rejected::NoFunction),
     }

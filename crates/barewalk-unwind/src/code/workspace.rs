@@ -17,7 +17,8 @@ const MAX_PROBES: usize = 24;
 /// A block is visited again with another stack pointer, but only so often.
 const MAX_VISITS_PER_BLOCK: usize = 3;
 const WINDOW_BYTES: usize = 128;
-const INSTRUCTIONS_PER_FRAME: u32 = 400_000;
+const INSTRUCTIONS_PER_PROOF: u32 = 400_000;
+const INSTRUCTIONS_PER_SECOND_OPINION: u32 = 25_000;
 const INSTRUCTIONS_PER_WALK: u32 = 8_000_000;
 
 pub(crate) struct Workspace {
@@ -68,6 +69,8 @@ pub(crate) struct Machine<'a> {
     pub(super) program: &'a Program<'a>,
     pub(super) work: &'a mut Workspace,
     frame_budget: u32,
+    /// What each proof may spend.
+    allowance: u32,
     pending_count: usize,
     /// The number of the search that runs at each level.
     searches: [u32; MAX_LEVELS],
@@ -98,7 +101,8 @@ impl<'a> Machine<'a> {
         Self {
             program,
             work,
-            frame_budget: INSTRUCTIONS_PER_FRAME,
+            frame_budget: INSTRUCTIONS_PER_PROOF,
+            allowance: INSTRUCTIONS_PER_PROOF,
             pending_count: 0,
             searches: [0; MAX_LEVELS],
             window: [0; WINDOW_BYTES],
@@ -121,7 +125,12 @@ impl<'a> Machine<'a> {
 
     /// Gives the next method a budget of its own, as far as the walk's allows.
     pub(super) fn renew_budget(&mut self) {
-        self.frame_budget = INSTRUCTIONS_PER_FRAME;
+        self.frame_budget = self.allowance;
+    }
+
+    /// From here on the searches only check a result that is good already.
+    pub(super) fn economize(&mut self) {
+        self.allowance = INSTRUCTIONS_PER_SECOND_OPINION;
     }
 
     pub(super) fn decode(&mut self, address: u64) -> Option<Instruction> {

@@ -14,6 +14,7 @@ use super::{process::Process, tracee::Tracee};
 /// Three stretches, each far larger than a frame: the stack around `sp`, around the frame pointer,
 /// and the code that every word returns to.
 const STRETCH_BYTES: u64 = 1 << 20;
+const CODE_BYTES: u64 = 32;
 /// call eax; ret
 const CALLER: [u8; 3] = [0xff, 0xd0, 0xc3];
 
@@ -42,17 +43,17 @@ impl fmt::Display for Tally {
     }
 }
 
-/// Loads the system's `library`, and judges one in `one_in` of its instructions.
-pub(crate) fn judge(target: barewalk_tests::Target, library: &str, one_in: usize) -> Tally {
+/// Loads the system's `library`, and judges a sample of so many of its instructions.
+pub(crate) fn judge(target: barewalk_tests::Target, library: &str, sample: usize) -> Tally {
     let loader = super::program("load.c").target(target).build();
     let tracee = Tracee::at_mark(target, &loader, &[library]);
     let arch = tracee.registers().arch();
     let mut rigged = Rigged::new(Process::of(&tracee), arch.word_bytes());
     let (mut scratch, mut tally, mut random) =
         (Box::new(Scratch::new()), Tally::default(), super::random());
-    for pc in
-        instructions(&rigged.process, library).into_iter().filter(|_| random.usize(..one_in) == 0)
-    {
+    let mut pcs = instructions(&rigged.process, library);
+    random.shuffle(&mut pcs);
+    for pc in pcs.into_iter().take(sample) {
         let mut registers = Registers::new(arch, pc);
         registers.set(arch.sp(), rigged.start + STRETCH_BYTES / 4);
         registers.set(arch.fp(), rigged.start + STRETCH_BYTES * 3 / 2);
@@ -138,16 +139,17 @@ impl Rigged {
     }
 
     fn code(&self) -> Range<u64> {
-        self.stack().end..self.stack().end + STRETCH_BYTES
+        let start = self.stack().end + STRETCH_BYTES / 2;
+        start..start + CODE_BYTES
     }
 }
 
 impl Memory for Rigged {
     fn read(&self, address: u64, into: &mut [u8]) -> usize {
-        let call = self.code().start + STRETCH_BYTES / 2;
-        if !(self.start..self.code().end).contains(&address) {
+        if !self.stack().contains(&address) && !self.code().contains(&address) {
             return self.process.read(address, into);
         }
+        let call = self.code().start + CODE_BYTES / 2;
         for (byte, at) in into.iter_mut().zip(address..) {
             *byte = match self.stack().contains(&at) {
                 true => (call + 2).to_le_bytes()[(at % self.word_bytes) as usize],

@@ -1,18 +1,18 @@
 //! Checks the proofs against the stack and against each other, and picks the caller.
 
+mod by_start;
+
 use super::{
     Derived, Machine,
     entry::{self, Verdict},
     forward::Forward,
     path::doubt,
     root,
-    start::{self, Start},
     workspace::Lane,
 };
 use crate::{
     Arch, Rule,
     call_site::Site,
-    first_frame,
     position::{Position, Step},
     program::{Program, note},
     rule::Ending,
@@ -96,6 +96,11 @@ fn slot_of(program: &Program, step: &Step) -> u64 {
     step.frame.map_or(0, |frame| program.words_from(frame, 1))
 }
 
+fn note_check(program: &Program, step: &Step, site: Site) {
+    let (slot, return_address) = (slot_of(program, step), step.return_address());
+    note!(program, "check: {slot:#x} holds {return_address:#x}, which {}", site.description());
+}
+
 /// The step that `rule` gives and the call before its return address, if there is such a call.
 fn checked(program: &Program, position: &Position, rule: &Rule) -> Option<(Step, Site)> {
     let step = rule.apply(program, position).ok().filter(|step| step.climbs_from(position))?;
@@ -131,13 +136,7 @@ impl Scales<'_> {
                 }
                 continue;
             };
-            note!(
-                program,
-                "check: {:#x} holds {:#x}, which {}",
-                slot_of(program, &step),
-                step.return_address(),
-                site.description()
-            );
+            note_check(program, &step, site);
             if derived.is_sure() {
                 return Some(Finding::Caller(step));
             }
@@ -260,92 +259,6 @@ impl Scales<'_> {
         }
         note!(program, "code: no call on the stack enters a function whose frame fits exactly");
         None
-    }
-
-    fn by_function_start(&mut self, machine: &mut Machine) -> Option<Step> {
-        let (program, position) = (machine.program, self.position);
-        let good = self.best.filter(|best| best.strength == Strength::Good);
-        if good.is_some() && !self.has_rival {
-            return None;
-        }
-        // Two estimates from opposite ends of the function, of which one finds a return address.
-        let estimated =
-            self.best.filter(|best| best.strength == Strength::Estimated).map(|best| best.step);
-        let nearly_agrees = |start: &Start| {
-            let step = start
-                .derived
-                .rule
-                .apply(program, position)
-                .ok()
-                .filter(|_| start.derived.is_estimated);
-            step.zip(estimated).is_some_and(|(one, other)| {
-                one.caller.sp().abs_diff(other.caller.sp()) <= entry::MAX_ESTIMATE_ERROR_BYTES
-            })
-        };
-        let accepts = |start: &Start| {
-            let Ok(step) = start.derived.rule.apply(program, position) else { return false };
-            checked(program, position, &start.derived.rule).is_some()
-                || first_frame::is_thread_start(program, position, &step)
-                || nearly_agrees(start)
-        };
-        machine.renew_budget();
-        let mut start = start::find(machine, position, &accepts);
-        // No direct call on the stack fitted, so a start that relies on one is second choice.
-        let site_of =
-            |start: &Start| checked(program, position, &start.derived.rule).map(|(_, site)| site);
-        if start.is_some_and(|start| {
-            !start.is_borne_out && matches!(site_of(&start), Some(Site::Call { .. }))
-        }) {
-            machine.renew_budget();
-            start =
-                start::find(machine, position, &|start| site_of(start) == Some(Site::IndirectCall))
-                    .or(start);
-        }
-        let Some(start) = start else {
-            note!(
-                program,
-                "code: no function start before the pc leads to it and to a return address"
-            );
-            return None;
-        };
-        start.derived.explain(machine, "from a likely entry", start.entry);
-        let Some((step, site)) = checked(program, position, &start.derived.rule) else {
-            if nearly_agrees(&start) {
-                return estimated;
-            }
-            self.unchecked = Some(start.derived.rule.apply(program, position));
-            return None;
-        };
-        note!(
-            program,
-            "check: {:#x} holds {:#x}, which {}",
-            slot_of(program, &step),
-            step.return_address(),
-            site.description()
-        );
-        if let Some(best) = self.best.filter(|best| best.step.frame == step.frame) {
-            return Some(best.step);
-        }
-        if let Some(good) = good {
-            // The forward path may have run off the end of a cold half, into another function's.
-            let is_surer = (start.is_borne_out || start.is_aligned)
-                && start.derived.doubt <= doubt::UNKNOWN_CALLEE
-                && !start.derived.is_estimated;
-            if !is_surer && step.caller.sp() > good.step.caller.sp() {
-                return None;
-            }
-            self.best = Some(Lead {
-                step,
-                strength: if is_surer { Strength::Good } else { Strength::Weak },
-            });
-            return None;
-        }
-        machine.renew_budget();
-        // Any block can pass for a start. It takes a return, an aligned call or the caller to show one.
-        let is_shown = start.is_borne_out || start.is_aligned || !matches!(site, Site::Call { .. });
-        let doubt =
-            if is_shown { start.derived.doubt } else { doubt::PADDING.max(start.derived.doubt) };
-        self.cross_check(machine, None, &Derived { doubt, ..start.derived }, step, site)
     }
 }
 
