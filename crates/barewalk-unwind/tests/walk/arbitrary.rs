@@ -36,11 +36,15 @@ const TELLING_INSTRUCTIONS: [&[u8]; 20] = [
     b"\xff\x24\x85\0\x20\x40\0",
 ];
 
+/// One sure return address, so that walks get beyond their first frame.
+const AFTER_CALL: u64 = CODE + 0x102;
+
 fn word(random: &mut Rng) -> u64 {
     match random.u8(..5) {
         0 => random.u64(..),
         1 => [0, 1, u64::MAX, u64::from(u32::MAX), 1 << 63][random.usize(..5)],
         2 => STACK + random.u64(..64) * 4,
+        3 => AFTER_CALL,
         _ => CODE + random.u64(..0x200),
     }
 }
@@ -59,6 +63,7 @@ fn arbitrary(seed: u64) -> MadeUp {
     let os = if random.bool() { Os::Linux } else { Os::Windows };
     let mut program =
         MadeUp::new(arch, CODE + random.u64(..0x200), &words).on(os).with(CODE, &code);
+    program = program.with(AFTER_CALL - 2, b"\xff\xd0");
     program = match random.u8(..3) {
         0 => with_pdata(program),
         1 => with_eh_frame(program, &(0..12).map(|_| random.u8(..)).collect::<Vec<_>>()),

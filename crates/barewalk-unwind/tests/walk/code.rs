@@ -38,7 +38,15 @@ fn a_callees_ret_n_is_counted() {
 fn the_code_after_a_call_that_never_returns_is_another_function() {
     // sub esp, 8; call +1; other function: ret; callee: jmp callee
     let code = b"\x83\xec\x08\xe8\x01\0\0\0\xc3\xeb\xfe";
-    assert_proved(&x86(Arch::X86, 3, code, &[STALE_CALLER, 0, TRUE_CALLER]), 2);
+    assert_proved(&x86(Arch::X86, 3, code, &[STALE_CALLER, 0, TRUE_CALLER]).on(Os::Windows), 2);
+}
+
+#[test]
+fn a_start_that_breaks_the_abis_alignment_gives_only_a_guess() {
+    // sub esp, 8; call +1; other function: ret; callee: jmp callee
+    let code = b"\x83\xec\x08\xe8\x01\0\0\0\xc3\xeb\xfe";
+    let program = x86(Arch::X86, 3, code, &[STALE_CALLER, 0, TRUE_CALLER]);
+    assert_eq!(program.callers()[0], (TRUE_CALLER, Method::Code, true));
 }
 
 #[test]
@@ -62,7 +70,7 @@ fn a_stack_probe_that_subtracts_without_borrow_is_derived() {
     //        mov eax, [esp]; mov esp, edx; push eax; ret
     let probe = b"\x8d\x54\x24\x04\x29\xc2\x19\xc0\xf7\xd0\x21\xc2\x8b\x04\x24\x89\xd4\x50\xc3";
     let code = [&function[..], probe].concat();
-    assert_proved(&x86(Arch::X86, 10, &code, &[STALE_CALLER, 0, TRUE_CALLER]), 2);
+    assert_proved(&x86(Arch::X86, 10, &code, &[STALE_CALLER, 0, TRUE_CALLER]).on(Os::Windows), 2);
 }
 
 #[test]
