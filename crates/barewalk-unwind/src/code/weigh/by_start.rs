@@ -13,6 +13,7 @@ use crate::{
     first_frame,
     position::Step,
     program::{Program, note},
+    term::Term,
 };
 
 impl Scales<'_> {
@@ -91,15 +92,17 @@ impl Scales<'_> {
         (start.derived.is_estimated && is_close).then_some(forward)
     }
 
-    /// Any block can pass for a start. It takes a return or an aligned call to show one.
+    /// Any block can pass for a start. It takes a return, an aligned call or a frame record to show one.
     fn is_shown(&self, program: &Program, start: &Start, site: Site) -> bool {
         let is_plausible = match (program.os, program.arch) {
             // This ABI aligns nothing, so it must do that every register is saved.
             (Os::Windows, Arch::X86) => !start.derived.rule.loses_registers(program),
             _ => start.entry == self.position.pc.address() && self.best.is_none(),
         };
+        let makes_record = start.derived.rule.caller_fp() == Term::of(program.arch.fp()).load();
         start.is_borne_out
             || start.is_aligned
+            || makes_record
             || (is_plausible && !matches!(site, Site::Call { .. }))
     }
 }
