@@ -8,7 +8,12 @@ use crate::{
 
 /// Windows gives a thread's first function the return address 0. So does a smashed stack.
 pub(crate) fn is_thread_start(program: &Program, position: &Position, step: &Step) -> bool {
-    step.return_address() == 0 && is_in_windows_itself(program, position.pc) == Some(true)
+    // A 0 right at a caller's stack pointer is an argument, such as an exit status.
+    let is_argument = matches!(position.pc, Pc::Return(_))
+        && step.caller.sp() == program.words_from(position.sp(), 1);
+    step.return_address() == 0
+        && !is_argument
+        && is_in_windows_itself(program, position.pc) == Some(true)
 }
 
 /// Whether a frame record of two zeros may be that of a thread's first function.

@@ -34,9 +34,10 @@ pub(crate) fn crashes(mode: Mode, tables: bool) -> &'static Program {
 
 /// `arguments` are those of `crashes.c`.
 pub(crate) fn command(mode: Mode, program: &Program, arguments: &str) -> Command {
-    // Of an overflow, the whole exit code is compared. With a garbage sp Wine itself dies of a
-    // signal, so only another Windows program sees an exit code.
-    let needs_launcher = arguments.contains("overflow") || arguments == "garbage_sp";
+    // Of an overflow, the whole exit code is compared. With a ruined stack Wine itself dies of a
+    // signal or gives up, so only another Windows program sees an exit code.
+    let needs_launcher =
+        arguments.contains("overflow") || matches!(arguments, "garbage_sp" | "smash");
     let mut command =
         if needs_launcher { mode.command(program) } else { mode.direct_command(program) };
     command
