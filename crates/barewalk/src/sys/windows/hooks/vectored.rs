@@ -63,7 +63,7 @@ fn examine(exception: &EXCEPTION_POINTERS, code: i32, own_stack: Range<usize>) -
     }
     if code == STATUS_STACK_OVERFLOW
         && under_wine()
-        && stack_below(exception) < cpu::WINE_DISPATCH_BYTES
+        && stack_below(exception).checked_sub(cpu::WINE_DISPATCH_BYTES).is_none()
     {
         return finish_overflow_for_wine(exception);
     }
