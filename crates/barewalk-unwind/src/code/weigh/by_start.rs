@@ -11,10 +11,12 @@ use crate::{
         start::{self, Start},
     },
     first_frame,
-    position::Step,
+    position::{Pc, Step},
     program::{Program, note},
     term::Term,
 };
+
+const MAX_STUB_BYTES: u64 = 8;
 
 impl Scales<'_> {
     /// Returns a step if the start settles the matter.
@@ -97,7 +99,15 @@ impl Scales<'_> {
         let is_plausible = match (program.os, program.arch) {
             // This ABI aligns nothing, so it must do that every register is saved.
             (Os::Windows, Arch::X86) => !start.derived.rule.loses_registers(program),
-            _ => start.entry == self.position.pc.address() && self.best.is_none(),
+            // A function that does nothing but trap.
+            _ => {
+                let distance = self.position.pc.address().wrapping_sub(start.entry);
+                let is_stub = start.entry.is_multiple_of(16)
+                    && distance < MAX_STUB_BYTES
+                    && !start.derived.passes_calls
+                    && matches!(self.position.pc, Pc::Interrupted(_));
+                (distance == 0 || is_stub) && self.best.is_none()
+            }
         };
         let makes_record = start.derived.rule.caller_fp() == Term::of(program.arch.fp()).load();
         start.is_borne_out
