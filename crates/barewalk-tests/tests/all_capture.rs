@@ -33,6 +33,9 @@ fn a_new_library_at_the_old_address_gets_its_own_rules() {
             let fixed_base =
                 target.is_windows().then_some("-Wl,--image-base,0x20000000,--disable-dynamicbase");
             let build = Build::new("capture/relay.c").library().tables(tables).flags(fixed_base);
+            // QEMU hands out a freed address again only when asked for it.
+            let build =
+                build.flags(target.is_emulated().then_some("-Wl,-Ttext-segment=0x20000000"));
             target.path(&build.flags([format!("-DFRAME_BYTES={bytes}")]).build().path)
         };
         vec![library(320), library(400)]

@@ -117,7 +117,9 @@ fn main() {
         "panic_in_callback" => black_box(cannot_unwind as extern "C" fn())(),
         "panic_passed_on" => _ = thread::spawn(fail).join().map_err(panic::resume_unwind),
         "panic_caught" => _ = (panic::catch_unwind(fail), thread::spawn(fail).join()),
-        "panic_caught_then_abort" => _ = panic::catch_unwind(fail).map_err(|_| std::process::abort()),
+        "panic_caught_then_abort" => {
+            _ = panic::catch_unwind(fail).map_err(|_| std::process::abort())
+        }
         _ => watchdog(),
     }
     black_box(());
