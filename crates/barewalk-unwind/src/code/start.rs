@@ -150,6 +150,10 @@ fn before(
                     start.derived.doubt > best.derived.doubt.max(doubt::UNKNOWN_CALLEE)
                 }) => {}
             Ok(start) if start.is_borne_out => return Some(start),
+            // Bytes of the padding before a function decode to instructions that change nothing.
+            Ok(start)
+                if !start.is_aligned
+                    && best.is_some_and(|best| best.derived.rule == start.derived.rule) => {}
             Ok(start) => {
                 best = Some(start);
                 lowest = lowest.max(address.saturating_sub(MAX_SECOND_LOOK_BYTES));

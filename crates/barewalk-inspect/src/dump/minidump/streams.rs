@@ -1,7 +1,6 @@
 //! A minidump's directory, lists and strings.
 //!
-//! The `minidump` crate gives up a whole list when one of its records is cut off. Here each record
-//! stands alone, so that a truncated dump gives all that it has.
+//! Each record is read by itself, so that a truncated dump gives all that it has.
 
 use std::cell::Cell;
 
