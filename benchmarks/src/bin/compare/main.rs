@@ -17,13 +17,15 @@ struct Bench {
     corpus: Option<PathBuf>,
 }
 
+type Group = fn(&Bench);
+
 fn main() {
     let mut arguments = env::args().skip(1);
     let product = PathBuf::from(arguments.next().expect("run scripts/bench"));
     let own = env::current_exe().unwrap().with_file_name("");
     let bench = Bench { product, own, corpus: env::var_os("CORPUS").map(PathBuf::from) };
     let wanted: Vec<String> = arguments.collect();
-    let groups: [(&str, fn(&Bench)); 3] =
+    let groups: [(&str, Group); 3] =
         [("captures", captures::run), ("commands", commands::run), ("budgets", budgets::run)];
     for (name, run) in groups {
         if wanted.is_empty() || wanted.iter().any(|one| one == name) {

@@ -103,6 +103,9 @@ fn work_out(program: &Program, scratch: &mut Scratch, position: &Position) -> Re
     if let Some(result) = unchecked {
         return judge_unchecked(program, position, result);
     }
+    if program.arch != Arch::Aarch64 && !is_near_a_stack(program, position) {
+        return Err(End::UnreadableStack.into());
+    }
     if let Some(step) = guessed {
         return Ok(step);
     }
@@ -224,6 +227,15 @@ fn after_wild_call(program: &Program, position: &Position) -> Option<Step> {
         trust,
         rule: None,
     })
+}
+
+/// An overflow leaves the stack pointer below the stack, but not far. With any other unreadable
+/// one, no guess could be checked.
+fn is_near_a_stack(program: &Program, position: &Position) -> bool {
+    const MAX_OVERFLOW_BYTES: u64 = 256 * 1024;
+    let sp = position.sp();
+    let is_below_fp = position.fp().is_some_and(|fp| fp.wrapping_sub(sp) < MAX_OVERFLOW_BYTES);
+    is_below_fp || program.is_readable(sp)
 }
 
 fn why_none(program: &Program, position: &Position) -> End {

@@ -104,7 +104,7 @@ impl Scales<'_> {
                 let distance = self.position.pc.address().wrapping_sub(start.entry);
                 let is_stub = start.entry.is_multiple_of(16)
                     && distance < MAX_STUB_BYTES
-                    && !start.derived.passes_calls
+                    && start.derived.rule.return_address == program.sp().load()
                     && matches!(self.position.pc, Pc::Interrupted(_));
                 (distance == 0 || is_stub) && self.best.is_none()
             }

@@ -24,6 +24,7 @@ const MAX_FORWARD_RULES: usize = 12;
 /// How much of the stack is searched for a call whose callee's frame fits.
 const MAX_FRAME_WORDS: usize = 32 * 1024;
 const MAX_JUDGED_CALLS: usize = 64;
+const MAX_HANDLER_DISTANCE: u64 = 64 * 1024;
 
 pub(crate) enum Finding {
     Caller(Step),
@@ -223,6 +224,7 @@ impl Scales<'_> {
         };
         let words = (end.saturating_sub(position.sp()) / program.arch.word_bytes())
             .min(MAX_FRAME_WORDS as u64);
+        let mut nearest_entry = u64::MAX;
         let candidates = scan::candidates(program, position.sp(), words as usize);
         for Candidate { slot, return_address, site } in
             candidates.filter(|candidate| candidate.site.is_checked()).take(MAX_JUDGED_CALLS)
@@ -251,7 +253,16 @@ impl Scales<'_> {
                         program,
                         "code: {slot:#x} holds {return_address:#x}, whose callee {target:#x} has a frame of that size"
                     );
-                    self.offer(step, Strength::SameSize);
+                    // A handler mostly lies in its own function, behind the entry.
+                    let distance = position.pc.inside().wrapping_sub(target);
+                    if distance < nearest_entry
+                        && self.best.is_none_or(|best| best.strength <= Strength::SameSize)
+                    {
+                        (self.best, nearest_entry) = (
+                            Some(Lead { step, strength: Strength::SameSize }),
+                            distance.min(MAX_HANDLER_DISTANCE),
+                        );
+                    }
                 }
                 _ if machine.is_spent() => break,
                 _ => {}
