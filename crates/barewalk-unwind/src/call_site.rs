@@ -1,6 +1,6 @@
 //! Whether a word is a return address, judged by the code before it.
 
-use crate::{Arch, code::x86, program::Program, signal};
+use crate::{program::Program, signal};
 
 /// What stands before a return address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,10 +22,10 @@ pub(crate) enum Site {
 impl Site {
     pub(crate) fn before(program: &Program, return_address: u64) -> Self {
         let is_code = program.may_be_code(return_address.wrapping_sub(1));
-        let site = match program.arch {
-            _ if !is_code => Self::Data,
-            Arch::X86 | Arch::X86_64 => x86::call_before(program, return_address),
-            Arch::Aarch64 => aarch64_call_before(program, return_address),
+        let site = if is_code {
+            (program.cpu.code.call_before)(program, return_address)
+        } else {
+            Self::Data
         };
         let is_uncalled = matches!(site, Self::NoCall | Self::Data);
         if is_uncalled && signal::is_return_trampoline(program, return_address) {
@@ -53,21 +53,5 @@ impl Site {
             Self::NoCall => "follows no call",
             Self::Data => "is not in executable memory",
         }
-    }
-}
-
-fn aarch64_call_before(program: &Program, return_address: u64) -> Site {
-    let call = return_address.wrapping_sub(4);
-    match program.memory().u32(call) {
-        _ if !call.is_multiple_of(4) => Site::NoCall,
-        None => Site::Unreadable,
-        // bl
-        Some(word) if word >> 26 == 0b10_0101 => {
-            let distance = ((word << 6) as i32 >> 4).into();
-            Site::Call { target: call.wrapping_add_signed(distance) }
-        }
-        // blr, and its forms that authenticate the target
-        Some(word) if word & 0xfeff_f000 == 0xd63f_0000 => Site::IndirectCall,
-        Some(_) => Site::NoCall,
     }
 }

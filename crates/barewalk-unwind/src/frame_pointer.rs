@@ -1,8 +1,9 @@
 //! The classic walk: the frame pointer leads to the caller's, with the return address above it.
 
 use crate::{
-    Arch, Method, aarch64,
+    Arch, Method,
     call_site::Site,
+    cpu::aarch64::leaf as aarch64,
     position::{Position, Step, Trust},
     program::{Program, note},
 };

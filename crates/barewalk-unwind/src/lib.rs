@@ -5,7 +5,6 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
-mod aarch64;
 mod call_site;
 mod code;
 mod cpu;
@@ -14,6 +13,7 @@ mod frame;
 mod frame_pointer;
 mod hash;
 mod image;
+mod instruction;
 mod position;
 mod program;
 mod rule;
@@ -34,14 +34,8 @@ pub use walk::{Scratch, Walk};
 // For barewalk's other crates. What is hidden may change in any release.
 #[doc(hidden)]
 pub use {
-    cpu::Context,
+    cpu::{Context, WindowsContext, decoder},
     image::{CodeId, DebugId, Image},
     rule::Rule,
     target::{RuleKey, Witness},
 };
-
-/// The x86 decoder, for its oracles. It may change in any release.
-#[doc(hidden)]
-pub mod decoder {
-    pub use crate::code::{Address, Condition, Instruction, Op, Operand, x86::decode};
-}

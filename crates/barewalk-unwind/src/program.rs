@@ -5,7 +5,12 @@ use core::{
     fmt,
 };
 
-use crate::{Arch, Image, Memory, Os, Register, Target, Witness, image::Table, term::Term};
+use crate::{
+    Arch, Image, Memory, Os, Register, Target, Witness,
+    cpu::{Convention, Cpu},
+    image::Table,
+    term::Term,
+};
 
 /// Writes a line of the explanation, if one was asked for.
 macro_rules! note {
@@ -19,13 +24,13 @@ pub(crate) use note;
 
 /// A stack seldom passes through more modules than this between two visits to one.
 const REMEMBERED_MODULES: usize = 4;
-/// The sizes of user address space that Arm kernels are built with, widest first.
-const AARCH64_ADDRESS_BITS: [u32; 5] = [52, 48, 47, 42, 39];
 
 pub(crate) struct Program<'a> {
     pub(crate) target: &'a dyn Target,
     pub(crate) arch: Arch,
     pub(crate) os: Os,
+    pub(crate) cpu: &'static Cpu,
+    pub(crate) convention: &'static Convention,
     pub(crate) witness: Option<&'a dyn Witness>,
     /// Whether stray stack words must not be followed out of the modules, since the program runs on
     /// and may unmap what they point to.
@@ -49,10 +54,16 @@ pub(crate) struct Module {
 impl<'a> Program<'a> {
     pub(crate) fn new(target: &'a dyn Target, arch: Arch) -> Self {
         let (modules, next_module) = Default::default();
+        let (os, cpu) = (target.os(), arch.cpu());
         Self {
             target,
             arch,
-            os: target.os(),
+            os,
+            cpu,
+            convention: match os {
+                Os::Linux => &cpu.linux,
+                Os::Windows => &cpu.windows,
+            },
             witness: None,
             is_running: false,
             depth: 0,
@@ -66,20 +77,30 @@ impl<'a> Program<'a> {
     }
 
     pub(crate) fn word(&self, address: u64) -> Option<u64> {
-        self.memory().word(self.arch.word_bytes(), address)
+        self.memory().word(self.cpu.word_bytes, address)
     }
 
     pub(crate) fn word_bytes(&self) -> i64 {
-        self.arch.word_bytes() as i64
+        self.cpu.word_bytes as i64
     }
 
     /// The address `count` words above `address`.
     pub(crate) fn words_from(&self, address: u64, count: i64) -> u64 {
-        self.arch.wrap(address.wrapping_add_signed(count * self.word_bytes()))
+        self.cpu.wrap(address.wrapping_add_signed(count * self.word_bytes()))
     }
 
     pub(crate) fn sp(&self) -> Term {
-        Term::of(self.arch.sp())
+        Term::of(self.cpu.sp)
+    }
+
+    /// Where the return address is as a function begins.
+    pub(crate) fn first_return_address(&self) -> Term {
+        self.cpu.link.map_or(self.sp().load(), Term::of)
+    }
+
+    /// How far a call lowers the stack pointer.
+    pub(crate) fn call_bytes(&self) -> i64 {
+        if self.cpu.link.is_some() { 0 } else { self.word_bytes() }
     }
 
     /// Whether `address` is known to lie below the frame's stack pointer.
@@ -88,7 +109,7 @@ impl<'a> Program<'a> {
     }
 
     pub(crate) fn callee_saved(&self) -> impl Iterator<Item = Register> + use<> {
-        self.arch.callee_saved(self.os).iter().map(|&number| Register(number))
+        self.convention.callee_saved.iter().map(|&number| Register(number))
     }
 
     pub(crate) fn module(&self, address: u64) -> Option<Module> {
@@ -129,12 +150,10 @@ impl<'a> Program<'a> {
         self.memory().array::<1>(address).is_some()
     }
 
-    /// Removes AArch64's pointer authentication code, whose width no register records.
+    /// Removes a return address's pointer authentication code.
     pub(crate) fn strip_signature(&self, address: u64) -> u64 {
-        if self.arch != Arch::Aarch64 {
-            return address;
-        }
-        let mut stripped = AARCH64_ADDRESS_BITS.iter().map(|bits| address & ((1 << bits) - 1));
+        let widths = self.cpu.signed_address_bits.iter();
+        let mut stripped = widths.map(|bits| address & ((1 << bits) - 1));
         stripped.find(|&address| self.may_be_code(address)).unwrap_or(address)
     }
 

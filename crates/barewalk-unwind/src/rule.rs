@@ -3,7 +3,7 @@
 use core::fmt;
 
 use crate::{
-    Arch, Method, Register,
+    Method, Register,
     position::{Pc, Position, Step, Trust},
     program::Program,
     term::{Lack, Term},
@@ -63,7 +63,7 @@ impl Rule {
         rule
     }
 
-    /// The rule of an x86 frame that returns through `slot`.
+    /// The rule of a frame whose call pushed its return address at `slot`.
     pub(crate) fn through(
         program: &Program,
         method: Method,
@@ -112,12 +112,12 @@ impl Rule {
             caller.pc = Pc::Interrupted(return_address);
         }
         let slot_of = |term: Term| value(term.slot()?).ok();
-        let frame = match program.arch {
-            Arch::Aarch64 => {
+        let frame = match program.cpu.link {
+            Some(_) => {
                 let record = slot_of(self.caller_fp()).filter(|&at| position.fp() == Some(at));
                 record.or(registers.sp())
             }
-            _ => slot_of(self.return_address).map(|slot| program.words_from(slot, -1)),
+            None => slot_of(self.return_address).map(|slot| program.words_from(slot, -1)),
         };
         Ok(Step { caller, frame, method: self.method, trust: Trust::Proved, rule: Some(*self) })
     }

@@ -26,12 +26,8 @@ pub(crate) struct ProgramHeader {
 }
 
 pub(crate) fn arch(file: &[u8]) -> Option<Arch> {
-    match (file.u8_at(4)?, file.u8_at(5)?, file.u16_at(18)?) {
-        (1, 1, 3) => Some(Arch::X86),
-        (2, 1, 62) => Some(Arch::X86_64),
-        (2, 1, 183) => Some(Arch::Aarch64),
-        _ => None,
-    }
+    let is_little_endian = file.u8_at(5)? == 1;
+    Arch::of_elf(file.u16_at(18)?, 4 * u64::from(file.u8_at(4)?)).filter(|_| is_little_endian)
 }
 
 /// Those of the program headers that `file` is long enough to hold.

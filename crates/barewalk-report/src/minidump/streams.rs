@@ -1,9 +1,9 @@
 //! The records of a minidump, as minidumpapiset.h has them, with Breakpad's additions for Linux.
 
-use barewalk_unwind::Context;
+use barewalk_unwind::{Context, WindowsContext};
 
 use super::{Out, PAGE_BYTES, Part, Plan};
-use crate::{Arch, Module, Os, Thread};
+use crate::{Module, Os, Thread};
 
 const THREAD_LIST: u32 = 3;
 const MODULE_LIST: u32 = 4;
@@ -25,15 +25,6 @@ pub(super) struct Places {
     pub(super) names: u32,
     pub(super) module_records: u32,
     pub(super) memory: u32,
-}
-
-/// A `CONTEXT`'s size, the offset of its flags, and the flags for control and integer registers.
-fn context_layout(arch: Arch) -> (usize, usize, u32) {
-    match arch {
-        Arch::X86 => (716, 0, 0x0001_0003),
-        Arch::X86_64 => (MAX_CONTEXT_BYTES, 48, 0x0010_0003),
-        _ => (912, 0, 0x0040_0003),
-    }
 }
 
 // Out of line for size.
@@ -89,18 +80,15 @@ impl Plan<'_, '_> {
     }
 
     fn system_info(&self, places: &Places, out: &mut Out<'_>) {
-        let processor = match self.report.arch {
-            Arch::X86 => 0,
-            Arch::X86_64 => 9,
-            _ => 12,
-        };
+        let processor = self.report.arch.minidump_processor().into();
         let platform = if self.report.os == Os::Windows { 2 } else { 0x8201 };
         out.u32s(&[processor, 0, 0, 0, 0, platform, places.names, 0]);
         out.zeros(24);
     }
 
     fn context(&self, thread: &Thread<'_>, out: &mut Out<'_>) {
-        let (size, flags_at, flags) = context_layout(self.report.arch);
+        let &WindowsContext { bytes: size, flags_at, flags, .. } =
+            WindowsContext::of(self.report.arch);
         let mut bytes = [0; MAX_CONTEXT_BYTES];
         if let Some(registers) = &thread.registers {
             bytes[flags_at..flags_at + 4].copy_from_slice(&flags.to_le_bytes());
@@ -110,7 +98,7 @@ impl Plan<'_, '_> {
     }
 
     fn context_location(&self, index: usize, places: &Places) -> [u32; 2] {
-        let size = context_layout(self.report.arch).0 as u32;
+        let size = WindowsContext::of(self.report.arch).bytes as u32;
         match self.report.threads.get(index).and_then(|thread| thread.registers) {
             Some(_) => [size, places.contexts + index as u32 * size],
             None => [0, 0],

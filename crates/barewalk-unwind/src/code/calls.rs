@@ -1,34 +1,31 @@
 //! Takes a path across a call.
 
 use super::{
-    Machine, Op, Operand,
+    Machine,
     path::{Next, Path, doubt},
     search::{Flow, Search},
     summary::{self, Summary},
-    value::Value,
 };
-use crate::{Arch, Os, call_site::Site, program::Program, term::Term};
-
-const FUNCTION_ALIGNMENT: u64 = 16;
-/// How far after a call its caller may clean up the arguments.
-const MAX_CLEANUP_DISTANCE: usize = 8;
+use crate::{
+    call_site::Site,
+    cpu::{RegisterSet, UnknownCall},
+    instruction::{Operand, Transfer},
+    program::Program,
+    term::Term,
+};
 
 impl Search {
     /// Passes the call at the path's pc.
     pub(super) fn call(&mut self, machine: &mut Machine, operand: Operand, length: u8) -> Flow {
         let program = machine.program;
         let end = program.arch.wrap(self.path.pc.wrapping_add(length.into()));
-        // i386 makes its system calls through the thread's descriptor.
-        if (operand, program.os, program.arch) == (Operand::Opaque, Os::Linux, Arch::X86)
-            && self.ends_thread(program)
-        {
-            return Flow::End;
-        }
         let callee = self.resolve(machine, operand);
         match (callee, self.summary_of(machine, callee)) {
             (Some(helper), Summary::Helper) if self.path.helper_return == 0 => {
                 self.path.helper_return = end;
-                self.path.state.push(program, Value::Constant(end));
+                // The summary has decoded other instructions since.
+                machine.decode(self.path.pc);
+                self.path.state.apply(program, machine.effects.as_slice());
                 self.enter(machine, helper)
             }
             (_, summary) => self.come_back(machine, summary, end),
@@ -62,12 +59,17 @@ impl Search {
         self.path.state.cases = 0;
         self.path.pc = end;
 
-        let pops = match pops {
-            Some(pops) => pops,
-            None if program.arch != Arch::X86 => 0,
-            None => {
-                let [likeliest, other] = self.estimate_pops(machine, end);
-                self.path.is_estimated |= program.os == Os::Windows;
+        let pops = match (pops, &program.convention.popping) {
+            (Some(pops), _) => pops,
+            (None, None) => 0,
+            (None, Some(popping)) => {
+                let call = UnknownCall {
+                    return_address: end,
+                    argument_bytes: self.path.state.argument_bytes,
+                    saw_all_pushes: self.path.calls > 1,
+                };
+                let [likeliest, other] = (popping.estimate)(program, call);
+                self.path.is_estimated |= popping.is_common;
                 if other != likeliest {
                     let mut path = Path { next: Next::Block, is_estimated: true, ..self.path };
                     path.state.move_sp(program, other.into());
@@ -84,94 +86,52 @@ impl Search {
             self.put_off_current(machine, Next::Block)
         }
     }
-
-    /// What an unknown 32-bit callee pops: the likeliest amount, and the next likeliest.
-    fn estimate_pops(&self, machine: &mut Machine, end: u64) -> [u16; 2] {
-        let pushed = self.path.state.argument_bytes;
-        match (machine.program.os, adjustment_after(machine, end)) {
-            // System V callees pop nothing, but for the pointer to a returned structure, or
-            // where an attribute asks for another convention.
-            (Os::Linux, Some(-4)) if pushed == 0 && self.path.calls > 1 => [4, 0],
-            (Os::Linux, cleanup) if cleanup.unwrap_or(0) + 4 >= pushed.into() => [0, 4],
-            (Os::Linux, _) => [0, pushed],
-            // GCC and clang store arguments into the frame, and take back what the callee popped.
-            (_, Some(bytes @ -0x100..=-1)) if pushed == 0 => [-bytes as u16, 0],
-            (_, Some(1..)) => [0, pushed],
-            _ => [pushed, 0],
-        }
-    }
 }
 
-fn volatile_registers(program: &Program) -> u16 {
-    let all = if program.arch == Arch::X86 { 0xff } else { 0xffff };
-    program.callee_saved().chain([program.arch.sp()]).fold(all, |mask, kept| mask & !(1 << kept.0))
-}
-
-/// How the code after a call first moves the stack pointer, unless that begins an epilogue.
-fn adjustment_after(machine: &mut Machine, mut address: u64) -> Option<i64> {
-    let program = machine.program;
-    let sp = Operand::Register(program.arch.sp());
-    for _ in 0..MAX_CLEANUP_DISTANCE {
-        let instruction = machine.decode(address)?;
-        address = address.wrapping_add(instruction.length.into());
-        let bytes = match instruction.op {
-            Op::Add(to, Operand::Constant(bytes)) if to == sp => bytes,
-            Op::Subtract(to, Operand::Constant(bytes)) if to == sp => bytes.wrapping_neg(),
-            Op::Pop(Operand::Register(register))
-                if program.callee_saved().all(|saved| saved != register) =>
-            {
-                4
-            }
-            Op::Push(_)
-            | Op::Pop(_)
-            | Op::Call(_)
-            | Op::Jump(_)
-            | Op::Branch(..)
-            | Op::Return(_) => return None,
-            _ => continue,
-        };
-        return Some(bytes);
-    }
-    None
+fn volatile_registers(program: &Program) -> RegisterSet {
+    let all = RegisterSet::MAX >> (RegisterSet::BITS as usize - program.cpu.register_names.len());
+    program.callee_saved().chain([program.cpu.sp]).fold(all, |set, kept| set & !(1 << kept.0))
 }
 
 /// Whether the code after a breakpoint at `end` may be its function's, not padding or the next one.
 pub(super) fn may_resume_at(machine: &mut Machine, end: u64) -> bool {
     let follows_call = Site::before(machine.program, end.wrapping_sub(1)).is_checked();
-    let is_repeated = machine.decode(end).is_some_and(|next| next.op == Op::Breakpoint);
-    !(follows_call || is_repeated || end.is_multiple_of(FUNCTION_ALIGNMENT))
+    let is_repeated = machine.decode(end).is_some_and(|next| next.transfer == Transfer::Breakpoint);
+    !(follows_call
+        || is_repeated
+        || end.is_multiple_of(machine.program.cpu.code.function_alignment_bytes))
 }
 
 /// Whether nops run from `address` to where a function could start.
 fn is_padding(machine: &mut Machine, address: u64) -> bool {
-    let boundary = address.wrapping_add(address.wrapping_neg() % FUNCTION_ALIGNMENT);
+    let boundary = address
+        .wrapping_add(address.wrapping_neg() % machine.program.cpu.code.function_alignment_bytes);
     let mut at = address;
     while at < boundary {
         match machine.decode(at) {
-            Some(instruction) if instruction.op == Op::Nop => {
+            Some(instruction) if instruction.transfer == Transfer::Nop => {
                 at = at.saturating_add(instruction.length.into())
             }
             _ => return false,
         }
     }
-    // Windows x64 compilers put one nop between a call and an epilogue.
-    let is_separator = (machine.program.os, machine.program.arch, at.wrapping_sub(address))
-        == (Os::Windows, Arch::X86_64, 1);
+    let is_separator =
+        machine.program.convention.has_nop_before_epilogue && at.wrapping_sub(address) == 1;
     at != address && !is_separator
 }
 
 /// Whether a call with `sp`, counted from a function's entry, finds the stack aligned. Every ABI
 /// but Microsoft's 32-bit one demands that, and a block inside a function seldom achieves it.
 pub(super) fn is_aligned(program: &Program, sp: Term) -> bool {
-    program.sp().minus(sp).is_some_and(|depth| (depth + program.word_bytes()) % 16 == 0)
+    program.sp().minus(sp).is_some_and(|depth| (depth + program.call_bytes()) % 16 == 0)
 }
 
 /// The doubt in a path that passed calls at `highest_call_sp` and returns through `slot`. A path
 /// that runs off the end of a function into the next one finds its return address right there.
 pub(super) fn doubt_in_frame(program: &Program, highest_call_sp: Term, slot: Term) -> u8 {
-    match (program.arch, slot.minus(highest_call_sp)) {
+    match (program.cpu.word_bytes, slot.minus(highest_call_sp)) {
         (_, Some(..0)) => doubt::UNLIKELY,
-        (Arch::X86_64, Some(bytes)) if bytes % 16 != 8 => doubt::UNLIKELY,
+        (8, Some(bytes)) if bytes % 16 != 8 => doubt::UNLIKELY,
         (_, Some(0)) => doubt::UNBOUNDED_CASE,
         _ => 0,
     }

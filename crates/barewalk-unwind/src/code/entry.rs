@@ -2,7 +2,7 @@
 //! how large its frame is there.
 
 use super::{
-    Derived, Machine, Op,
+    Derived, Machine,
     path::{Path, doubt},
     search::{Exit, Flow, Purpose, Search},
     state::State,
@@ -11,6 +11,7 @@ use super::{
 };
 use crate::{
     Arch, Method, Register, Rule,
+    instruction::Transfer,
     position::{Pc, Position, Step},
     program::Program,
     rule::Ending,
@@ -128,7 +129,7 @@ pub(super) fn at_goal(
         return Some(search.path);
     };
     let call = machine.decode(search.path.pc)?;
-    let Op::Call(operand) = call.op else { return None };
+    let Transfer::Call(operand) = call.transfer else { return None };
     let callee = search.resolve(machine, operand);
     if search.summary_of(machine, callee) != Summary::Helper {
         return Some(search.path);

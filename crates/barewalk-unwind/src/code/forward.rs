@@ -2,7 +2,7 @@
 //! address lies.
 
 use super::{
-    Derived, Instruction, Machine, Op, calls,
+    Derived, Machine, calls,
     path::doubt,
     search::{Exit, Flow, MAX_COUNTED_CALLS, Purpose, Search},
     summary::Summary,
@@ -11,6 +11,7 @@ use super::{
 use crate::{
     Arch, Method, Rule,
     call_site::Site,
+    instruction::{Instruction, Transfer},
     position::{Pc, Position},
     program::Program,
     rule::Ending,
@@ -37,8 +38,10 @@ impl Forward {
             };
         }
         let mut search = Search::new(machine, None, Purpose::Leave, pc.address());
-        if let (Pc::Interrupted(address), Some(Instruction { op: Op::Breakpoint, length, .. })) =
-            (pc, machine.decode(pc.address()))
+        if let (
+            Pc::Interrupted(address),
+            Some(Instruction { transfer: Transfer::Breakpoint, length, .. }),
+        ) = (pc, machine.decode(pc.address()))
         {
             search.path.pc = address.wrapping_add(length.into());
             // Compilers also use it as a trap, with another function behind it.
@@ -108,8 +111,10 @@ impl Forward {
             exit => exit,
         };
         let rule = match exit {
-            Exit::Return { target, slot, pops } if target.term().slot() == Some(slot) => {
-                through(slot, Ending::Pops(pops))
+            Exit::Return { target, cfa, pops }
+                if target.term().slot() == Some(cfa.plus(-program.word_bytes())) =>
+            {
+                through(cfa.plus(-program.word_bytes()), Ending::Pops(pops))
             }
             // Only helpers move their return address, and they call a guard check at most.
             Exit::Return { .. } if path.calls > 2 => return None,
@@ -119,7 +124,7 @@ impl Forward {
             },
             Exit::Return { target, .. } => through(target.term().slot()?, Ending::Lost),
             Exit::Jump => Rule {
-                return_address: { path.state }.pop(program).term(),
+                return_address: path.state.return_address(program).term(),
                 ..through(sp, Ending::Unknown)
             },
             Exit::Goal | Exit::Watched => return None,

@@ -1,49 +1,30 @@
 //! Where a jump leads: within the function, through a table, or out of it.
 
 use super::{
-    Instruction, Machine, Operand,
+    Machine,
     path::{Next, Path, doubt},
     search::{Exit, Flow, Purpose, Search, distance},
     switch::Cases,
     value::Value,
-    x86,
 };
-use crate::{Arch, Os, Register, term::Term};
+use crate::term::Term;
 
 impl Search {
     pub(super) fn jump(
         &mut self,
         machine: &mut Machine,
-        operand: Operand,
-        instruction: Instruction,
+        target: Value,
+        is_tail_call: bool,
     ) -> Flow {
-        const EBX: Register = Register(3);
         let program = machine.program;
-        let mut target = self.path.state.read(program, operand);
-        if let Operand::Memory(slot) = operand {
-            if program.os == Os::Linux && x86::is_resolver_jump(program, self.path.pc, slot) {
-                // The resolver removes the two words that the PLT pushed, and jumps to the function.
-                self.path.state.move_sp(program, 2 * program.word_bytes());
-                return Flow::Exit(Exit::Jump);
-            }
-            // In position-independent i386 code only a PLT entry jumps through ebx.
-            if (program.arch, program.os, slot.base, slot.index)
-                == (Arch::X86, Os::Linux, Some(EBX), None)
-            {
-                let got = program
-                    .module(self.path.pc)
-                    .and_then(|module| module.image.plt_got(program.memory()));
-                target =
-                    Value::Slot(got.map_or(0, |got| got.wrapping_add_signed(slot.displacement)));
-            }
-        }
         match target {
             Value::Constant(address) if program.may_be_code(address) => {
                 self.enter(machine, address)
             }
             Value::Slot(slot) => {
-                // Only a 32-bit callee's own code tells what it pops.
-                let must_follow = self.purpose != Purpose::Leave || program.arch == Arch::X86;
+                // Only a callee's own code tells what it pops.
+                let must_follow =
+                    self.purpose != Purpose::Leave || program.convention.popping.is_some();
                 match program.word(slot).filter(|&code| must_follow && program.may_be_code(code)) {
                     Some(code) if self.purpose == Purpose::Leave => {
                         // Should the callee never return, this is still a tail call.
@@ -65,10 +46,7 @@ impl Search {
             _ => {
                 let has_released =
                     self.path.state.sp(program).minus(program.sp()).is_none_or(|bytes| bytes > 0);
-                if self.purpose == Purpose::Leave
-                    && !has_released
-                    && !instruction.is_marked_tail_call
-                {
+                if self.purpose == Purpose::Leave && !has_released && !is_tail_call {
                     self.path.add_doubt(doubt::BARE_JUMP);
                 }
                 Flow::Exit(Exit::Jump)

@@ -6,7 +6,6 @@
 mod calls;
 mod entry;
 mod forward;
-mod instruction;
 mod jumps;
 mod path;
 mod root;
@@ -20,9 +19,7 @@ mod trail;
 mod value;
 mod weigh;
 mod workspace;
-pub(crate) mod x86;
 
-pub use instruction::{Address, Condition, Instruction, Op, Operand};
 pub(crate) use weigh::{Finding, could_lead_to, find_caller};
 pub(crate) use workspace::{Machine, Workspace};
 

@@ -1,7 +1,12 @@
 //! Recognises the first frame of a Linux thread, which no call made.
 
-use super::{Machine, Op, Operand, start};
-use crate::{Arch, Os, position::Position, program::note};
+use super::{Machine, start};
+use crate::{
+    Os,
+    instruction::{Effect, Expression, Operand, Transfer},
+    position::Position,
+    program::note,
+};
 
 /// A thread's first function calls the next within so many bytes.
 const MAX_START_BYTES: u64 = 128;
@@ -27,16 +32,17 @@ fn runs_straight(machine: &mut Machine, mut address: u64, pc: u64) -> bool {
     for _ in 0..MAX_START_BYTES {
         let Some(instruction) = machine.decode(address) else { break };
         address = address.wrapping_add(instruction.length.into());
-        match instruction.op {
+        match instruction.transfer {
             // musl's entry point is followed by the function that it calls.
-            Op::Call(Operand::Constant(callee))
-                if callee as u64 == address && machine.program.arch == Arch::X86_64 =>
-            {
+            Transfer::Call(Operand::Constant(callee)) if callee as u64 == address => {
                 return address > pc;
             }
-            Op::Call(_) => has_called = true,
-            Op::Return(_) | Op::Branch(..) => break,
-            Op::Trap | Op::Breakpoint | Op::Jump(_) => return has_called && address > pc,
+            Transfer::Call(_) => has_called = true,
+            Transfer::Return { .. } => break,
+            _ if instruction.condition.is_some() => break,
+            Transfer::Trap | Transfer::Breakpoint | Transfer::Jump(_) => {
+                return has_called && address > pc;
+            }
             _ => {}
         }
         if has_called && address > pc {
@@ -58,11 +64,12 @@ pub(super) fn is_after_clone(
         return false;
     }
     let pc = position.pc.inside();
-    let clears_fp = Op::Move(Operand::Register(program.arch.fp()), Operand::Constant(0));
+    let clears_fp =
+        Effect::Set(Operand::Register(program.cpu.fp), Expression::Word(Operand::Constant(0)));
     let is_root = (pc.saturating_sub(MAX_START_BYTES)..=pc).rev().any(|address| {
-        let op = machine.decode(address).map(|instruction| instruction.op);
-        matches!(op, Some(op) if op == clears_fp || op == Op::SystemCall)
-            && start::reaches(machine, address, position.pc)
+        machine.decode(address).is_some_and(|it| {
+            it.transfer == Transfer::SystemCall || machine.effects.as_slice() == [clears_fp]
+        }) && start::reaches(machine, address, position.pc)
     });
     if is_root {
         note!(program, "code: the frame began at a system call, and ends its thread with another");

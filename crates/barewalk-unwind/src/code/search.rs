@@ -1,13 +1,17 @@
 //! Follows the paths from one instruction, best first, and reports where they leave the function.
 
 use super::{
-    Instruction, Machine, Op,
+    Machine,
     path::{Next, Path, doubt},
     summary::Sight,
     value::Value,
     workspace::{Entry, Lane},
 };
-use crate::{position::Pc, term::Term};
+use crate::{
+    instruction::{Instruction, Transfer},
+    position::Pc,
+    term::Term,
+};
 
 /// Beyond so many calls a search goes deep rather than wide, so as to get out of large functions.
 pub(super) const MAX_COUNTED_CALLS: u8 = 3;
@@ -28,8 +32,9 @@ pub(super) enum Purpose {
 /// How a path ended. The search's `path` holds the state at that moment.
 #[derive(Clone, Copy)]
 pub(super) enum Exit {
-    /// The function returned to `target`, which it took from `slot`.
-    Return { target: Value, slot: Term, pops: u16 },
+    /// The function returned to `target`, with the stack pointer at `cfa` before it removed any
+    /// arguments. That is unknown where it returned by a jump.
+    Return { target: Value, cfa: Term, pops: u16 },
     /// It jumped to unknown code, which may be a tail call.
     Jump,
     /// It stands at the goal: before the call, if the goal is a return address.
@@ -156,7 +161,7 @@ impl Search {
         match self.path.next {
             Next::Block => self.enter(machine, self.path.pc),
             Next::Call => match machine.decode(self.path.pc) {
-                Some(Instruction { op: Op::Call(callee), length, .. }) => {
+                Some(Instruction { transfer: Transfer::Call(callee), length, .. }) => {
                     self.call(machine, callee, length)
                 }
                 _ => Flow::End,

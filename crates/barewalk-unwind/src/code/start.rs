@@ -1,14 +1,15 @@
 //! Looks backwards for the function's entry, where no call on the stack names it.
 
 use super::{
-    Derived, Machine, Op, calls, entry,
+    Derived, Machine, calls, entry,
     path::doubt,
     search::{Exit, Purpose, Search},
     value::Value,
-    x86,
 };
 use crate::{
     Arch, Os,
+    cpu::Tail,
+    instruction::Transfer,
     position::{Pc, Position},
     program::{Program, note},
     term::Term,
@@ -94,23 +95,17 @@ fn jumps_towards(machine: &mut Machine, pc: u64) -> [Option<Jump>; MAX_JUMP_SOUR
         if length == 0 || !machine.spend((CHUNK_BYTES / BYTES_PER_INSTRUCTION) as u32) {
             break;
         }
-        for (index, bytes) in chunk[..length].array_windows().enumerate() {
-            let source = address.wrapping_add(index as u64 + 5);
-            let leads_here = |&target: &u64| {
-                pc.wrapping_sub(target) <= MAX_COLD_BLOCK_BYTES && !(target..=pc).contains(&source)
-            };
-            let Some(target) =
-                x86::near_jump_target(bytes, source.wrapping_add(1)).filter(leads_here)
-            else {
-                continue;
-            };
-            if let Some(place) =
-                jumps.iter().position(|other| other.is_none_or(|other| other.target < target))
+        let targets = pc.saturating_sub(MAX_COLD_BLOCK_BYTES)..pc.saturating_add(1);
+        let mut keep = |source: u64, target: u64| {
+            let is_further = |other: &Option<Jump>| other.is_none_or(|other| other.target < target);
+            if !(target..=pc).contains(&source)
+                && let Some(place) = jumps.iter().position(is_further)
             {
                 jumps[place..].rotate_right(1);
                 jumps[place] = Some(Jump { source, target });
             }
-        }
+        };
+        (program.cpu.code.each_long_jump)(&chunk[..length], address, &targets, &mut keep);
     }
     jumps
 }
@@ -167,7 +162,7 @@ fn before(
 
 /// The addresses from `last` downwards that are aligned, or follow the end of other code.
 fn boundaries<'a>(program: &'a Program, last: u64) -> impl Iterator<Item = u64> + 'a {
-    const LEAD: usize = 6;
+    const LEAD: usize = size_of::<Tail>();
     let chunk_bytes = CHUNK_BYTES as u64;
     let starts = (0..=last / chunk_bytes).rev().map(move |index| index * chunk_bytes);
     let chunks = starts.map_while(move |start| {
@@ -178,7 +173,8 @@ fn boundaries<'a>(program: &'a Program, last: u64) -> impl Iterator<Item = u64> 
     });
     chunks.flat_map(move |(start, bytes)| {
         let follows_end = move |&offset: &usize| {
-            offset % 16 == 0 || bytes[offset..].first_chunk().is_some_and(x86::is_after_boundary)
+            offset % 16 == 0
+                || bytes[offset..].first_chunk().is_some_and(program.cpu.code.may_end_code)
         };
         (0..CHUNK_BYTES)
             .rev()
@@ -199,20 +195,25 @@ fn begins_like_function(machine: &mut Machine, start: u64) -> bool {
             return false;
         };
         let depth = state.sp(program).minus(program.sp());
-        match instruction.op {
-            Op::Nop if address == start && is_filler(program, address, instruction.length) => {
+        match instruction.transfer {
+            // Functions may begin with a nop, but padding begins before the aligned address.
+            Transfer::Nop
+                if address == start && (instruction.length == 1 || !address.is_multiple_of(16)) =>
+            {
                 return false;
             }
-            Op::Breakpoint => return address != start,
-            Op::Trap => return true,
+            Transfer::Breakpoint => return address != start,
+            Transfer::Trap => return true,
 
             // Only a leaf that the compiler knows may be called with no frame.
-            Op::Call(_) => {
+            Transfer::Call(_) => {
                 return program.arch == Arch::X86 || depth != Some(0) || start.is_multiple_of(16);
             }
-            Op::Return(_) => return depth == Some(0),
-            Op::Jump(_) => return true,
-            op => state.execute(program, op),
+            Transfer::Return { .. } => return depth == Some(0),
+            Transfer::Jump(_) | Transfer::TailCall(_) if instruction.condition.is_none() => {
+                return true;
+            }
+            _ => state.apply(program, machine.effects.as_slice()),
         }
         if state.sp(program).minus(program.sp()).is_some_and(|bytes| bytes > 0) {
             return false;
@@ -228,12 +229,6 @@ fn begins_like_function(machine: &mut Machine, start: u64) -> bool {
         address = address.wrapping_add(instruction.length.into());
     }
     true
-}
-
-/// Functions may begin with a nop, but padding begins before the aligned address.
-fn is_filler(program: &Program, address: u64, length: u8) -> bool {
-    let is_marker = matches!(program.memory().array(address), Some([0xf3, 0x0f] | [0x8b, 0xff]));
-    !is_marker && (length == 1 || !address.is_multiple_of(16))
 }
 
 enum Rejected {
@@ -260,9 +255,11 @@ fn examine(
         let path = &search.path;
         let is_certain = path.doubt < doubt::UNBOUNDED_CASE && !path.is_estimated;
         match exit {
-            Exit::Return { slot, target, .. }
-                if slot == program.sp() || target == program.sp().load().into() =>
+            Exit::Return { cfa, target, .. }
+                if cfa == program.sp().plus(program.call_bytes())
+                    || target == program.first_return_address().into() =>
             {
+                let slot = cfa.plus(-program.word_bytes());
                 let is_sound = path.doubt < doubt::PADDING
                     && calls::doubt_in_frame(program, path.highest_call_sp, slot) < doubt::UNLIKELY;
                 is_borne_out |= is_sound;

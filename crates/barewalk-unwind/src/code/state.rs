@@ -1,18 +1,20 @@
 //! The registers and stack slots along one path, and what instructions do to them.
 
-use super::{
-    Address, Condition, Op, Operand,
-    value::{Origin, Value},
+use super::value::{Origin, Value};
+use crate::{
+    Register,
+    cpu::{MAX_REGISTERS, RegisterSet},
+    instruction::{Address, Condition, Effect, Expression, Operand},
+    program::Program,
+    term::Term,
 };
-use crate::{Arch, Register, program::Program, term::Term};
 
-pub(super) const REGISTERS: usize = 16;
 /// Room for every callee-saved register, and for a few pointers besides.
 const MAX_STORES: usize = 16;
 
 #[derive(Clone, Copy)]
 pub(super) struct State {
-    registers: [Value; REGISTERS],
+    registers: [Value; MAX_REGISTERS],
     /// The stack slots written on this path whose contents may matter later.
     stores: [(Term, Value); MAX_STORES],
     store_count: u8,
@@ -39,7 +41,7 @@ enum Flags {
 
 impl State {
     pub(super) const EMPTY: Self = Self {
-        registers: [Value::Unknown; REGISTERS],
+        registers: [Value::Unknown; _],
         stores: [(Term::UNKNOWN, Value::Unknown); MAX_STORES],
         store_count: 0,
         anonymous_count: 0,
@@ -58,11 +60,11 @@ impl State {
     }
 
     pub(super) fn get(&self, register: Register) -> Value {
-        self.registers[usize::from(register.0) % REGISTERS]
+        self.registers.get(usize::from(register.0)).copied().unwrap_or(Value::Unknown)
     }
 
     pub(super) fn sp(&self, program: &Program) -> Term {
-        self.get(program.arch.sp()).term()
+        self.get(program.cpu.sp).term()
     }
 
     pub(super) fn is_untouched(&self, register: Register) -> bool {
@@ -74,16 +76,18 @@ impl State {
     }
 
     pub(super) fn set(&mut self, program: &Program, register: Register, mut value: Value) {
-        if register == program.arch.sp() {
+        if register == program.cpu.sp {
             if !matches!(value, Value::Term(_)) {
                 self.anonymous_count = self.anonymous_count.wrapping_add(1);
                 value = Term::anonymous(self.anonymous_count).into();
             }
             self.note_new_sp(program, value.term());
         } else if let Value::Constant(constant) = &mut value {
-            *constant = program.arch.wrap(*constant);
+            *constant = program.cpu.wrap(*constant);
         }
-        self.registers[usize::from(register.0) % REGISTERS] = value;
+        if let Some(place) = self.registers.get_mut(usize::from(register.0)) {
+            *place = value;
+        }
     }
 
     fn note_new_sp(&mut self, program: &Program, sp: Term) {
@@ -94,7 +98,7 @@ impl State {
                 self.argument_bytes = self.argument_bytes.saturating_sub(released);
                 // Handwritten code keeps its way back in the red zone below the stack pointer.
                 let leads_back = |value: Value| {
-                    program.arch == Arch::X86_64 && value.term().minus(program.sp()).is_some()
+                    program.convention.has_red_zone && value.term().minus(program.sp()).is_some()
                 };
                 self.drop_stores(|slot, value| {
                     slot.minus(sp).is_some_and(|distance| distance < 0) && !leads_back(value)
@@ -115,11 +119,11 @@ impl State {
     }
 
     pub(super) fn move_sp(&mut self, program: &Program, bytes: i64) {
-        self.set(program, program.arch.sp(), self.sp(program).plus(bytes).into());
+        self.set(program, program.cpu.sp, self.sp(program).plus(bytes).into());
     }
 
     /// Forgets the registers in `mask`.
-    pub(super) fn clobber(&mut self, program: &Program, mut mask: u16) {
+    pub(super) fn clobber(&mut self, program: &Program, mut mask: RegisterSet) {
         while mask != 0 {
             self.set(program, Register(mask.trailing_zeros() as u8), Value::Unknown);
             mask &= mask - 1;
@@ -146,11 +150,11 @@ impl State {
             Value::Element(table) => Value::Case {
                 entry_bytes: bytes,
                 origin: Origin::NONE,
-                table: program.arch.wrap(table),
+                table: program.cpu.wrap(table),
             },
-            Value::Constant(slot) if is_word => Value::Slot(program.arch.wrap(slot)),
+            Value::Constant(slot) if is_word => Value::Slot(program.cpu.wrap(slot)),
             Value::Term(slot) if is_word => {
-                let in_frame = slot.minus(Term::of(program.arch.fp())).zip(self.fp_above_sp);
+                let in_frame = slot.minus(Term::of(program.cpu.fp)).zip(self.fp_above_sp);
                 let alias = in_frame
                     .map_or(slot, |(offset, above)| program.sp().plus(offset + i64::from(above)));
                 let stored = self.stores().iter().find(|(at, _)| *at == slot || *at == alias);
@@ -163,21 +167,11 @@ impl State {
     pub(super) fn read(&self, program: &Program, operand: Operand) -> Value {
         match operand {
             Operand::Register(register) => self.get(register),
-            Operand::Constant(value) => Value::Constant(program.arch.wrap(value as u64)),
+            Operand::Constant(value) => Value::Constant(program.cpu.wrap(value as u64)),
             Operand::Memory(address) => {
                 self.load(program, self.address(program, address), program.word_bytes() as u8)
             }
             Operand::Opaque => Value::Unknown,
-        }
-    }
-
-    fn write(&mut self, program: &Program, operand: Operand, value: Value) {
-        match operand {
-            Operand::Register(register) => self.set(program, register, value),
-            Operand::Memory(address) => {
-                self.store(program, self.address(program, address).term(), value)
-            }
-            Operand::Constant(_) | Operand::Opaque => {}
         }
     }
 
@@ -186,7 +180,7 @@ impl State {
     fn store(&mut self, program: &Program, slot: Term, value: Value) {
         let is_frame = |term: Term| {
             term.register().is_none_or(|base| {
-                base == program.arch.sp() || (base == program.arch.fp() && !term.is_loaded())
+                base == program.cpu.sp || (base == program.cpu.fp && !term.is_loaded())
             })
         };
         if slot == Term::UNKNOWN || !(is_frame(slot) || slot.minus(self.sp(program)).is_some()) {
@@ -200,7 +194,7 @@ impl State {
                     || slot == self.sp(program)
             }
             Value::Constant(address) => {
-                address >= 0x10000 && address < program.arch.wrap(u64::MAX) - 0x10000
+                address >= 0x10000 && address < program.cpu.wrap(u64::MAX) - 0x10000
             }
             // `ret` may go through it.
             _ => {
@@ -215,138 +209,88 @@ impl State {
         }
     }
 
-    pub(super) fn push(&mut self, program: &Program, value: Value) {
-        self.move_sp(program, -program.word_bytes());
-        self.store(program, self.sp(program), value);
+    /// The return address that a function would find if it began now.
+    pub(super) fn return_address(&self, program: &Program) -> Value {
+        let top = Operand::Memory(Address::at(program.cpu.sp, 0));
+        self.read(program, program.cpu.link.map_or(top, Operand::Register))
     }
 
-    pub(super) fn pop(&mut self, program: &Program) -> Value {
-        let value = self.load(program, self.sp(program).into(), program.word_bytes() as u8);
-        self.move_sp(program, program.word_bytes());
-        value
-    }
-
-    /// Runs an instruction that passes control to the next one.
-    pub(super) fn execute(&mut self, program: &Program, op: Op) {
-        let (sp, fp, word_bytes) = (program.arch.sp(), program.arch.fp(), program.word_bytes());
-        match op {
-            Op::Move(to, from) => self.write(program, to, self.read(program, from)),
-            Op::LoadHalf(to, from) => {
-                self.set(program, to, self.load(program, self.address(program, from), 4))
+    /// Carries out one instruction's effects.
+    pub(super) fn apply(&mut self, program: &Program, effects: &[Effect]) {
+        let Some((&last, earlier)) = effects.split_last() else { return };
+        let (to, expression) = match last {
+            Effect::Set(to, expression) => (to, expression),
+            Effect::Forget(registers) => {
+                self.apply(program, earlier);
+                return self.clobber(program, registers);
             }
-            Op::Extend(to, from) => {
-                let kept =
-                    matches!(self.get(from), Value::Case { .. } | Value::Constant(..0x8000_0000));
-                self.set(program, to, if kept { self.get(from) } else { Value::Unknown });
+            Effect::Compare(left, right) => {
+                self.compare(program, left, right);
+                return self.apply(program, earlier);
             }
-            Op::Lea(to, from) => self.set(program, to, self.address(program, from)),
-            Op::Add(to, from) => {
-                let sum = self.read(program, to).sum(self.read(program, from), word_bytes);
-                self.write(program, to, sum);
-            }
-            Op::Subtract(to, from) => self.subtract(program, to, from),
-            Op::And(to, from) => self.and(program, to, from),
-            Op::Not(to) => {
-                let inverse =
-                    self.get(to).amount(word_bytes).map(|value| Value::Constant(!value as u64));
-                self.set(program, to, inverse.unwrap_or(Value::Unknown));
-            }
-            Op::Shift(to, bits) => {
-                self.set(
-                    program,
-                    to,
-                    if matches!(bits, 2 | 3) { Value::Element(0) } else { Value::Unknown },
-                );
-            }
-            Op::Borrow(to) => {
-                let is_zero = matches!(self.flags, Flags::NoBorrow);
-                self.set(program, to, if is_zero { Value::Constant(0) } else { Value::Unknown });
-            }
-            Op::Exchange(register, other) => {
-                let (first, second) = (self.get(register), self.read(program, other));
-                self.write(program, other, first);
-                self.set(program, register, second);
-            }
-            Op::Compare(left, right) => {
-                self.flags = match (left, right) {
-                    (_, Operand::Constant(bound)) => {
-                        bound.try_into().map_or(Flags::Unknown, Flags::ComparedWith)
-                    }
-                    (Operand::Register(a), Operand::Register(b)) if a == sp => {
-                        Flags::SpComparedWith(b)
-                    }
-                    (Operand::Register(a), Operand::Register(b)) if b == sp => {
-                        Flags::SpComparedWith(a)
-                    }
-                    _ => Flags::Unknown,
-                };
-            }
-            Op::Push(from) => {
-                self.push(program, self.read(program, from));
-                self.argument_bytes = self.argument_bytes.saturating_add(word_bytes as u16);
-            }
-            Op::Pop(to) => {
-                let value = self.pop(program);
-                self.write(program, to, value);
-            }
-            Op::PushAll => (0..8).for_each(|number| self.push(program, self.get(Register(number)))),
-            Op::PopAll => {
-                for register in (0..8).rev().map(Register) {
-                    let value = self.pop(program);
-                    if register != sp {
-                        self.set(program, register, value);
-                    }
-                }
-            }
-            Op::Enter(bytes) => {
-                self.push(program, self.get(fp));
-                self.set(program, fp, self.get(sp));
-                self.move_sp(program, -i64::from(bytes));
-            }
-            Op::Leave => {
-                self.set(program, sp, self.get(fp));
-                let saved = self.pop(program);
-                self.set(program, fp, saved);
-            }
-            // The result, and what `syscall` overwrites.
-            Op::SystemCall => {
-                self.clobber(program, if word_bytes == 4 { 1 } else { 0b1000_0000_0011 })
-            }
-            Op::Other(written) => self.clobber(program, written),
-            Op::Nop
-            | Op::Trap
-            | Op::Breakpoint
-            | Op::Call(_)
-            | Op::Jump(_)
-            | Op::Branch(..)
-            | Op::Return(_) => {}
+        };
+        let value = self.evaluate(program, expression);
+        let slot = match to {
+            Operand::Memory(address) => self.address(program, address).term(),
+            _ => Term::UNKNOWN,
+        };
+        // The call stack holds what each effect has read until all have read theirs.
+        if !earlier.is_empty() {
+            self.apply(program, earlier);
+        }
+        match to {
+            Operand::Register(register) => self.set(program, register, value),
+            _ => self.store(program, slot, value),
         }
     }
 
-    fn subtract(&mut self, program: &Program, to: Operand, from: Operand) {
-        let (minuend, subtrahend) = (self.read(program, to), self.read(program, from));
-        let difference = match subtrahend.amount(program.word_bytes()) {
-            Some(amount) => minuend.plus(amount.wrapping_neg()),
-            None => minuend
-                .term()
-                .minus(subtrahend.term())
-                .map_or(Value::Sum, |bytes| Value::Constant(bytes as u64)),
-        };
-        let is_address = matches!(difference, Value::Term(term) if !term.is_loaded());
-        self.flags = if is_address { Flags::NoBorrow } else { Flags::Unknown };
-        self.write(program, to, difference);
+    fn evaluate(&mut self, program: &Program, expression: Expression) -> Value {
+        let word_bytes = program.word_bytes();
+        let amount = |operand| self.read(program, operand).amount(word_bytes);
+        match expression {
+            Expression::Word(from) => self.read(program, from),
+            Expression::Half(Operand::Memory(from)) => {
+                self.load(program, self.address(program, from), 4)
+            }
+            Expression::Half(from) => match self.read(program, from) {
+                kept @ (Value::Case { .. } | Value::Constant(..0x8000_0000)) => kept,
+                _ => Value::Unknown,
+            },
+            Expression::AddressOf(address) => self.address(program, address),
+            Expression::Add(left, right) => {
+                self.read(program, left).sum(self.read(program, right), word_bytes)
+            }
+            Expression::Subtract(left, right) => {
+                let difference =
+                    self.read(program, left).difference(self.read(program, right), word_bytes);
+                let is_address = matches!(difference, Value::Term(term) if !term.is_loaded());
+                self.flags = if is_address { Flags::NoBorrow } else { Flags::Unknown };
+                difference
+            }
+            Expression::And(left, mask) => match (amount(left), amount(mask)) {
+                (_, Some(-1)) => self.read(program, left),
+                (Some(value), Some(mask @ 0..)) => Value::Constant((value & mask) as u64),
+                _ => Value::Unknown,
+            },
+            Expression::Not(from) => {
+                amount(from).map_or(Value::Unknown, |value| Value::Constant(!value as u64))
+            }
+            Expression::Shifted(2 | 3) => Value::Element(0),
+            Expression::Borrow if matches!(self.flags, Flags::NoBorrow) => Value::Constant(0),
+            Expression::Shifted(_) | Expression::Borrow => Value::Unknown,
+        }
     }
 
-    fn and(&mut self, program: &Program, to: Register, mask: Operand) {
-        let word_bytes = program.word_bytes();
-        let mask = self.read(program, mask).amount(word_bytes);
-        let result = match (self.get(to).amount(word_bytes), mask) {
-            (_, Some(-1)) => self.get(to),
-            (Some(value), Some(mask @ 0..)) => Value::Constant((value & mask) as u64),
-            _ => Value::Unknown,
+    fn compare(&mut self, program: &Program, left: Operand, right: Operand) {
+        let sp = Operand::Register(program.cpu.sp);
+        self.flags = match (left, right) {
+            (_, Operand::Constant(bound)) => {
+                bound.try_into().map_or(Flags::Unknown, Flags::ComparedWith)
+            }
+            (_, Operand::Register(limit)) if left == sp => Flags::SpComparedWith(limit),
+            (Operand::Register(limit), _) if right == sp => Flags::SpComparedWith(limit),
+            _ => Flags::Unknown,
         };
-
-        self.set(program, to, result);
     }
 
     /// Takes in what follows from a branch's `condition` being true.
@@ -357,7 +301,7 @@ impl State {
             _ => 0,
         };
         if let (Flags::SpComparedWith(limit), Condition::Equal) = (self.flags, condition) {
-            self.set(program, program.arch.sp(), self.get(limit));
+            self.set(program, program.cpu.sp, self.get(limit));
         }
         self.flags = Flags::Unknown;
     }

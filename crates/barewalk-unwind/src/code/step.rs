@@ -1,14 +1,18 @@
 //! What one instruction does to a search's current path.
 
 use super::{
-    Condition, Machine, Op, Operand, calls,
+    Machine, calls,
     path::{Next, doubt},
     search::{Exit, Flow, MAX_COUNTED_CALLS, Purpose, Search, distance},
     state::is_saved_register,
     value::Value,
-    x86,
 };
-use crate::{Arch, Os, Register, position::Pc, program::Program, term::Term};
+use crate::{
+    instruction::{Condition, Effect, Expression, Instruction, Operand, Transfer},
+    position::Pc,
+    program::Program,
+    term::Term,
+};
 
 impl Search {
     pub(super) fn step(&mut self, machine: &mut Machine) -> Flow {
@@ -22,25 +26,27 @@ impl Search {
         let sp_before = self.path.state.sp(program);
         if program.is_explaining()
             && self.purpose != Purpose::Summarize
-            && shapes_frame(program.arch, instruction.op)
+            && shapes_frame(machine, instruction)
         {
             self.path.trail = machine.work.trails.extended(self.path.trail, address);
         }
-        match instruction.op {
-            Op::Call(_) if self.purpose == Purpose::Reach(Pc::Return(end)) => {
+        if let Some(condition) = instruction.condition {
+            if let (Transfer::Jump(Operand::Constant(target)), []) =
+                (instruction.transfer, machine.effects.as_slice())
+            {
+                return self.branch(machine, condition, target as u64, end);
+            }
+            self.put_off_edge(machine, end, condition.negated());
+        }
+        match instruction.transfer {
+            Transfer::Call(_) if self.purpose == Purpose::Reach(Pc::Return(end)) => {
                 return Flow::Exit(Exit::Goal);
             }
-            Op::Call(_) if sp_before == self.watched_sp && sp_before != Term::UNKNOWN => {
+            Transfer::Call(_) if sp_before == self.watched_sp && sp_before != Term::UNKNOWN => {
                 self.watched_sp = Term::UNKNOWN;
                 return Flow::Exit(Exit::Watched);
             }
-            // It only reads the pc.
-            Op::Call(Operand::Constant(next))
-                if next as u64 == end && x86::takes_pc(program, end) =>
-            {
-                self.path.state.push(program, Value::Constant(end))
-            }
-            Op::Call(callee) => {
+            Transfer::Call(callee) => {
                 self.path.calls = self.path.calls.saturating_add(1);
                 if self.purpose == Purpose::Validate {
                     self.validated_call_sp.get_or_insert(sp_before);
@@ -52,26 +58,35 @@ impl Search {
                     _ => self.call(machine, callee, instruction.length),
                 };
             }
-            Op::Jump(target) => return self.jump(machine, target, instruction),
-            Op::Branch(condition, target) => return self.branch(machine, condition, target, end),
-            Op::Return(pops) => {
-                let target = self.path.state.pop(program);
-                self.path.state.move_sp(program, pops.into());
-                return self.return_to(machine, target, sp_before, pops);
+            Transfer::Jump(operand) | Transfer::TailCall(operand) => {
+                let target = self.path.state.read(program, operand);
+                self.path.state.apply(program, machine.effects.as_slice());
+                return self.jump(
+                    machine,
+                    target,
+                    instruction.transfer == Transfer::TailCall(operand),
+                );
             }
-            Op::Breakpoint if calls::may_resume_at(machine, end) => {
+            Transfer::Return { target, pops } => {
+                let target = self.path.state.read(program, target);
+                self.path.state.apply(program, machine.effects.as_slice());
+                let cfa = self.path.state.sp(program);
+                self.path.state.move_sp(program, pops.into());
+                return self.return_to(machine, target, cfa, pops);
+            }
+            Transfer::Breakpoint if calls::may_resume_at(machine, end) => {
                 self.path.add_doubt(doubt::PADDING);
                 self.path.pc = end;
                 return self.put_off_current(machine, Next::Block);
             }
-            Op::Trap | Op::Breakpoint => return Flow::End,
-            Op::SystemCall if self.ends_thread(program) => return Flow::End,
-            op => {
-                let saves = matches!(op, Op::Push(from) if self.is_first_save(machine, from));
-                self.path.state.execute(program, op);
-                if saves {
-                    self.path.state.argument_bytes = 0;
+            Transfer::Trap | Transfer::Breakpoint => return Flow::End,
+            Transfer::SystemCall if self.ends_thread(program) => return Flow::End,
+            Transfer::Next | Transfer::Nop | Transfer::SystemCall => {
+                let effects = machine.effects.as_slice();
+                if program.convention.popping.is_some() {
+                    self.count_arguments(program, effects);
                 }
+                self.path.state.apply(program, effects);
             }
         }
         self.path.pc = end;
@@ -90,20 +105,32 @@ impl Search {
         Flow::Continue
     }
 
-    /// At a system call: whether it is Linux's `exit` or `exit_group`.
-    pub(super) fn ends_thread(&mut self, program: &Program) -> bool {
+    /// At a system call: whether it is one that ends the thread.
+    fn ends_thread(&mut self, program: &Program) -> bool {
         self.has_met_system_call |= self.path.calls < MAX_COUNTED_CALLS;
-        let exits = if program.arch == Arch::X86 { [1, 252] } else { [60, 231] };
-        program.os == Os::Linux
-            && exits.map(Value::Constant).contains(&self.path.state.get(Register(0)))
+        program.convention.exit_calls.is_some_and(|(selector, numbers)| {
+            numbers.map(Value::Constant).contains(&self.path.state.get(selector))
+        })
     }
 
-    /// Whether pushing `operand` saves a register. Only a search from the entry can tell.
-    fn is_first_save(&self, machine: &Machine, operand: Operand) -> bool {
-        let value = self.path.state.read(machine.program, operand);
-        self.purpose != Purpose::Leave
-            && is_saved_register(machine.program, value.term())
-            && self.path.state.stores().iter().all(|&(_, stored)| stored != value)
+    /// A pushed word is an argument, unless it saves a register. Only a search from the entry can tell.
+    fn count_arguments(&mut self, program: &Program, effects: &[Effect]) {
+        let [
+            Effect::Set(Operand::Register(moved), _),
+            Effect::Set(Operand::Memory(_), Expression::Word(from)),
+        ] = *effects
+        else {
+            return;
+        };
+        let state = &mut self.path.state;
+        let value = state.read(program, from);
+        let is_save = self.purpose != Purpose::Leave
+            && is_saved_register(program, value.term())
+            && state.stores().iter().all(|&(_, stored)| stored != value);
+        if moved == program.cpu.sp {
+            let with_it = state.argument_bytes.saturating_add(program.word_bytes() as u16);
+            state.argument_bytes = if is_save { 0 } else { with_it };
+        }
     }
 
     fn branch(
@@ -120,19 +147,23 @@ impl Search {
         let edges = [(target, condition), (next, condition.negated())];
         let [(first, if_first), (second, if_second)] =
             if takes_first { edges } else { [edges[1], edges[0]] };
-        let mut other = self.path;
-        (other.pc, other.next) = (second, Next::Block);
-        other.state.assume(machine.program, if_second);
-        self.put_off(machine, &other);
+        self.put_off_edge(machine, second, if_second);
         self.path.state.assume(machine.program, if_first);
         self.enter(machine, first)
+    }
+
+    fn put_off_edge(&mut self, machine: &mut Machine, pc: u64, condition: Condition) {
+        let mut other = self.path;
+        (other.pc, other.next) = (pc, Next::Block);
+        other.state.assume(machine.program, condition);
+        self.put_off(machine, &other);
     }
 
     pub(super) fn return_to(
         &mut self,
         machine: &mut Machine,
         target: Value,
-        slot: Term,
+        cfa: Term,
         pops: u16,
     ) -> Flow {
         match target {
@@ -143,7 +174,7 @@ impl Search {
                 self.enter(machine, address)
             }
             _ if self.path.helper_return != 0 => self.give_up(),
-            Value::Term(_) => Flow::Exit(Exit::Return { target, slot, pops }),
+            Value::Term(_) => Flow::Exit(Exit::Return { target, cfa, pops }),
             // The code put another target in the slot, so this is a jump.
             _ => Flow::Exit(Exit::Jump),
         }
@@ -162,19 +193,21 @@ impl Search {
 }
 
 /// Whether an explanation should list the instruction.
-fn shapes_frame(arch: Arch, op: Op) -> bool {
-    let is_frame_register = |register: Register| register == arch.sp() || register == arch.fp();
-    match op {
-        Op::Move(Operand::Register(to), from) => {
-            to == arch.sp() || (to == arch.fp() && from == Operand::Register(arch.sp()))
+fn shapes_frame(machine: &Machine, instruction: Instruction) -> bool {
+    let (sp, fp) = (machine.program.cpu.sp, machine.program.cpu.fp);
+    let moves_frame = |effect: &Effect| match *effect {
+        Effect::Set(Operand::Register(to), Expression::Word(from)) if to == fp => {
+            from == Operand::Register(sp)
         }
-        Op::Add(Operand::Register(to), _)
-        | Op::Subtract(Operand::Register(to), _)
-        | Op::And(to, _) => to == arch.sp(),
-        Op::Lea(to, from) => is_frame_register(to) && from.base.is_some_and(is_frame_register),
-        Op::Exchange(one, other) => one == arch.sp() || other == Operand::Register(arch.sp()),
-        Op::Push(_) | Op::Pop(_) | Op::PushAll | Op::PopAll | Op::Enter(_) | Op::Leave => true,
-        Op::Call(_) | Op::Jump(_) | Op::Return(_) => true,
+        Effect::Set(Operand::Register(to), Expression::AddressOf(from)) if to == fp => {
+            from.base == Some(sp)
+        }
+        Effect::Set(to, _) => to == Operand::Register(sp),
         _ => false,
+    };
+    match instruction.transfer {
+        Transfer::Jump(_) => instruction.condition.is_none(),
+        Transfer::Call(_) | Transfer::TailCall(_) | Transfer::Return { .. } => true,
+        _ => machine.effects.as_slice().iter().any(moves_frame),
     }
 }

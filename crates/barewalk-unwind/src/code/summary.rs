@@ -4,11 +4,11 @@ use super::{
     Machine,
     path::doubt,
     search::{Exit, Purpose, Search},
-    state::{REGISTERS, State},
+    state::State,
     value::Value,
     workspace::{Lane, MAX_LEVELS},
 };
-use crate::{Register, hash, program::Program};
+use crate::{Register, cpu::RegisterSet, hash, program::Program};
 
 const REMEMBERED: usize = 1024;
 /// A helper calls a guard check at most.
@@ -25,7 +25,7 @@ pub(super) enum Summary {
     Returns {
         pops: Option<u16>,
         /// The registers that a leaf leaves alone, which its callers may rely on.
-        preserved: u16,
+        preserved: RegisterSet,
         doubt: u8,
     },
 }
@@ -125,7 +125,7 @@ fn look(machine: &mut Machine, outer: Lane, callee: u64, sight: Sight) -> Result
 
 fn summarize(machine: &mut Machine, search: &mut Search) -> Result<Summary, Summary> {
     let program = machine.program;
-    let return_address = Value::from(program.sp().load());
+    let return_address = Value::from(program.first_return_address());
     let mut likely = Summary::NeverReturns;
     while let Some(exit) = search.next_exit(machine) {
         let path = &search.path;
@@ -133,12 +133,14 @@ fn summarize(machine: &mut Machine, search: &mut Search) -> Result<Summary, Summ
         // Slighter doubts are about callees of the callee, and are not passed on.
         let is_doubtful = path.doubt >= doubt::PADDING;
         match exit {
-            Exit::Return { target, slot, pops } if target == return_address => {
-                let reads_pc =
-                    || registers().any(|register| path.state.get(register) == return_address);
+            Exit::Return { target, cfa, pops } if target == return_address => {
+                let reads_pc = || {
+                    registers(program).any(|register| path.state.get(register) == return_address)
+                };
                 let is_restored =
                     program.callee_saved().all(|register| path.state.is_untouched(register));
-                if slot != program.sp() || (path.calls == 0 && reads_pc()) {
+                if cfa != program.sp().plus(program.call_bytes()) || (path.calls == 0 && reads_pc())
+                {
                     if path.calls <= MAX_HELPER_CALLS && !is_doubtful {
                         return Ok(Summary::Helper);
                     }
@@ -174,12 +176,14 @@ fn summarize(machine: &mut Machine, search: &mut Search) -> Result<Summary, Summ
     Err(if search.is_complete { likely } else { Summary::UNKNOWN })
 }
 
-fn registers() -> impl Iterator<Item = Register> {
-    (0..REGISTERS as u8).map(Register)
+/// All but the link register, which the call itself changes.
+fn registers(program: &Program) -> impl Iterator<Item = Register> {
+    let all = (0..program.cpu.register_names.len() as u8).map(Register);
+    all.filter(|&register| Some(register) != program.cpu.link)
 }
 
 /// Includes the stack pointer, so that the mask of a leaf is never empty.
-fn untouched(program: &Program, state: &State) -> u16 {
-    let untouched = registers().filter(|&register| state.is_untouched(register));
+fn untouched(program: &Program, state: &State) -> RegisterSet {
+    let untouched = registers(program).filter(|&register| state.is_untouched(register));
     untouched.chain([program.arch.sp()]).fold(0, |mask, register| mask | 1 << register.0)
 }

@@ -1,6 +1,7 @@
 //! The instructions that shaped a path's frame, recorded for explanations.
 
-use super::x86;
+use core::fmt;
+
 use crate::program::{Program, note};
 
 const MAX_MARKS: usize = 1024;
@@ -53,9 +54,8 @@ impl Trails {
             else {
                 continue;
             };
-            if let Some(instruction) = x86::decode_at(program, address) {
-                note!(program, "    {address:#x}  {}", instruction.op.display(program.arch));
-            }
+            let spelt = fmt::from_fn(|out| (program.cpu.code.spell)(program, address, out));
+            note!(program, "    {address:#x}  {spelt}");
         }
         if trail.0 == Trail::CUT.0 {
             note!(program, "    (the path is too long to list)");

@@ -75,4 +75,12 @@ impl Value {
             _ => Self::Sum,
         }
     }
+
+    pub(super) fn difference(self, other: Self, word_bytes: i64) -> Self {
+        match (other.amount(word_bytes), self.term().minus(other.term())) {
+            (Some(amount), _) => self.plus(amount.wrapping_neg()),
+            (_, Some(bytes)) => Self::Constant(bytes as u64),
+            _ => Self::Sum,
+        }
+    }
 }

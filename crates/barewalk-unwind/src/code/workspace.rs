@@ -1,13 +1,11 @@
 //! The memory and budgets that all searches of a walk share.
 
-use super::{
-    Instruction,
-    path::Path,
-    summary::Summaries,
-    trail::Trails,
-    x86::{self, MAX_INSTRUCTION_BYTES},
+use super::{path::Path, summary::Summaries, trail::Trails};
+use crate::{
+    hash,
+    instruction::{Effects, Instruction, MAX_INSTRUCTION_BYTES},
+    program::Program,
 };
-use crate::{hash, program::Program};
 
 /// How deeply searches nest: a frame's, a check of its result, and callees within callees.
 pub(super) const MAX_LEVELS: usize = 8;
@@ -83,6 +81,8 @@ pub(crate) struct Machine<'a> {
     pending_count: usize,
     /// The number of the search that runs at each level.
     searches: [u32; MAX_LEVELS],
+    /// Those of the instruction that was decoded last.
+    pub(super) effects: Effects,
     window: [u8; WINDOW_BYTES],
     window_start: u64,
     window_length: usize,
@@ -114,6 +114,7 @@ impl<'a> Machine<'a> {
             allowance: INSTRUCTIONS_PER_PROOF,
             pending_count: 0,
             searches: [0; MAX_LEVELS],
+            effects: Effects::new(),
             window: [0; WINDOW_BYTES],
             window_start: 0,
             window_length: 0,
@@ -149,7 +150,9 @@ impl<'a> Machine<'a> {
                 self.program.memory().read(address, &mut self.window).min(WINDOW_BYTES);
             (self.window_start, offset) = (address, 0);
         }
-        x86::decode(self.program.arch, &self.window[offset as usize..self.window_length], address)
+        let bytes = &self.window[offset as usize..self.window_length];
+        self.effects.clear();
+        (self.program.cpu.code.lower)(self.program, address, bytes, &mut self.effects)
     }
 
     /// Opens a lane above `outer`, or the first one.

@@ -12,41 +12,62 @@ pub enum Context {
     LinuxUser,
 }
 
-/// Positions count in words from `start_bytes`.
-struct Layout {
-    start_bytes: usize,
-    pc: u8,
-    registers: &'static [u8],
+/// One CPU's form of each [`Context`].
+pub(crate) struct Layouts {
+    pub(super) windows: Layout,
+    pub(super) linux_signal: Layout,
+    pub(super) linux_user: Layout,
+    pub(super) windows_whole: WindowsContext,
+    /// Whether Windows enters its exception dispatcher with pointers to the exception's record and
+    /// its `CONTEXT` on the stack. Otherwise the `CONTEXT` itself is there.
+    pub(crate) is_dispatched_by_pointer: bool,
 }
 
-const AARCH64_IN_ORDER: &[u8] = &[
-    0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25,
-    26, 27, 28, 29, 30, 31,
-];
+/// Positions count in words from `start_bytes`.
+pub(super) struct Layout {
+    pub(super) start_bytes: usize,
+    pub(super) pc: u8,
+    /// Indexed by [`Register`].
+    pub(super) registers: &'static [u8],
+}
+
+/// What a `CONTEXT` holds besides registers.
+#[derive(Clone, Copy, Debug)]
+pub struct WindowsContext {
+    /// Its size.
+    pub bytes: usize,
+    /// The offset of `ContextFlags`.
+    pub flags_at: usize,
+    /// The flags of one that holds this CPU's control and integer registers.
+    pub flags: u32,
+    /// The registers that count as control registers.
+    pub control: &'static [Register],
+}
+
+impl WindowsContext {
+    /// That of `arch`.
+    pub const fn of(arch: Arch) -> &'static Self {
+        &arch.cpu().contexts.windows_whole
+    }
+}
 
 impl Context {
     /// No layout keeps a general register beyond this many bytes.
     pub const MAX_BYTES: usize = 448;
 
-    const fn layout(self, arch: Arch) -> Layout {
-        let (start_bytes, pc, registers): (usize, u8, &[u8]) = match (self, arch) {
-            (Self::Windows, Arch::X86) => (156, 7, &[5, 4, 3, 2, 10, 6, 1, 0]),
-            (Self::Windows, Arch::X86_64) => {
-                (120, 16, &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15])
-            }
-            (Self::Windows, Arch::Aarch64) => (8, 32, AARCH64_IN_ORDER),
-            (Self::LinuxSignal, Arch::X86) => (20, 14, &[11, 10, 9, 8, 7, 6, 5, 4]),
-            (Self::LinuxSignal, Arch::X86_64) => {
-                (40, 16, &[13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7])
-            }
-            (Self::LinuxSignal, Arch::Aarch64) => (184, 32, AARCH64_IN_ORDER),
-            (Self::LinuxUser, Arch::X86) => (0, 12, &[6, 1, 2, 0, 15, 5, 3, 4]),
-            (Self::LinuxUser, Arch::X86_64) => {
-                (0, 16, &[10, 11, 12, 5, 19, 4, 13, 14, 9, 8, 7, 6, 3, 2, 1, 0])
-            }
-            (Self::LinuxUser, Arch::Aarch64) => (0, 32, AARCH64_IN_ORDER),
-        };
-        Layout { start_bytes, pc, registers }
+    const fn layout(self, arch: Arch) -> &'static Layout {
+        let layouts = &arch.cpu().contexts;
+        match self {
+            Self::Windows => &layouts.windows,
+            Self::LinuxSignal => &layouts.linux_signal,
+            Self::LinuxUser => &layouts.linux_user,
+        }
+    }
+
+    /// How many bytes into the structure `register` lies.
+    pub(crate) fn offset_of(self, arch: Arch, register: Register) -> Option<u64> {
+        let layout = self.layout(arch);
+        Some(layout.span(arch, *layout.registers.get(usize::from(register.0))?).start as u64)
     }
 
     /// Reads the registers from the structure's bytes; `None` if they are too few.

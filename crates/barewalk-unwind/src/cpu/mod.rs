@@ -1,10 +1,24 @@
-//! CPUs, their registers, and where operating systems save them.
+//! The list of CPUs. Each has a folder that describes it, and nothing else tells them apart.
 
+pub(crate) mod aarch64;
 mod context;
+mod description;
 mod registers;
+mod x86;
 
-pub use context::Context;
+pub use context::{Context, WindowsContext};
+pub(crate) use description::{Convention, Cpu, Tail, UnknownCall};
+pub(crate) use registers::{MAX_REGISTERS, RegisterSet};
 pub use registers::{Register, Registers};
+
+/// The x86 decoder, for its oracles. It may change in any release.
+pub mod decoder {
+    pub use super::x86::{
+        decode::decode,
+        op::{Decoded, Op},
+    };
+    pub use crate::instruction::{Address, Condition, Operand};
+}
 
 /// The instruction set of the program being walked, which need not be the host's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,79 +53,82 @@ impl Os {
 }
 
 impl Arch {
+    /// Every CPU.
+    #[doc(hidden)]
+    pub const ALL: [Self; 3] = [Self::X86, Self::X86_64, Self::Aarch64];
+
+    pub(crate) const fn cpu(self) -> &'static Cpu {
+        match self {
+            Self::X86 => &x86::X86,
+            Self::X86_64 => &x86::X86_64,
+            Self::Aarch64 => &aarch64::AARCH64,
+        }
+    }
+
     /// The name that reports use.
     pub const fn name(self) -> &'static str {
-        match self {
-            Self::X86 => "x86",
-            Self::X86_64 => "x86_64",
-            Self::Aarch64 => "aarch64",
-        }
+        self.cpu().name
     }
 
     /// The size of an address.
     pub const fn word_bytes(self) -> u64 {
-        match self {
-            Self::X86 => 4,
-            Self::X86_64 | Self::Aarch64 => 8,
-        }
+        self.cpu().word_bytes
     }
 
     /// The stack pointer.
     pub const fn sp(self) -> Register {
-        match self {
-            Self::X86 | Self::X86_64 => Register(4),
-            Self::Aarch64 => Register(31),
-        }
+        self.cpu().sp
     }
 
     /// The conventional frame pointer.
     pub const fn fp(self) -> Register {
-        match self {
-            Self::X86 | Self::X86_64 => Register(5),
-            Self::Aarch64 => Register(29),
-        }
+        self.cpu().fp
     }
 
     /// The general registers' names, indexed by [`Register`].
     pub const fn register_names(self) -> &'static [&'static str] {
-        match self {
-            Self::X86 => &["eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi"],
-            Self::X86_64 => &[
-                "rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", "r8", "r9", "r10", "r11",
-                "r12", "r13", "r14", "r15",
-            ],
-            Self::Aarch64 => &[
-                "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12",
-                "x13", "x14", "x15", "x16", "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24",
-                "x25", "x26", "x27", "x28", "fp", "lr", "sp",
-            ],
-        }
+        self.cpu().register_names
     }
 
     /// The program counter's name.
     pub const fn pc_name(self) -> &'static str {
-        match self {
-            Self::X86 => "eip",
-            Self::X86_64 => "rip",
-            Self::Aarch64 => "pc",
-        }
+        self.cpu().pc_name
     }
 
-    /// The registers that a function hands back to its caller unchanged, besides the stack pointer.
-    pub(crate) const fn callee_saved(self, os: Os) -> &'static [u8] {
-        match (self, os) {
-            (Self::X86, _) => &[5, 3, 6, 7],
-            (Self::X86_64, Os::Linux) => &[5, 3, 12, 13, 14, 15],
-            (Self::X86_64, Os::Windows) => &[5, 3, 6, 7, 12, 13, 14, 15],
-            (Self::Aarch64, _) => &[29, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
-        }
+    /// The register in which a call leaves its return address, if it does not push it.
+    #[doc(hidden)]
+    pub const fn link(self) -> Option<Register> {
+        self.cpu().link
+    }
+
+    /// Every instruction's address is a multiple of this.
+    #[doc(hidden)]
+    pub const fn instruction_alignment_bytes(self) -> u64 {
+        self.cpu().code.alignment_bytes
+    }
+
+    /// Its number in a minidump's system information.
+    #[doc(hidden)]
+    pub const fn minidump_processor(self) -> u16 {
+        self.cpu().formats.minidump_processor
+    }
+
+    /// The CPU that an ELF header's `e_machine` and word size name.
+    #[doc(hidden)]
+    pub fn of_elf(machine: u16, word_bytes: u64) -> Option<Self> {
+        let is_named =
+            |cpu: &Cpu| (cpu.formats.elf_machine, cpu.word_bytes) == (machine, word_bytes);
+        Self::ALL.into_iter().find(|arch| is_named(arch.cpu()))
+    }
+
+    /// The CPU that a PE header's `Machine` names.
+    #[doc(hidden)]
+    pub fn of_pe(machine: u16) -> Option<Self> {
+        Self::ALL.into_iter().find(|arch| arch.cpu().formats.pe_machine == machine)
     }
 
     /// Cuts the result of address arithmetic to this CPU's word.
     pub(crate) const fn wrap(self, value: u64) -> u64 {
-        match self {
-            Self::X86 => value as u32 as u64,
-            Self::X86_64 | Self::Aarch64 => value,
-        }
+        self.cpu().wrap(value)
     }
 }

@@ -4,19 +4,17 @@ use super::Arch;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register(pub u8);
 
-impl Register {
-    /// AArch64's link register.
-    pub(crate) const LR: Self = Self(30);
-}
+pub(crate) const MAX_REGISTERS: usize = 32;
 
-const MAX_REGISTERS: usize = 32;
+/// Bit `n` stands for `Register(n)`.
+pub(crate) type RegisterSet = u32;
 
 /// A thread's program counter, and those of its general registers that are known.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Registers {
     arch: Arch,
     pc: u64,
-    known: u32,
+    known: RegisterSet,
     values: [u64; MAX_REGISTERS],
 }
 

@@ -3,6 +3,7 @@ use core::ops::Range;
 use super::{CodeId, Segment, field};
 use crate::{Arch, Memory};
 
+const LITTLE_ENDIAN: u8 = 1;
 const PT_LOAD: u64 = 1;
 const PT_DYNAMIC: u64 = 2;
 const PT_NOTE: u64 = 4;
@@ -36,13 +37,9 @@ struct ProgramHeader {
 impl Headers {
     pub(super) fn read(memory: &dyn Memory, base: u64) -> Option<(Arch, Self)> {
         let header: [u8; 64] = memory.array(base)?;
-        let arch = match (header[4], header[5], field::<2>(&header, 18)) {
-            (1, 1, 3) => Arch::X86,
-            (2, 1, 62) => Arch::X86_64,
-            (2, 1, 183) => Arch::Aarch64,
-            _ => return None,
-        };
-        let wide = arch != Arch::X86;
+        let [_, _, _, _, class, LITTLE_ENDIAN, ..] = header else { return None };
+        let arch = Arch::of_elf(field::<2>(&header, 18) as u16, 4 * u64::from(class))?;
+        let wide = arch.word_bytes() == 8;
         let (entry, offset, count) = if wide {
             (field::<8>(&header, 24), field::<8>(&header, 32), field::<2>(&header, 56))
         } else {

@@ -31,12 +31,8 @@ impl Headers {
         let file: [u8; 24] = memory.array(signature_at)?;
         let optional_at = signature_at + 24;
         let optional: [u8; 112] = memory.array(optional_at)?;
-        let arch = match (file.starts_with(b"PE\0\0"), field::<2>(&file, 4)) {
-            (true, 0x14c) => Arch::X86,
-            (true, 0x8664) => Arch::X86_64,
-            (true, 0xaa64) => Arch::Aarch64,
-            _ => return None,
-        };
+        let arch =
+            Arch::of_pe(field::<2>(&file, 4) as u16).filter(|_| file.starts_with(b"PE\0\0"))?;
         let (preferred_base, directories_offset) = match field::<2>(&optional, 0) {
             0x10b => (field::<4>(&optional, 28), 96),
             0x20b => (field::<8>(&optional, 24), 112),
@@ -80,21 +76,18 @@ impl Headers {
     }
 
     pub(super) fn table(&self, memory: &dyn Memory, base: u64, arch: Arch) -> Option<Table> {
-        match arch {
-            Arch::X86_64 => self.directory(memory, base, EXCEPTION_DIRECTORY).map(Table::Pdata),
-            // MinGW's 32-bit table. Its name is cut to eight letters, or is in a string table that
-            // is not mapped; then it is known by its first entry, a CIE with an augmentation.
-            Arch::X86 => self
-                .sections(memory)
-                .find(|header| {
-                    let first = || memory.array::<10>(section_span(base, header).start);
-                    header.starts_with(b".eh_fram")
-                        || (header[0] == b'/'
-                            && matches!(first(), Some([1..=255, 0, 0, 0, 0, 0, 0, 0, 1 | 3, b'z'])))
-                })
-                .map(|header| Table::EhFrame(section_span(base, &header))),
-            Arch::Aarch64 => None,
+        if arch.cpu().formats.pdata.is_some() {
+            return self.directory(memory, base, EXCEPTION_DIRECTORY).map(Table::Pdata);
         }
+        // MinGW's table. Its name is cut to eight letters, or is in a string table that is not
+        // mapped; then it is known by its first entry, a CIE with an augmentation.
+        let is_eh_frame = |header: &[u8; 40]| {
+            let first = || memory.array::<10>(section_span(base, header).start);
+            header.starts_with(b".eh_fram")
+                || (header[0] == b'/'
+                    && matches!(first(), Some([1..=255, 0, 0, 0, 0, 0, 0, 0, 1 | 3, b'z'])))
+        };
+        self.sections(memory).find(is_eh_frame).map(|it| Table::EhFrame(section_span(base, &it)))
     }
 
     pub(super) fn codeview(&self, memory: &dyn Memory, base: u64) -> Option<Range<u64>> {

@@ -1,7 +1,7 @@
 //! Windows' exception frames. The kernel enters `KiUserExceptionDispatcher` with a `CONTEXT` on
-//! the stack: on x86 behind a pointer, on x64 at the stack pointer itself.
+//! the stack, or a pointer to one.
 
-use crate::{Arch, position::Position, program::Program};
+use crate::{WindowsContext, position::Position, program::Program};
 
 /// The dispatcher has called the handlers within so many bytes of its start.
 const DISPATCHER_BYTES: u64 = 0x80;
@@ -18,13 +18,13 @@ pub(super) fn saved_context(program: &Program, position: &Position) -> Option<u6
     }
     let sp = position.sp();
     let slot = |index| program.words_from(sp, index);
-    let mut candidates = (0..=MAX_PUSHED_WORDS).filter_map(|index| match program.arch {
-        // The pointer to the record comes first, and an exception's code may look like flags.
-        Arch::X86 => {
-            let (record, context) = (program.word(slot(index))?, program.word(slot(index + 1))?);
-            (record.abs_diff(context) < MAX_RECORD_DISTANCE).then_some(context)
+    let mut candidates = (0..=MAX_PUSHED_WORDS).filter_map(|index| {
+        if !program.cpu.contexts.is_dispatched_by_pointer {
+            return Some(slot(index));
         }
-        _ => Some(slot(index)),
+        // The pointer to the record comes first, and an exception's code may look like flags.
+        let (record, context) = (program.word(slot(index))?, program.word(slot(index + 1))?);
+        (record.abs_diff(context) < MAX_RECORD_DISTANCE).then_some(context)
     });
     candidates.find(|&address| address >= sp && is_context(program, address))
 }
@@ -32,11 +32,7 @@ pub(super) fn saved_context(program: &Program, position: &Position) -> Option<u6
 /// Whether the flags at `address` announce this CPU's control and integer registers.
 fn is_context(program: &Program, address: u64) -> bool {
     const CPU_MASK: u32 = 0x00ff_0003;
-    let (flags_offset, wanted) = match program.arch {
-        Arch::X86 => (0, 0x0001_0003),
-        Arch::X86_64 => (0x30, 0x0010_0003),
-        Arch::Aarch64 => (0, 0x0040_0003),
-    };
-    let flags = program.memory().u32(address.wrapping_add(flags_offset));
-    flags.is_some_and(|flags| flags & CPU_MASK == wanted)
+    let layout = WindowsContext::of(program.arch);
+    let flags = program.memory().u32(address.wrapping_add(layout.flags_at as u64));
+    flags.is_some_and(|flags| flags & CPU_MASK == layout.flags)
 }

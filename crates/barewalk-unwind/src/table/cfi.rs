@@ -3,7 +3,6 @@
 use gimli::{
     BaseAddresses, CfaRule, DebugFrame, EndianSlice, Evaluation, EvaluationResult, LittleEndian,
     Operation, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, UnwindTableRow, Value,
-    Vendor,
 };
 
 use super::Answer;
@@ -35,27 +34,14 @@ impl<'a> gimli::EvaluationStorage<Bytes<'a>> for Storage {
     type Result = [gimli::Piece<Bytes<'a>>; 1];
 }
 
-pub(super) fn vendor(arch: Arch) -> Vendor {
-    if arch == Arch::Aarch64 { Vendor::AArch64 } else { Vendor::Default }
-}
-
-/// Turns DWARF's number for a register into the CPU's, or back. They differ on x86-64 alone.
-fn renumber(arch: Arch, number: u16) -> u16 {
-    match (arch, number) {
-        (Arch::X86_64, 1 | 2) => 3 - number,
-        (Arch::X86_64, 4..=7) => [6, 7, 5, 4][usize::from(number - 4)],
-        _ => number,
-    }
-}
-
 fn from_dwarf(arch: Arch, register: gimli::Register) -> Option<Register> {
-    let number = renumber(arch, register.0);
-    (usize::from(number) < arch.register_names().len()).then_some(Register(number as u8))
+    let mut numbers = arch.cpu().formats.dwarf_numbers.iter();
+    numbers.position(|&number| register.0 == number.into()).map(|index| Register(index as u8))
 }
 
 fn to_dwarf(arch: Arch, register: Register) -> gimli::Register {
-    let number = (0..32).find(|&number| renumber(arch, number) == register.0.into());
-    gimli::Register(number.unwrap_or(u16::MAX))
+    let number = arch.cpu().formats.dwarf_numbers.get(usize::from(register.0));
+    gimli::Register(number.map_or(u16::MAX, |&number| number.into()))
 }
 
 pub(super) fn search_debug_frame(
@@ -66,7 +52,7 @@ pub(super) fn search_debug_frame(
 ) -> Option<Answer> {
     let mut section = DebugFrame::new(section, LittleEndian);
     section.set_address_size(program.arch.word_bytes() as u8);
-    section.set_vendor(vendor(program.arch));
+    section.set_vendor(program.cpu.formats.dwarf_vendor);
     let (bases, pc) = (BaseAddresses::default(), position.pc.inside().wrapping_sub(bias));
     let mut entries = section.entries(&bases);
     while let Some(entry) = entries.next().ok()? {
@@ -102,7 +88,7 @@ pub(super) fn answer<'a, S: UnwindSection<Bytes<'a>>>(
     Some(Answer::Direct(Evaluator { program, bytecode, fde, position }.step(row)))
 }
 
-/// The rule for the return address. Without one it is still in AArch64's link register.
+/// The rule for the return address. Without one it is still in the link register.
 fn return_rule(fde: &Fde, row: &Row) -> RegisterRule<usize> {
     let column = fde.cie().return_address_register();
     row.register(column).unwrap_or(RegisterRule::Register(column))
@@ -190,9 +176,9 @@ impl Evaluator<'_, '_> {
             }
         }
         let mut method = Method::Table;
-        let mut frame = match arch {
-            Arch::Aarch64 => self.position.registers.sp(),
-            _ => Some(program.words_from(cfa, -2)),
+        let mut frame = match program.cpu.link {
+            Some(_) => self.position.registers.sp(),
+            None => Some(program.words_from(cfa, -2)),
         };
         if self.fde.is_signal_trampoline() {
             (caller.pc, caller.callee) = (Pc::Interrupted(return_address), None);
@@ -228,7 +214,7 @@ impl Evaluator<'_, '_> {
                 None
             }
             Some(register) => registers.get(register),
-            // On x86 the column after the general registers is the pc, which PLT entries use.
+            // A return address column that is no general register is the pc, which PLT entries use.
             None => (register == self.fde.cie().return_address_register()).then(|| registers.pc()),
         }
         .ok_or(Lack::Register)

@@ -48,13 +48,13 @@ impl EntryBuffer {
         if to_cie == 0 || memory.read(cie_address, cie.get_mut(..cie_length)?) != cie_length {
             return None;
         }
-        drop_aarch64_augmentations(&mut cie[..cie_length]);
+        drop_flag_augmentations(&mut cie[..cie_length]);
         fde[..4].copy_from_slice(&(length as u32 - 4).to_le_bytes());
         fde[4..8].copy_from_slice(&(MAX_CIE_BYTES as u32 + 4).to_le_bytes());
 
         let mut section = EhFrame::new(&self.bytes[..MAX_CIE_BYTES + length], LittleEndian);
         section.set_address_size(program.arch.word_bytes() as u8);
-        section.set_vendor(cfi::vendor(program.arch));
+        section.set_vendor(program.cpu.formats.dwarf_vendor);
         let bases =
             BaseAddresses::default().set_eh_frame(address.wrapping_sub(MAX_CIE_BYTES as u64));
         let offset = EhFrameOffset(MAX_CIE_BYTES);
@@ -71,7 +71,7 @@ impl EntryBuffer {
 
 /// gimli refuses `B`, for return addresses signed with the second key, and `G`, for a tagged
 /// stack. Neither has data or changes a rule.
-fn drop_aarch64_augmentations(cie: &mut [u8]) {
+fn drop_flag_augmentations(cie: &mut [u8]) {
     let Some([b'z', rest @ ..]) = cie.get_mut(AUGMENTATION_AT..) else { return };
     let is_unknown = |letter: &u8| matches!(letter, b'B' | b'G');
     while let Some(at) = rest.iter().take_while(|&&letter| letter != 0).position(is_unknown) {

@@ -2,7 +2,6 @@
 
 mod cfi;
 mod eh_frame;
-mod pdata;
 
 pub(crate) use eh_frame::EntryBuffer;
 
@@ -30,7 +29,10 @@ pub(crate) fn look_up(
     let module = program.module(position.pc.inside())?;
     let unindexed = || program.target.unindexed_eh_frame(module.base).map(Table::EhFrame);
     let mapped = match module.table.clone().or_else(unindexed) {
-        Some(Table::Pdata(entries)) => pdata::look_up(program, module.base, &entries, position),
+        Some(Table::Pdata(entries)) => {
+            program.cpu.formats.pdata?(program, module.base, &entries, position.pc)
+                .map(Answer::Rule)
+        }
         Some(Table::EhFrameHdr(header)) => eh_frame::look_up(program, buffer, header, position),
         Some(Table::EhFrame(section)) => eh_frame::search(program, buffer, &section, position),
         None => None,
@@ -42,7 +44,7 @@ pub(crate) fn look_up(
 }
 
 /// The last of `count` sorted rows for which `holds` is true.
-fn last_where(count: u64, holds: impl Fn(u64) -> Option<bool>) -> Option<u64> {
+pub(crate) fn last_where(count: u64, holds: impl Fn(u64) -> Option<bool>) -> Option<u64> {
     let (mut low, mut high) = (0, count);
     while low < high {
         let middle = low.midpoint(high);

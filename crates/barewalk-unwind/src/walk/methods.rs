@@ -2,9 +2,10 @@
 
 use super::{Scratch, recent::RecentRules};
 use crate::{
-    Arch, End, Method, Os, Register, Rule, aarch64,
+    Arch, End, Method, Rule,
     call_site::Site,
     code::{self, Finding},
+    cpu::aarch64::leaf as aarch64,
     first_frame::{is_aarch64_root, is_thread_start, may_end_chain},
     frame_pointer::{self, Chain},
     position::{Pc, Position, Step, Trust},
@@ -105,7 +106,7 @@ fn work_out(program: &Program, scratch: &mut Scratch, position: &Position) -> Re
     let mut unchecked = None;
     let (mut guessed, mut table_lacks_register) = (None, false);
     // MinGW's 32-bit tables have no index to search, and are exact at calls only.
-    let is_code_first = (program.os, program.arch) == (Os::Windows, Arch::X86);
+    let is_code_first = !program.convention.has_exact_tables;
     let order =
         if is_code_first { [Method::Code, Method::Table] } else { [Method::Table, Method::Code] };
     for method in order {
@@ -245,8 +246,8 @@ fn after_wild_call(program: &Program, position: &Position) -> Option<Step> {
         return None;
     }
     let sp = position.sp();
-    let (return_address, caller_sp, frame) = match program.arch {
-        Arch::Aarch64 => (position.registers.get(Register::LR)?, sp, sp),
+    let (return_address, caller_sp, frame) = match program.cpu.link {
+        Some(link) => (position.registers.get(link)?, sp, sp),
         _ => (program.word(sp)?, program.words_from(sp, 1), program.words_from(sp, -1)),
     };
     let return_address = program.strip_signature(return_address);

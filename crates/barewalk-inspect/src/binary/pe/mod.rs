@@ -36,11 +36,10 @@ impl Pe {
         let header_at = file.size_at(0x3c).filter(|_| file.starts_with(b"MZ"))?;
         let header = file.rest(header_at).strip_prefix(b"PE\0\0")?;
         let optional = header.rest(20);
-        let (arch, linked_base, directories_at) = match header.u16_at(0)? {
-            0x14c => (Arch::X86, optional.size_at(28)?, 96),
-            0x8664 => (Arch::X86_64, optional.u64_at(24)?, 112),
-            0xaa64 => (Arch::Aarch64, optional.u64_at(24)?, 112),
-            _ => return None,
+        let arch = Arch::of_pe(header.u16_at(0)?)?;
+        let (linked_base, directories_at) = match arch.word_bytes() {
+            4 => (optional.size_at(28)?, 96),
+            _ => (optional.u64_at(24)?, 112),
         };
         let directory_count = optional.size_at(directories_at - 4)?.min(MAX_DIRECTORIES);
         let directory = |index: u64| {

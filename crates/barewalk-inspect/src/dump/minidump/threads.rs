@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use barewalk_report::Crash;
-use barewalk_unwind::{Arch, Context, Os, Register, Registers};
+use barewalk_unwind::{Arch, Context, Os, Registers, WindowsContext};
 
 use super::{Stream, Streams, address};
 use crate::{
@@ -28,10 +28,11 @@ pub(super) fn records<'a>(streams: &Streams<'a>) -> impl Iterator<Item = &'a [u8
 
 pub(super) fn arch_by_context_size(streams: &Streams<'_>) -> Option<Arch> {
     match records(streams).next()?.u32_at(THREAD_CONTEXT_AT)? {
-        716 => Some(Arch::X86),
-        1232 => Some(Arch::X86_64),
-        796 | 912 => Some(Arch::Aarch64),
-        _ => None,
+        // Breakpad's first layout.
+        796 => Some(Arch::Aarch64),
+        bytes => {
+            Arch::ALL.into_iter().find(|&arch| WindowsContext::of(arch).bytes == bytes as usize)
+        }
     }
 }
 
@@ -72,13 +73,9 @@ fn valid_registers(context: &[u8], arch: Arch) -> Option<Registers> {
     // Writers leave zeros for a thread that they could not read.
     let all = Context::Windows.read(arch, context);
     let all = all.filter(|all| all.pc() != 0 || all.sp() != Some(0))?;
-    let (flags_at, control): (_, &[Register]) = match arch {
-        Arch::X86 => (0, &[arch.sp(), arch.fp()]),
-        Arch::X86_64 => (48, &[arch.sp()]),
-        _ => (0, &[arch.sp(), arch.fp(), Register(30)]),
-    };
+    let &WindowsContext { flags_at, control, .. } = WindowsContext::of(arch);
     // Breakpad's first AArch64 layout has no flag for the control registers.
-    if context.u32_at(flags_at)? & (CONTEXT_CONTROL | CONTEXT_INTEGER) != CONTEXT_CONTROL {
+    if context.u32_at(flags_at as u64)? & (CONTEXT_CONTROL | CONTEXT_INTEGER) != CONTEXT_CONTROL {
         return Some(all);
     }
     let mut valid = Registers::new(arch, all.pc());

@@ -3,10 +3,9 @@
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::{io, ptr};
 
-use barewalk_unwind::{Arch, Context, Registers};
+use barewalk_unwind::{Arch, Context, Registers, WindowsContext};
 use windows_sys::Win32::Foundation::{HANDLE, LocalFree, WAIT_OBJECT_0};
 use windows_sys::Win32::System::Diagnostics::Debug::{
-    CONTEXT_CONTROL_AMD64, CONTEXT_CONTROL_X86, CONTEXT_INTEGER_AMD64, CONTEXT_INTEGER_X86,
     GetThreadContext, SetThreadContext, Wow64GetThreadContext, Wow64SetThreadContext,
 };
 use windows_sys::Win32::System::Threading::{ResumeThread, SuspendThread, WaitForSingleObject};
@@ -35,16 +34,13 @@ impl Thread {
         self.handle.as_raw_handle()
     }
 
-    /// The offset of `ContextFlags`, its value for the general registers, and the offset of `EFlags`.
-    fn layout(&self) -> (usize, u32, usize) {
-        match self.arch {
-            Arch::X86 => (0, CONTEXT_CONTROL_X86 | CONTEXT_INTEGER_X86, 192),
-            _ => (48, CONTEXT_CONTROL_AMD64 | CONTEXT_INTEGER_AMD64, 68),
-        }
+    fn eflags_at(&self) -> usize {
+        if self.arch == Arch::X86 { 192 } else { 68 }
     }
 
     fn context(&self) -> io::Result<RawContext> {
-        let (mut context, (flags_at, flags, _)) = (RawContext([0; _]), self.layout());
+        let &WindowsContext { flags_at, flags, .. } = WindowsContext::of(self.arch);
+        let mut context = RawContext([0; _]);
         context.0[flags_at..][..4].copy_from_slice(&flags.to_le_bytes());
         let buffer = &raw mut context;
         // SAFETY: the buffer is aligned, and large enough for either structure.
@@ -68,7 +64,7 @@ impl Thread {
         if let Some(pc) = pc {
             Context::Windows.write(&Registers::new(self.arch, pc), &mut context.0);
         }
-        let flags_second_byte = &mut context.0[self.layout().2 + 1];
+        let flags_second_byte = &mut context.0[self.eflags_at() + 1];
         *flags_second_byte = *flags_second_byte & !TRAP_FLAG | u8::from(single_step);
         let buffer = &raw const context;
         // SAFETY: the buffer is aligned, and holds what the system gave for this thread.

@@ -5,7 +5,7 @@ use std::ffi::{CStr, c_char};
 use std::ops::Range;
 use std::{ptr, slice};
 
-use barewalk_unwind::decoder::{Instruction, Op, Operand, decode};
+use barewalk_unwind::decoder::{Decoded, Op, Operand, decode};
 use barewalk_unwind::{
     Arch, Context, Image, Memory, Method, Os, Register, Registers, Scratch, Target, Walk,
 };
@@ -138,7 +138,7 @@ impl World {
 }
 
 /// Wine knows only those epilogues that end in `ret`, and so is wrong in a tail call's.
-fn leads_to_jump(rest: &[(u64, Instruction)]) -> bool {
+fn leads_to_jump(rest: &[(u64, Decoded)]) -> bool {
     let sp = Arch::X86_64.sp();
     let mut ops = rest.iter().map(|(_, instruction)| instruction.op).peekable();
     ops.next_if(
@@ -147,7 +147,7 @@ fn leads_to_jump(rest: &[(u64, Instruction)]) -> bool {
     matches!(ops.find(|op| !matches!(op, Op::Pop(_))), Some(Op::Jump(_)))
 }
 
-fn instructions(code: Range<u64>) -> Vec<(u64, Instruction)> {
+fn instructions(code: Range<u64>) -> Vec<(u64, Decoded)> {
     let at = |pc: u64| Some((pc, decode(Arch::X86_64, bytes(pc..code.end), pc)?));
     std::iter::successors(at(code.start), |(pc, last)| at(pc + u64::from(last.length))).collect()
 }

@@ -5,7 +5,7 @@ use super::{
     form::{AX, Action, Action::*, CX, DI, DX, Form, INERT, Place::*, SI, SP},
     x87,
 };
-use crate::code::x86::opcode::{REX_B, Selector};
+use crate::cpu::x86::opcode::{REX_B, Selector};
 
 /// add, or, adc, sbb, and, sub, xor, cmp
 const ARITHMETIC: [Action; 8] =

@@ -1,6 +1,6 @@
 //! The bytes of one instruction, taken in order.
 
-use super::MAX_INSTRUCTION_BYTES;
+use crate::instruction::MAX_INSTRUCTION_BYTES;
 
 pub(super) struct Reader<'a> {
     bytes: &'a [u8],

@@ -2,7 +2,7 @@
 //! caller is in `lr` alone, and how large a frame with a record is.
 
 use crate::{
-    Arch, Method, Register,
+    Arch, Method,
     call_site::Site,
     position::{Position, Step, Trust},
     program::{Program, note},
@@ -12,7 +12,7 @@ use crate::{
 const MAX_LEAF_BYTES: u64 = 4096;
 
 pub(crate) fn by_link_register(program: &Program, position: &Position) -> Option<Step> {
-    let lr = position.registers.get(Register::LR).filter(|_| program.arch == Arch::Aarch64)?;
+    let lr = position.registers.get(super::LR).filter(|_| program.arch == Arch::Aarch64)?;
     let return_address = program.strip_signature(lr);
     let pc = position.pc.address();
     let site = Site::before(program, return_address);

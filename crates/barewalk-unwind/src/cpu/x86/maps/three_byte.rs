@@ -4,7 +4,7 @@ use super::{
     Opcode,
     form::{CX, Form, INERT, Place::*},
 };
-use crate::code::x86::opcode::Selector::{P66, Pf2, Pf3, Plain};
+use crate::cpu::x86::opcode::Selector::{P66, Pf2, Pf3, Plain};
 
 pub(super) fn form_38(opcode: &Opcode) -> Option<Form> {
     match (opcode.byte, opcode.selector) {

@@ -1,19 +1,20 @@
-//! Turns an instruction's parts into the analysis's [`Op`].
+//! Puts an instruction's parts together as an [`Op`] with its operands.
 
 use super::{
     maps::{Action, Form, Place},
     modrm::{ModRm, Rm},
+    op::Op,
     opcode::{Opcode, REX_R},
 };
 use crate::{
     Register,
-    code::{Address, Condition, Op, Operand},
+    instruction::{Address, Condition, Operand},
 };
 
 const BREAKPOINT_VECTOR: u8 = 3;
 const FAST_FAIL_VECTOR: u8 = 0x29;
 
-pub(super) struct Decoded<'a> {
+pub(super) struct Parts<'a> {
     pub(super) opcode: &'a Opcode,
     pub(super) modrm: &'a ModRm,
     pub(super) form: Form,
@@ -22,8 +23,8 @@ pub(super) struct Decoded<'a> {
     pub(super) end: u64,
 }
 
-impl Decoded<'_> {
-    pub(super) fn lower(&self) -> Op {
+impl Parts<'_> {
+    pub(super) fn op(&self) -> Op {
         let (first, second) = (self.operand(self.form.first), self.operand(self.form.second));
         match self.form.action {
             Action::Compare => Op::Compare(first, second),
@@ -62,7 +63,7 @@ impl Decoded<'_> {
             {
                 Op::Nop
             }
-            (Action::Lea, Reg(a), Memory(from)) if is_word && from == plain_address(a) => Op::Nop,
+            (Action::Lea, Reg(a), Memory(from)) if is_word && from == Address::at(a, 0) => Op::Nop,
             (Action::Xor | Action::Subtract, Reg(a), Reg(b)) if a == b && width >= 4 => {
                 Op::Move(to, Constant(0))
             }
@@ -132,8 +133,7 @@ impl Decoded<'_> {
     }
 
     fn memory_at(&self, address: u64) -> Operand {
-        let displacement = self.opcode.arch.wrap(address) as i64;
-        self.memory(Address { base: None, index: None, displacement })
+        self.memory(Address::absolute(self.opcode.arch.wrap(address)))
     }
 
     fn target(&self) -> u64 {
@@ -151,8 +151,4 @@ fn condition(opcode: u8) -> Condition {
         7 => Condition::Above,
         _ => Condition::Other,
     }
-}
-
-fn plain_address(base: Register) -> Address {
-    Address { base: Some(base), index: None, displacement: 0 }
 }

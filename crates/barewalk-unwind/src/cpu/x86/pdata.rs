@@ -2,13 +2,9 @@
 
 use core::ops::Range;
 
-use super::Answer;
+use super::{SP, decode::decode_at, op::Op};
 use crate::{
-    Method, Register, Rule,
-    code::{Op, Operand, x86},
-    position::{Pc, Position},
-    program::Program,
-    term::Term,
+    Method, Register, Rule, instruction::Operand, position::Pc, program::Program, term::Term,
 };
 
 const RUNTIME_FUNCTION_BYTES: u64 = 12;
@@ -16,7 +12,6 @@ const UNW_FLAG_CHAININFO: u8 = 4;
 const MAX_CHAIN: usize = 32;
 const MAX_EPILOGUE_INSTRUCTIONS: usize = 20;
 const MAX_JUMPS: usize = 4;
-const SP: Register = Register(4);
 
 const UWOP_PUSH_NONVOL: u8 = 0;
 const UWOP_ALLOC_LARGE: u8 = 1;
@@ -33,17 +28,16 @@ pub(super) fn look_up(
     program: &Program,
     base: u64,
     entries: &Range<u64>,
-    position: &Position,
-) -> Option<Answer> {
+    mut pc: Pc,
+) -> Option<Rule> {
     let table = Pdata { program, base, entries };
-    let mut pc = position.pc;
     let mut function = table.function(pc.inside())?;
     // Unwind codes do not describe epilogues, so those are read from the code.
     for _ in 0..MAX_JUMPS {
         let Pc::Interrupted(address) = pc else { break };
         match epilogue(program, address) {
             Epilogue::No => break,
-            Epilogue::Rest(unwound) => return Some(Answer::Rule(unwound.rule(program))),
+            Epilogue::Rest(unwound) => return Some(unwound.rule(program)),
             // A jump keeps the frame as it is, be it local, to a cold half or a tail call.
             Epilogue::Jump(target) => match table.function(target) {
                 Some(next) => (pc, function) = (Pc::Interrupted(target), next),
@@ -51,7 +45,7 @@ pub(super) fn look_up(
             },
         }
     }
-    Some(Answer::Rule(table.undo_prologue(function, pc)?.rule(program)))
+    Some(table.undo_prologue(function, pc)?.rule(program))
 }
 
 struct Pdata<'a> {
@@ -86,7 +80,8 @@ impl Pdata<'_> {
     fn function(&self, address: u64) -> Option<RuntimeFunction> {
         let row = |row: u64| self.entry(self.entries.start + row * RUNTIME_FUNCTION_BYTES);
         let count = (self.entries.end - self.entries.start) / RUNTIME_FUNCTION_BYTES;
-        let function = row(super::last_where(count, |index| Some(row(index)?.begin <= address))?)?;
+        let function =
+            row(crate::table::last_where(count, |index| Some(row(index)?.begin <= address))?)?;
         (address < function.end).then_some(function)
     }
 
@@ -229,7 +224,7 @@ fn epilogue(program: &Program, pc: u64) -> Epilogue {
     let mut unwound = Unwound::new();
     let mut address = pc;
     for _ in 0..MAX_EPILOGUE_INSTRUCTIONS {
-        let Some(instruction) = x86::decode_at(program, address) else { break };
+        let Some(instruction) = decode_at(program, address) else { break };
         let is_first = address == pc;
         match instruction.op {
             Op::Add(Operand::Register(SP), Operand::Constant(bytes)) if is_first => {

@@ -1,15 +1,15 @@
-//! What the analysis needs to know of an instruction, whatever decoder found it out.
+//! An x86 instruction as it is decoded, before it is lowered to effects.
 #![allow(missing_docs, reason = "public only for the decoder's oracles")]
 
 use core::fmt;
 
 use crate::{
     Arch, Register,
-    term::{Term, signed},
+    instruction::{Address, Condition, Operand},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Instruction {
+pub struct Decoded {
     pub length: u8,
     pub op: Op,
     /// An indirect jump that the ABI's encoding marks as leaving the function.
@@ -59,55 +59,6 @@ pub enum Op {
     Other(u16),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Operand {
-    Register(Register),
-    Constant(i64),
-    Memory(Address),
-    /// Something that the analysis does not follow.
-    Opaque,
-}
-
-/// `base + index * scale + displacement`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Address {
-    pub base: Option<Register>,
-    pub index: Option<(Register, u8)>,
-    pub displacement: i64,
-}
-
-impl Address {
-    pub(crate) fn fixed(self) -> Option<u64> {
-        (self.base.is_none() && self.index.is_none()).then_some(self.displacement as u64)
-    }
-}
-
-/// When a branch is taken. Comparisons are unsigned.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Condition {
-    Equal,
-    NotEqual,
-    Above,
-    AboveOrEqual,
-    Below,
-    BelowOrEqual,
-    Other,
-}
-
-impl Condition {
-    pub(crate) fn negated(self) -> Self {
-        match self {
-            Self::Equal => Self::NotEqual,
-            Self::NotEqual => Self::Equal,
-            Self::Above => Self::BelowOrEqual,
-            Self::BelowOrEqual => Self::Above,
-            Self::AboveOrEqual => Self::Below,
-            Self::Below => Self::AboveOrEqual,
-            Self::Other => Self::Other,
-        }
-    }
-}
-
 impl Op {
     pub(crate) fn display(self, arch: Arch) -> impl fmt::Display {
         fmt::from_fn(move |out| {
@@ -139,27 +90,6 @@ impl Op {
             separators.iter().zip(operands).try_for_each(|(separator, operand)| {
                 write!(out, "{separator}{}", operand.display(arch))
             })
-        })
-    }
-}
-
-impl Operand {
-    fn display(self, arch: Arch) -> impl fmt::Display {
-        let name = move |register: Register| Term::of(register).display(arch);
-        fmt::from_fn(move |out| match self {
-            Self::Register(register) => write!(out, "{}", name(register)),
-            Self::Constant(value @ ..0) => write!(out, "{}", signed(value)),
-            Self::Constant(value) => write!(out, "{value:#x}"),
-            Self::Memory(Address { base, index, displacement }) => match (base, index) {
-                (None, None) => write!(out, "[{displacement:#x}]"),
-                (Some(base), None) => write!(out, "[{}{}]", name(base), signed(displacement)),
-                (_, Some((index, scale))) => {
-                    out.write_str("[")?;
-                    base.map_or(Ok(()), |base| write!(out, "{}+", name(base)))?;
-                    write!(out, "{}*{scale}{}]", name(index), signed(displacement))
-                }
-            },
-            Self::Opaque => out.write_str("..."),
         })
     }
 }

@@ -5,7 +5,7 @@ use super::{
     opcode::{Map, Opcode, REX_B, REX_X},
     reader::Reader,
 };
-use crate::{Register, code::Address};
+use crate::{Register, instruction::Address};
 
 const SIB_FOLLOWS: u8 = 4;
 const NO_INDEX: u8 = 4;

@@ -4,7 +4,7 @@ use super::{
     ModRm, Opcode,
     form::{AX, Action::*, BX, CX, DI, DX, Form, INERT, Place::*, SI},
 };
-use crate::code::x86::opcode::Selector::{P66, Pf2, Pf3, Plain};
+use crate::cpu::x86::opcode::Selector::{P66, Pf2, Pf3, Plain};
 
 pub(super) fn has_modrm(byte: u8) -> bool {
     !matches!(

@@ -6,7 +6,7 @@ use super::{
     Opcode,
     form::{Action::OtherToBoth, CX, Form, INERT, Place::*},
 };
-use crate::code::x86::opcode::Selector::{P66, Pf2, Pf3};
+use crate::cpu::x86::opcode::Selector::{P66, Pf2, Pf3};
 
 pub(super) fn form(map: u8, opcode: &Opcode) -> Option<Form> {
     let form = match (map, opcode.byte, opcode.selector) {

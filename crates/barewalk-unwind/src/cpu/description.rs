@@ -1,0 +1,121 @@
+//! All that the walker knows of a CPU. Each CPU's folder fills in one [`Cpu`].
+
+use core::{fmt, ops::Range};
+
+use super::{Register, context::Layouts};
+use crate::{
+    Rule,
+    call_site::Site,
+    instruction::{Effects, Instruction},
+    position::Pc,
+    program::Program,
+};
+
+pub(crate) struct Cpu {
+    /// The name that reports use.
+    pub(crate) name: &'static str,
+    pub(crate) word_bytes: u64,
+    /// Indexed by [`Register`].
+    pub(crate) register_names: &'static [&'static str],
+    pub(crate) pc_name: &'static str,
+    pub(crate) sp: Register,
+    pub(crate) fp: Register,
+    /// Where a call leaves its return address. With `None` it is pushed.
+    pub(crate) link: Option<Register>,
+    /// The widths that a code address may have under its signature, widest first.
+    pub(crate) signed_address_bits: &'static [u32],
+    pub(crate) formats: Formats,
+    pub(crate) contexts: Layouts,
+    pub(crate) signal_returns: &'static [SignalReturn],
+    pub(crate) linux: Convention,
+    pub(crate) windows: Convention,
+    pub(crate) code: InstructionSet,
+}
+
+impl Cpu {
+    /// Cuts the result of address arithmetic to a word.
+    pub(crate) const fn wrap(&self, value: u64) -> u64 {
+        if self.word_bytes == 4 { value as u32 as u64 } else { value }
+    }
+}
+
+/// How files and unwind tables speak of the CPU.
+pub(crate) struct Formats {
+    pub(crate) elf_machine: u16,
+    pub(crate) pe_machine: u16,
+    pub(crate) minidump_processor: u16,
+    /// Indexed by [`Register`].
+    pub(crate) dwarf_numbers: &'static [u8],
+    pub(crate) dwarf_vendor: gimli::Vendor,
+    /// Looks in a PE module's exception directory, given the module's base. Without it, a PE
+    /// module may have MinGW's `.eh_frame`.
+    pub(crate) pdata: Option<LookUp>,
+}
+
+type LookUp = fn(&Program, u64, &Range<u64>, Pc) -> Option<Rule>;
+
+/// The code through which a Linux signal handler returns, which the kernel's ABI fixes.
+pub(crate) struct SignalReturn {
+    pub(crate) code: &'static [u8],
+    /// Where each instruction starts, and how far the `ucontext_t` then lies above `sp`.
+    pub(crate) contexts: &'static [(u8, i16)],
+}
+
+/// One system's calling convention.
+pub(crate) struct Convention {
+    /// What a function hands back unchanged besides the stack pointer, the frame pointer first.
+    pub(crate) callee_saved: &'static [u8],
+    /// The stack pointer is a multiple of this at each call.
+    pub(crate) call_alignment_bytes: i64,
+    /// How much of its caller's frame a function may save registers in.
+    pub(crate) home_bytes: i64,
+    /// Whether a function may keep data below the stack pointer.
+    pub(crate) has_red_zone: bool,
+    /// Whether one nop may stand between a call and its function's epilogue.
+    pub(crate) has_nop_before_epilogue: bool,
+    /// `None` where no callee removes its arguments.
+    pub(crate) popping: Option<Popping>,
+    /// The register that selects a system call, and the numbers that end the thread.
+    pub(crate) exit_calls: Option<(Register, [u64; 2])>,
+    /// Whether unwind tables are right at every instruction, and not just at calls.
+    pub(crate) has_exact_tables: bool,
+}
+
+/// For conventions in which a callee may remove its arguments from the stack.
+pub(crate) struct Popping {
+    /// Whether many callees do.
+    pub(crate) is_common: bool,
+    /// What an unknown callee pops: the likeliest amount, and the next likeliest.
+    pub(crate) estimate: fn(&Program, UnknownCall) -> [u16; 2],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct UnknownCall {
+    pub(crate) return_address: u64,
+    /// What was seen to be pushed for it.
+    pub(crate) argument_bytes: u16,
+    /// Whether the path began after an earlier call, and so saw every push.
+    pub(crate) saw_all_pushes: bool,
+}
+
+pub(crate) struct InstructionSet {
+    /// Every instruction's address is a multiple of this.
+    pub(crate) alignment_bytes: u64,
+    /// Optimising compilers start a function at a multiple of this.
+    pub(crate) function_alignment_bytes: u64,
+    /// Lowers the instruction at an address, given the bytes from there on.
+    pub(crate) lower: fn(&Program, u64, &[u8], &mut Effects) -> Option<Instruction>,
+    /// Writes the instruction at an address, for an explanation.
+    pub(crate) spell: fn(&Program, u64, &mut fmt::Formatter<'_>) -> fmt::Result,
+    /// What stands before an address in executable memory.
+    pub(crate) call_before: fn(&Program, u64) -> Site,
+    /// Whether the bytes may end in padding, or in an instruction that does not run on.
+    pub(crate) may_end_code: fn(&Tail) -> bool,
+    /// Finds the long jumps in some bytes at an address that land in a range, and gives each
+    /// one's address and target.
+    pub(crate) each_long_jump: EachJump,
+}
+
+/// The bytes before an address.
+pub(crate) type Tail = [u8; 6];
+type EachJump = fn(&[u8], u64, &Range<u64>, &mut dyn FnMut(u64, u64));
