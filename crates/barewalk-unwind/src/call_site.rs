@@ -6,7 +6,7 @@ use crate::{program::Program, signal};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Site {
     /// A call whose target is fixed, or is read from a fixed slot.
-    Call { target: u64 },
+    Call(Callee),
     /// A call whose target is unknown.
     IndirectCall,
     /// The kernel's way back from a signal handler.
@@ -17,6 +17,13 @@ pub(crate) enum Site {
     NoCall,
     /// No code at all.
     Data,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Callee {
+    pub(crate) entry: u64,
+    /// Where that address was read, if it is not part of the call.
+    pub(crate) pointer: Option<u64>,
 }
 
 impl Site {
@@ -36,7 +43,7 @@ impl Site {
 
     /// Whether the code shows that a function may return here.
     pub(crate) fn is_checked(self) -> bool {
-        matches!(self, Self::Call { .. } | Self::IndirectCall | Self::SignalReturn)
+        matches!(self, Self::Call(_) | Self::IndirectCall | Self::SignalReturn)
     }
 
     /// Whether nothing speaks against it.
@@ -46,7 +53,7 @@ impl Site {
 
     pub(crate) fn description(self) -> &'static str {
         match self {
-            Self::Call { .. } => "follows a call",
+            Self::Call(_) => "follows a call",
             Self::IndirectCall => "follows an indirect call",
             Self::SignalReturn => "returns from a signal",
             Self::Unreadable => "lies in code that is not at hand",

@@ -43,6 +43,8 @@ pub(crate) enum Transfer {
     SystemCall,
     /// Execution does not continue.
     Trap,
+    /// A trap that compilers never emit, and that ends hand-written start-up code.
+    Halt,
     /// Padding or a trap; or a stop for a debugger, after which the function goes on.
     Breakpoint,
 }

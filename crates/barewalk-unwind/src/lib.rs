@@ -8,16 +8,15 @@
 mod call_site;
 mod code;
 mod cpu;
-mod first_frame;
+mod evidence;
+mod find;
 mod frame;
-mod frame_pointer;
 mod hash;
 mod image;
 mod instruction;
 mod position;
 mod program;
 mod rule;
-mod scan;
 #[doc(hidden)]
 pub mod shortcut;
 mod signal;

@@ -1,8 +1,6 @@
 //! Where a walk stands, and one step from there to the caller.
 
-use crate::{
-    Method, Register, Registers, Rule, program::Program, rule::Ending, shortcut::Shortcut,
-};
+use crate::{Method, Register, Registers, Rule, evidence::Place, program::Program, rule::Ending};
 
 /// Stack pointers further apart than this may belong to different stacks.
 const OTHER_STACK_BYTES: u64 = 4096;
@@ -36,10 +34,13 @@ impl Pc {
 pub(crate) struct Position {
     pub(crate) pc: Pc,
     pub(crate) registers: Registers,
-    /// False after an AArch64 frame record of unknown place in its frame, which bounds the stack pointer from below only.
+    /// False where it is only a lower bound: a function that stores its link register may put it
+    /// anywhere in its frame, so a chain or a scan does not show where the frame ends.
     pub(crate) sp_is_exact: bool,
     /// Whether the frame pointer was read from a frame record.
     pub(crate) is_chained: bool,
+    /// Whether the frame is known to be its thread's first.
+    pub(crate) is_first: bool,
     /// The frame that this one called, and how that one will return.
     pub(crate) callee: Option<(Pc, Ending)>,
 }
@@ -51,6 +52,7 @@ impl Position {
             registers,
             sp_is_exact: true,
             is_chained: false,
+            is_first: false,
             callee: None,
         }
     }
@@ -72,27 +74,25 @@ impl Position {
         self.callee_ending() != Ending::Lost
     }
 
-    /// The caller, of which only these three registers are known.
-    pub(crate) fn caller(&self, return_address: u64, sp: u64, fp: Option<u64>) -> Self {
+    /// The caller, of which only these registers are known.
+    pub(crate) fn caller(&self, return_address: u64, sp: u64) -> Self {
         let arch = self.registers.arch();
         let mut registers = Registers::new(arch, return_address);
         registers.set(arch.sp(), sp);
-        if let Some(fp) = fp {
-            registers.set(arch.fp(), fp);
-        }
         let callee = Some((self.pc, Ending::Unknown));
         Self {
             pc: Pc::Return(return_address),
             registers,
             sp_is_exact: true,
             is_chained: false,
+            is_first: false,
             callee,
         }
     }
 
     /// The caller of a frame that has changed nothing yet.
     pub(crate) fn untouched_caller(&self, program: &Program, return_address: u64, sp: u64) -> Self {
-        let mut caller = self.caller(return_address, sp, None);
+        let mut caller = self.caller(return_address, sp);
         for register in program.callee_saved() {
             caller.copy_register(register, self);
         }
@@ -106,24 +106,16 @@ impl Position {
     }
 }
 
-/// How far a step can be trusted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Trust {
-    Proved,
-    /// The frames beyond rest on this guess too.
-    Guess,
-    /// A guess that the frames beyond do not depend on.
-    LoneGuess,
-}
-
 /// The way from a frame to its caller.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Step {
     pub(crate) caller: Position,
     /// The address of the frame that was left, as reports show it.
     pub(crate) frame: Option<u64>,
+    /// Where the return address lies, unless it is in a register.
+    pub(crate) slot: Option<u64>,
     pub(crate) method: Method,
-    pub(crate) trust: Trust,
+    pub(crate) is_proved: bool,
     /// The rule behind the step, if it depends on code alone.
     pub(crate) rule: Option<Rule>,
 }
@@ -144,11 +136,7 @@ impl Step {
             || (!is_innermost && self.caller.sp().abs_diff(position.sp()) > OTHER_STACK_BYTES)
     }
 
-    pub(crate) fn shortcut(&self, program: &Program) -> Option<Shortcut> {
-        Shortcut::of(program, self.rule.as_ref()?)
-    }
-
-    pub(crate) fn guessed(self) -> Self {
-        Self { trust: Trust::Guess, rule: None, ..self }
+    pub(crate) fn place(&self) -> Place {
+        Place { slot: self.slot.unwrap_or(0), return_address: self.return_address() }
     }
 }

@@ -7,7 +7,7 @@ use core::{
 
 use crate::{
     Arch, Image, Memory, Os, Register, Target, Witness,
-    cpu::{Convention, Cpu},
+    cpu::{Convention, Cpu, Tail},
     image::Table,
     term::Term,
 };
@@ -144,6 +144,12 @@ impl<'a> Program<'a> {
     /// Whether `address` is executable, or lies in a module of which nothing more is known.
     pub(crate) fn may_be_code(&self, address: u64) -> bool {
         self.is_executable(address).unwrap_or_else(|| self.target.module(address).is_some())
+    }
+
+    /// Whether padding, or an instruction that does not run on, may end at `address`.
+    pub(crate) fn may_begin_code(&self, address: u64) -> bool {
+        let tail = self.memory().array(address.wrapping_sub(size_of::<Tail>() as u64));
+        tail.as_ref().is_some_and(self.cpu.code.may_end_code)
     }
 
     pub(crate) fn is_readable(&self, address: u64) -> bool {

@@ -4,7 +4,7 @@ use core::fmt;
 
 use crate::{
     Method, Register,
-    position::{Pc, Position, Step, Trust},
+    position::{Pc, Position, Step},
     program::Program,
     term::{Lack, Term},
 };
@@ -24,6 +24,8 @@ pub struct Rule {
     /// The caller's values, in the order of [`Program::callee_saved`].
     pub(crate) saved: [Term; MAX_CALLEE_SAVED],
     pub(crate) ending: Ending,
+    /// How far before the pc its function begins, if that is known.
+    pub(crate) bytes_from_entry: Option<i32>,
 }
 
 /// What a function does to its caller's stack pointer as it returns.
@@ -46,7 +48,24 @@ impl Rule {
         return_address: Term::UNKNOWN,
         saved: [Term::UNKNOWN; MAX_CALLEE_SAVED],
         ending: Ending::Unknown,
+        bytes_from_entry: None,
     };
+    /// Stands for a table entry that fits no rule, and has to be evaluated for each frame.
+    pub(crate) const EVALUATED: Self = Self { ending: Ending::Lost, ..Self::EMPTY };
+
+    /// The rule of a function that has done nothing yet.
+    pub(crate) fn at_entry(program: &Program) -> Self {
+        let cfa = program.sp().plus(program.call_bytes());
+        Self::new(program, Method::Code, cfa, program.first_return_address(), Term::of)
+    }
+
+    pub(crate) fn entered_at(self, entry: u64, pc: Pc) -> Self {
+        Self { bytes_from_entry: (pc.address().wrapping_sub(entry) as i64).try_into().ok(), ..self }
+    }
+
+    pub(crate) fn entry(&self, pc: u64) -> Option<u64> {
+        self.bytes_from_entry.map(|bytes| pc.wrapping_sub(i64::from(bytes) as u64))
+    }
 
     /// A rule whose saved registers are `place(register)`.
     pub(crate) fn new(
@@ -73,13 +92,13 @@ impl Rule {
         Self::new(program, method, slot.plus(program.word_bytes()), slot.load(), place)
     }
 
-    pub(crate) fn is_outermost(&self) -> bool {
-        self.return_address == Term::UNKNOWN
+    /// Whether the two differ in nothing but their entry.
+    pub(crate) fn is_like(&self, other: &Self) -> bool {
+        *self == Self { bytes_from_entry: self.bytes_from_entry, ..*other }
     }
 
-    /// Hand-written tables can miscount so. What lies there was left by an earlier call.
-    pub(crate) fn returns_through_dead_stack(&self, program: &Program) -> bool {
-        self.return_address.slot().is_some_and(|slot| program.is_below_sp(slot))
+    pub(crate) fn is_outermost(&self) -> bool {
+        self.return_address == Term::UNKNOWN
     }
 
     pub(crate) fn loses_registers(&self, program: &Program) -> bool {
@@ -94,32 +113,36 @@ impl Rule {
     pub(crate) fn apply(&self, program: &Program, position: &Position) -> Result<Step, Lack> {
         let mut corrected;
         let mut registers = &position.registers;
-        if !position.sp_is_exact {
+        let is_from_stack = matches!(self.method, Method::FramePointer | Method::Scan);
+        if !position.sp_is_exact && !is_from_stack {
             corrected = position.registers;
             corrected.set(program.arch.sp(), self.sp_by_frame_record(program, position)?);
             registers = &corrected;
         }
         let value = |term: Term| term.evaluate(program, registers);
         let return_address = program.strip_signature(value(self.return_address)?);
-        let mut caller = position.caller(return_address, value(self.cfa)?, None);
+        let mut caller = position.caller(return_address, value(self.cfa)?);
         for (&term, register) in self.saved.iter().zip(program.callee_saved()) {
             if let Ok(saved) = value(term) {
                 caller.registers.set(register, saved);
             }
         }
+        caller.is_chained = self.method == Method::FramePointer;
+        caller.sp_is_exact = !is_from_stack || program.cpu.link.is_none();
         caller.callee = Some((position.pc, self.ending));
         if self.ending == Ending::Rebuilt {
             caller.pc = Pc::Interrupted(return_address);
         }
         let slot_of = |term: Term| value(term.slot()?).ok();
+        let slot = slot_of(self.return_address);
         let frame = match program.cpu.link {
             Some(_) => {
                 let record = slot_of(self.caller_fp()).filter(|&at| position.fp() == Some(at));
                 record.or(registers.sp())
             }
-            None => slot_of(self.return_address).map(|slot| program.words_from(slot, -1)),
+            None => slot.map(|slot| program.words_from(slot, -1)),
         };
-        Ok(Step { caller, frame, method: self.method, trust: Trust::Proved, rule: Some(*self) })
+        Ok(Step { caller, frame, slot, method: self.method, is_proved: true, rule: Some(*self) })
     }
 
     /// A function that saves the frame pointer points it at that place, which ties it to `sp`.
@@ -135,6 +158,13 @@ impl Rule {
     pub(crate) fn display(&self, program: &Program) -> impl fmt::Display {
         fmt::from_fn(move |out| {
             let arch = program.arch;
+            if self.is_outermost() {
+                return out.write_str(if *self == Self::EVALUATED {
+                    "a DWARF expression"
+                } else {
+                    "no caller"
+                });
+            }
             write!(out, "return address = {}", self.return_address.display(arch))?;
             write!(out, ", caller's sp = {}", self.cfa.display(arch))?;
             for (&term, register) in self.saved.iter().zip(program.callee_saved()) {

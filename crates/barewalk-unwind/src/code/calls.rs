@@ -2,13 +2,14 @@
 
 use super::{
     Machine,
-    path::{Next, Path, doubt},
+    path::{Next, Path},
     search::{Flow, Search},
-    summary::{self, Summary},
+    summary::{self, Sight, Summary},
 };
 use crate::{
     call_site::Site,
     cpu::{RegisterSet, UnknownCall},
+    evidence::Assumptions,
     instruction::{Operand, Transfer},
     program::Program,
     term::Term,
@@ -25,35 +26,46 @@ impl Search {
                 self.path.helper_return = end;
                 // The summary has decoded other instructions since.
                 machine.decode(self.path.pc);
-                self.path.state.apply(program, machine.effects.as_slice());
+                self.path.state.apply(program, machine.effects());
                 self.enter(machine, helper)
             }
-            (_, summary) => self.come_back(machine, summary, end),
+            (_, summary) => {
+                let is_leaf = matches!(summary, Summary::Returns { preserved: 1.., .. });
+                if self.enters_handlers && !is_leaf && self.path.first_call_sp == Term::UNKNOWN {
+                    self.put_off_handlers(machine, end, summary.is_likely_to_return());
+                }
+                self.come_back(machine, summary, end)
+            }
         }
     }
 
     pub(super) fn summary_of(&self, machine: &mut Machine, callee: Option<u64>) -> Summary {
-        callee
-            .map_or(Summary::UNKNOWN, |callee| summary::of(machine, self.lane, callee, self.sight))
+        let sight = if machine.is_short() { self.sight.min(Sight::GLANCE) } else { self.sight };
+        callee.map_or(Summary::UNKNOWN, |callee| summary::of(machine, self.lane, callee, sight))
     }
 
     /// Continues at `end`, as a callee that behaves as `summary` leaves things.
     pub(super) fn come_back(&mut self, machine: &mut Machine, summary: Summary, end: u64) -> Flow {
         let program = machine.program;
-        let (pops, preserved, callee_doubt) = match summary {
+        let (pops, preserved, assumes) = match summary {
             Summary::NeverReturns => return Flow::End,
             Summary::Helper => return self.give_up(),
-            Summary::Returns { pops, preserved, doubt } => (pops, preserved, doubt),
+            Summary::Returns { pops, preserved, assumes } => (pops, preserved, assumes),
         };
-        let doubt_before = self.path.doubt;
-        self.path.add_doubt(callee_doubt);
+        let weight_before = self.path.weight;
+        self.path.assume(assumes);
         if is_padding(machine, end) {
-            self.path.add_doubt(doubt::PADDING);
+            self.path.assume(Assumptions::RUNS_ON);
         }
         let sp = self.path.state.sp(program);
         // Compilers may skip the stack's alignment for a leaf whose code they know.
-        if preserved == 0 && sp.minus(self.path.highest_call_sp).is_none_or(|above| above > 0) {
-            self.path.highest_call_sp = sp;
+        if preserved == 0 {
+            if self.path.first_call_sp == Term::UNKNOWN {
+                self.path.first_call_sp = sp;
+            }
+            if sp.minus(self.path.highest_call_sp).is_none_or(|above| above > 0) {
+                self.path.highest_call_sp = sp;
+            }
         }
         self.path.state.clobber(program, volatile_registers(program) & !preserved);
         self.path.state.cases = 0;
@@ -69,18 +81,20 @@ impl Search {
                     saw_all_pushes: self.path.calls > 1,
                 };
                 let [likeliest, other] = (popping.estimate)(program, call);
-                self.path.is_estimated |= popping.is_common;
+                if popping.is_common {
+                    self.path.assume(Assumptions::USUAL_POPS);
+                }
                 if other != likeliest {
-                    let mut path = Path { next: Next::Block, is_estimated: true, ..self.path };
+                    let mut path = Path { next: Next::Block, ..self.path };
                     path.state.move_sp(program, other.into());
-                    path.add_doubt(doubt::OTHER_ESTIMATE);
+                    path.assume(Assumptions::OTHER_POPS);
                     self.put_off(machine, &path);
                 }
                 likeliest
             }
         };
         self.path.state.move_sp(program, pops.into());
-        if self.path.doubt == doubt_before {
+        if self.path.weight == weight_before {
             Flow::Continue
         } else {
             self.put_off_current(machine, Next::Block)
@@ -120,19 +134,19 @@ fn is_padding(machine: &mut Machine, address: u64) -> bool {
     at != address && !is_separator
 }
 
-/// Whether a call with `sp`, counted from a function's entry, finds the stack aligned. Every ABI
-/// but Microsoft's 32-bit one demands that, and a block inside a function seldom achieves it.
+/// Whether a call with `sp`, counted from a function's entry, finds the stack aligned. A block
+/// inside a function seldom achieves that.
 pub(super) fn is_aligned(program: &Program, sp: Term) -> bool {
-    program.sp().minus(sp).is_some_and(|depth| (depth + program.call_bytes()) % 16 == 0)
+    let depth = program.sp().plus(program.call_bytes()).minus(sp);
+    depth.is_some_and(|bytes| bytes % program.convention.call_alignment_bytes == 0)
 }
 
-/// The doubt in a path that passed calls at `highest_call_sp` and returns through `slot`. A path
-/// that runs off the end of a function into the next one finds its return address right there.
-pub(super) fn doubt_in_frame(program: &Program, highest_call_sp: Term, slot: Term) -> u8 {
-    match (program.cpu.word_bytes, slot.minus(highest_call_sp)) {
-        (_, Some(..0)) => doubt::UNLIKELY,
-        (8, Some(bytes)) if bytes % 16 != 8 => doubt::UNLIKELY,
-        (_, Some(0)) => doubt::UNBOUNDED_CASE,
-        _ => 0,
-    }
+/// Whether the path's calls were made as from a frame that ends at `cfa`: aligned, and with
+/// something in it. A path that runs off the end of a function into the next one fails both.
+pub(super) fn fit_below(program: &Program, path: &Path, cfa: Term) -> bool {
+    let convention = program.convention;
+    let is_aligned =
+        |bytes: i64| !convention.must_align_calls || bytes % convention.call_alignment_bytes == 0;
+    cfa.minus(path.highest_call_sp).is_none_or(|bytes| bytes > program.call_bytes())
+        && cfa.minus(path.first_call_sp).is_none_or(is_aligned)
 }

@@ -1,119 +1,152 @@
-//! The proof from the entry: follow a function from its first instruction to the pc, which shows
+//! The path from the entry: follow a function from its first instruction to the pc, which shows
 //! how large its frame is there.
 
 use super::{
-    Derived, Machine,
-    path::{Path, doubt},
+    Machine,
+    path::Path,
     search::{Exit, Flow, Purpose, Search},
     state::State,
-    summary::Summary,
-    workspace::Lane,
+    summary::{Sight, Summary},
 };
 use crate::{
-    Arch, Method, Register, Rule,
+    Method, Register, Rule,
+    call_site::Callee,
+    evidence::{Assumptions, Candidate, Facts, Finder},
     instruction::Transfer,
-    position::{Pc, Position, Step},
+    position::{Pc, Position},
     program::Program,
     rule::Ending,
     term::Term,
 };
 
 /// The most that wrong estimates of popped arguments are taken to add up to.
-pub(super) const MAX_ESTIMATE_ERROR_BYTES: u64 = 128;
+pub(crate) const MAX_ESTIMATE_ERROR_BYTES: u64 = 128;
 const MAX_ARRIVALS: usize = 12;
+const MAX_INSTRUCTIONS_TO_TAIL_CALL: u32 = 300;
 
-/// Whether a call could have made the frame, with its return address in a given slot.
-pub(super) enum Verdict {
-    /// The callee reaches the pc with exactly that frame.
-    Fits(Step),
-    /// It reaches the pc, and the frame's size rests on estimates that nearly fit.
-    NearlyFits(Step),
-    /// It was not seen to reach the pc, but makes calls from a frame of that size.
-    SameSize(Step),
+/// What a callee has to do with a frame whose return address lies in a given slot.
+pub(crate) enum Arrival {
+    /// It reaches the pc with exactly that frame.
+    Fits(Candidate),
+    /// It reaches the pc, with a frame whose size is in doubt. The candidate takes it to be that
+    /// frame, if estimates could be off by so much.
+    InDoubt(Option<Candidate>),
     /// It reaches the pc with another frame.
     Misfits,
-    /// It was not seen to reach the pc, but may do so by a way that could not be followed.
-    Open,
-    /// It has no way to the pc, unless an exception leads there.
-    Closed,
+    /// It was not seen to reach the pc.
+    Missed {
+        /// Whether all its paths were followed.
+        is_certain: bool,
+        /// Whether an import's slot was read on the way.
+        is_imported: bool,
+    },
 }
 
-pub(super) fn judge(
+/// `slot` is 0 for a return address in the link register.
+pub(crate) fn follow(
     machine: &mut Machine,
-    outer: Option<Lane>,
-    entry: u64,
+    callee: Callee,
     slot: u64,
     position: &Position,
-) -> Verdict {
+) -> Arrival {
     let program = machine.program;
-    let mut search = Search::new(machine, outer, Purpose::Reach(position.pc), entry);
-    let mut verdict = Verdict::Closed;
-    let (mut arrivals, mut same_size) = (0, None);
-    let depth = slot.wrapping_sub(position.sp()) as i64;
-    search.watched_sp = program.sp().plus(depth.wrapping_neg());
+    let mut search = Search::new(machine, None, Purpose::Reach(position.pc), callee.entry);
+    search.enters_handlers = true;
+    if let Some(pointer) = callee.pointer {
+        search.note_pointer(program, pointer);
+    }
     let fitting = |path: &Path| {
-        rules(program, path).find_map(|derived| {
-            let step = derived.rule.apply(program, position).ok()?;
-            (step.caller.sp() == program.words_from(slot, 1)).then_some((step, derived))
-        })
+        let fits = |it: &Candidate| {
+            it.rule.apply(program, position).is_ok_and(|step| step.place().slot == slot)
+        };
+        rules(program, Finder::Entry, callee.entry, position.pc, path).find(fits)
     };
+    // How far the path's stack pointer is from the frame's, if the rule is right.
+    let error = |path: &Path, candidate: &Candidate| {
+        let caller_sp = candidate.rule.apply(program, position).ok()?.caller.sp();
+        let depth = program.sp().plus(program.call_bytes()).minus(path.state.sp(program))?;
+        Some((caller_sp.wrapping_sub(position.sp()) as i64).abs_diff(depth))
+    };
+    let made_to_fit = |path: &Path| {
+        let mut forced = *path;
+        let sp = program.sp().plus(position.sp().wrapping_sub(slot) as i64);
+        forced.state.set(program, program.cpu.sp, sp.into());
+        forced.assume(Assumptions::FRAME_SIZE);
+        let candidate = fitting(&forced).filter(|_| program.cpu.link.is_none())?;
+        may_be_off_by(program, path, error(path, &candidate)?).then_some(candidate)
+    };
+    let (mut found, mut arrivals) = (None, 0);
     while arrivals < MAX_ARRIVALS
         && let Some(exit) = search.next_exit(machine)
     {
         match exit {
             Exit::Goal => arrivals += 1,
-            Exit::Jump => {
-                search.is_complete = false;
-                continue;
-            }
-            Exit::Return { .. } => continue,
-            Exit::Watched => {
-                same_size = fitting(&search.path).map(|(step, _)| step);
-                search.set_running(true);
-                continue;
-            }
+            Exit::Jump => search.is_complete = false,
+            Exit::Return { .. } => {}
         }
-        let Some(mut path) = at_goal(machine, &mut search, position) else { continue };
-        if let Some((step, derived)) = fitting(&path) {
-            derived.explain(machine, "from the entry", entry);
-            verdict = Verdict::Fits(step);
-            break;
-        }
-        let error = path
-            .state
-            .sp(program)
-            .minus(program.sp())
-            .map(|offset| offset.abs_diff(depth.wrapping_neg()));
-        // On Linux an unknown callee seldom pops anything.
-        let tolerance = match (path.is_estimated, program.arch, path.doubt) {
-            (true, ..) => MAX_ESTIMATE_ERROR_BYTES,
-            (_, Arch::X86, 1..) => MAX_ESTIMATE_ERROR_BYTES / 2,
-            _ => 0,
+        let Exit::Goal = exit else { continue };
+        let Some(path) = at_goal(machine, &mut search, position) else { continue };
+        // The path may have run on into the pc's function from the one before, or taken it for a
+        // handler. A frame pointer would fit all the same, so the stack pointer must bear it out.
+        let may_have_strayed =
+            path.assumptions.intersects(Assumptions::UNLIKELY | Assumptions::IN_HANDLER);
+        let is_borne_out = |it: &Candidate| {
+            error(&path, it).is_some_and(|bytes| may_be_off_by(program, &path, bytes))
         };
-        if error.is_some_and(|bytes| bytes <= tolerance) {
-            path.state.set(
-                program,
-                program.arch.sp(),
-                program.sp().plus(depth.wrapping_neg()).into(),
-            );
-            if let (Some((step, _)), false) =
-                (fitting(&path), matches!(verdict, Verdict::NearlyFits(_)))
-            {
-                verdict = Verdict::NearlyFits(step);
-            }
-        } else if path.doubt < doubt::UNBOUNDED_CASE && error.is_some() && !path.is_estimated {
-            verdict = Verdict::Misfits;
+        if let Some(candidate) = fitting(&path).filter(|it| !may_have_strayed || is_borne_out(it)) {
+            found = Some(Arrival::Fits(candidate.with(Facts::FRAME_FITS)));
             break;
-        } else {
-            search.is_complete = false;
+        }
+        let is_sized = path.state.sp(program).minus(program.sp()).is_some();
+        found = match (found, made_to_fit(&path)) {
+            (found @ Some(Arrival::InDoubt(Some(_))), _) => found,
+            (_, Some(near)) => Some(Arrival::InDoubt(Some(near.with(Facts::CALL_LEADS_HERE)))),
+            (found, None) if may_have_strayed => found,
+            _ if is_sized && path.assumptions.are_safe() => Some(Arrival::Misfits),
+            _ => Some(Arrival::InDoubt(None)),
+        };
+        if is_sized && path.assumptions.are_safe() {
+            break;
         }
     }
     machine.close_lane(search.lane);
-    match (verdict, same_size) {
-        (Verdict::Closed, Some(step)) => Verdict::SameSize(step),
-        (Verdict::Closed, _) if !search.is_complete || arrivals > 0 => Verdict::Open,
-        (verdict, _) => verdict,
-    }
+    found.unwrap_or(Arrival::Missed {
+        is_certain: search.is_complete && arrivals == 0,
+        is_imported: search.has_read_import,
+    })
+}
+
+/// Whether what the path assumed can put its stack pointer off by so much.
+fn may_be_off_by(program: &Program, path: &Path, bytes: u64) -> bool {
+    let convention = program.convention;
+    let limit = match path.assumptions {
+        assumed if assumed.intersects(Assumptions::POPS) => MAX_ESTIMATE_ERROR_BYTES,
+        // The call's arguments may have been miscounted.
+        assumed if assumed.contains(Assumptions::IN_HANDLER) => {
+            let is_padded = bytes.is_multiple_of(convention.call_alignment_bytes as u64);
+            MAX_ESTIMATE_ERROR_BYTES * u64::from(is_padded)
+        }
+        // Where callees seldom pop, an unknown one still may.
+        assumed
+            if assumed.contains(Assumptions::CALLEE_RETURNS) && convention.popping.is_some() =>
+        {
+            MAX_ESTIMATE_ERROR_BYTES / 2
+        }
+        _ => 0,
+    };
+    bytes <= limit
+}
+
+/// Whether `callee` soon jumps to the function at `entry`, with the stack as it found it.
+pub(crate) fn jumps_to(machine: &mut Machine, callee: u64, entry: u64) -> bool {
+    let program = machine.program;
+    let mut search = Search::new(machine, None, Purpose::Reach(Pc::Interrupted(entry)), callee);
+    search.sight = Sight::NONE;
+    search.limit_to(MAX_INSTRUCTIONS_TO_TAIL_CALL);
+    let arrives =
+        core::iter::from_fn(|| search.next_exit(machine)).any(|exit| matches!(exit, Exit::Goal));
+    machine.close_lane(search.lane);
+    arrives && search.path.state.sp(program) == program.sp()
 }
 
 /// The path as the frame's registers stand. For a frame that called a helper, those are the
@@ -141,21 +174,24 @@ pub(super) fn at_goal(
         && matches!(inner.next_exit(machine), Some(Exit::Goal));
     machine.close_lane(inner.lane);
     if position.callee_ending() == Ending::Lost {
-        inner.path.state.set(program, program.arch.sp(), search.path.state.sp(program).into());
+        inner.path.state.set(program, program.cpu.sp, search.path.state.sp(program).into());
     }
     is_through.then_some(inner.path)
 }
 
-/// The rules that a path from the entry gives: one for each way of finding the entry's stack
+/// The rules that a path from `entry` to `pc` gives: one for each way of finding the entry's stack
 /// pointer again, the most dependable first.
 pub(super) fn rules<'a>(
     program: &'a Program,
+    finder: Finder,
+    entry: u64,
+    pc: Pc,
     path: &'a Path,
-) -> impl Iterator<Item = Derived> + 'a {
-    let (sp, fp, state) = (program.arch.sp(), program.arch.fp(), &path.state);
+) -> impl Iterator<Item = Candidate> + 'a {
+    let (sp, fp, state) = (program.cpu.sp, program.cpu.fp, &path.state);
     let is_record = state.stores().contains(&(state.get(fp).term(), Term::of(fp).into()));
     let leading = if is_record { [fp, sp] } else { [sp, fp] };
-    let others = (0..program.arch.register_names().len() as u8)
+    let others = (0..program.cpu.register_names.len() as u8)
         .map(Register)
         .filter(move |other| !leading.contains(other));
     let bases = move || leading.into_iter().chain(others.clone());
@@ -166,29 +202,27 @@ pub(super) fn rules<'a>(
         Some(bases().find_map(|base| relative_to(state, base, slot))?.load().plus(above))
     });
     let has_static_sp = relative_to(state, sp, program.sp()).is_some();
-    let ways = if has_static_sp && !path.is_estimated { 2 } else { 4 };
-    in_register.chain(in_slot).take(ways).map(move |entry_sp| {
+    let ways = if has_static_sp && !path.is_estimated() { 2 } else { 4 };
+    in_register.chain(in_slot).take(ways).filter_map(move |entry_sp| {
         let locate = |slot: Term| match slot.minus(program.sp()) {
             Some(bytes) => Some(entry_sp.plus(bytes)),
             None => leading.into_iter().find_map(|base| relative_to(state, base, slot)),
         };
-        let rule = Rule::through(program, Method::Code, entry_sp, |register| {
-            let first_value = Term::of(register).into();
-            let saved = state.stores().iter().find(|&&(_, value)| value == first_value);
+        let first_value = |register: Register| {
+            let saved = state.stores().iter().find(|(_, value)| value.term() == Term::of(register));
+            // The call that the frame stands at has overwritten the link register.
+            let is_overwritten = Some(register) == program.cpu.link && matches!(pc, Pc::Return(_));
             match saved {
-                _ if state.is_untouched(register) => Term::of(register),
+                _ if state.is_untouched(register) && !is_overwritten => Term::of(register),
                 Some(&(slot, _)) => locate(slot).map_or(Term::UNKNOWN, Term::load),
                 None => Term::UNKNOWN,
             }
-        });
-        let is_estimated = path.is_estimated && entry_sp.register() == Some(sp);
-        Derived {
-            rule,
-            doubt: path.doubt,
-            is_estimated,
-            passes_calls: path.calls > 0,
-            trail: path.trail,
-        }
+        };
+        let return_address = program.cpu.link.map_or(entry_sp.load(), first_value);
+        let cfa = entry_sp.plus(program.call_bytes());
+        let rule = Rule::new(program, Method::Code, cfa, return_address, first_value);
+        (!rule.is_outermost())
+            .then(|| path.candidate(program, finder, entry, rule.entered_at(entry, pc)))
     })
 }
 

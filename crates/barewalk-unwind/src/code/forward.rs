@@ -1,16 +1,16 @@
-//! The forward proof: follow the code from the pc to a return, which shows where the return
+//! The forward path: follow the code from the pc to a return, which shows where the return
 //! address lies.
 
 use super::{
-    Derived, Machine, calls,
-    path::doubt,
-    search::{Exit, Flow, MAX_COUNTED_CALLS, Purpose, Search},
+    Machine, calls,
+    search::{Exit, Flow, Purpose, Search},
     summary::Summary,
     value::Value,
 };
 use crate::{
-    Arch, Method, Rule,
+    Method, Rule,
     call_site::Site,
+    evidence::{Assumptions, Candidate, Facts, Finder},
     instruction::{Instruction, Transfer},
     position::{Pc, Position},
     program::Program,
@@ -18,7 +18,10 @@ use crate::{
     term::Term,
 };
 
-pub(super) struct Forward {
+/// A function's other exits seldom differ from its first few.
+const MAX_EXITS: usize = 4;
+
+pub(crate) struct Forward {
     pub(super) search: Search,
 }
 
@@ -28,14 +31,11 @@ impl Forward {
         let program = machine.program;
         let ending = callee.map_or(Ending::Unknown, |(_, ending)| ending);
         let mut summary = Summary::UNKNOWN;
-        if let (Pc::Return(_), Some((callee_pc, Ending::Unknown)), Arch::X86) =
-            (pc, callee, program.arch)
+        if let (Pc::Return(_), Some((callee_pc, Ending::Unknown)), Some(_)) =
+            (pc, callee, &program.convention.popping)
         {
-            summary = Summary::Returns {
-                pops: pops_from(machine, callee_pc),
-                preserved: 0,
-                doubt: doubt::UNKNOWN_CALLEE,
-            };
+            let (pops, assumes) = (pops_from(machine, callee_pc), Assumptions::CALLEE_RETURNS);
+            summary = Summary::Returns { pops, preserved: 0, assumes };
         }
         let mut search = Search::new(machine, None, Purpose::Leave, pc.address());
         if let (
@@ -44,20 +44,21 @@ impl Forward {
         ) = (pc, machine.decode(pc.address()))
         {
             search.path.pc = address.wrapping_add(length.into());
-            // Compilers also use it as a trap, with another function behind it.
-            search.path.add_doubt(doubt::UNKNOWN_CALLEE);
+            // Compilers also use it as a trap, with another function behind it. So it is as a call
+            // of a debugger, which may not return.
+            search.path.assume(Assumptions::CALLEE_RETURNS);
         }
         if let Pc::Return(end) = pc {
             let called = match (ending, Site::before(program, end)) {
-                (Ending::Unknown, Site::Call { target }) => {
-                    search.summary_of(machine, Some(target))
+                (Ending::Unknown, Site::Call(callee)) => {
+                    search.summary_of(machine, Some(callee.entry))
                 }
                 _ => Summary::UNKNOWN,
             };
             summary = match (ending, called) {
                 (Ending::Pops(pops), _) => Summary::popping(pops),
                 (Ending::Lost, _) | (_, Summary::Helper) => {
-                    search.path.state.set(program, program.arch.sp(), Value::Unknown);
+                    search.path.state.set(program, program.cpu.sp, Value::Unknown);
                     Summary::popping(0)
                 }
                 _ if called == Summary::UNKNOWN => summary,
@@ -72,7 +73,7 @@ impl Forward {
 
     /// Starts at a frame. A prologue may have set the frame pointer and not yet pushed what the
     /// epilogue reads through it; only the registers' distance shows that those are the same slots.
-    pub(super) fn at(machine: &mut Machine, position: &Position) -> Self {
+    pub(crate) fn at(machine: &mut Machine, position: &Position) -> Self {
         let mut forward = Self::new(machine, position.pc, position.callee);
         if let (Pc::Interrupted(_), Some(fp)) = (position.pc, position.fp()) {
             forward.search.path.state.fp_above_sp = fp.wrapping_sub(position.sp()).try_into().ok();
@@ -80,87 +81,112 @@ impl Forward {
         forward
     }
 
+    /// Whether the frame's function may end in a jump to code that it worked out, as a resolver does.
+    pub(crate) fn leaves_by_jump(machine: &mut Machine, position: &Position) -> bool {
+        let mut forward = Self::at(machine, position);
+        let first = forward.next(machine, position);
+        machine.close_lane(forward.search.lane);
+        first.is_some_and(|it| it.rule.ending == Ending::Unknown)
+    }
+
+    pub(crate) fn has_met_system_call(&self) -> bool {
+        self.search.has_met_system_call
+    }
+
     /// The rule of the next best path to a return.
-    pub(super) fn next(&mut self, machine: &mut Machine) -> Option<Derived> {
+    pub(crate) fn next(&mut self, machine: &mut Machine, position: &Position) -> Option<Candidate> {
         loop {
             let exit = self.search.next_exit(machine)?;
-            if let Some(derived) = self.derive(machine.program, exit) {
-                return Some(derived);
+            if let Some(candidate) = self.derive(machine.program, position, exit) {
+                return Some(candidate);
             }
         }
     }
 
-    fn derive(&self, program: &Program, exit: Exit) -> Option<Derived> {
-        let path = &self.search.path;
+    fn derive(&mut self, program: &Program, position: &Position, exit: Exit) -> Option<Candidate> {
+        let path = &mut self.search.path;
         let sp = path.state.sp(program);
-        let saved = |register| path.state.get(register).term();
-        let through = |slot: Term, ending: Ending| Rule {
-            ending,
-            ..Rule::through(program, Method::Code, slot, saved)
-        };
-        // A slot that the path itself filled holds a jump's target, as in i386's lazy binding.
+        let slot_below = |cfa: Term| cfa.plus(-program.word_bytes());
         let is_pushed = |slot: Term| program.is_below_sp(slot);
-        let exit = match exit {
+        let is_likely = !path.assumptions.intersects(Assumptions::UNLIKELY | Assumptions::POPS);
+        let (cfa, return_address, ending) = match exit {
+            // As in i386's lazy binding, a slot that the path itself filled holds a jump's target.
             Exit::Return { target, .. }
-                if target.term().slot().is_some_and(is_pushed)
-                    && path.doubt < doubt::PADDING
-                    && !path.is_estimated =>
+                if target.term().slot().is_some_and(is_pushed) && is_likely =>
             {
-                Exit::Jump
+                (
+                    sp.plus(program.call_bytes()),
+                    path.state.return_address(program).term(),
+                    Ending::Unknown,
+                )
             }
-            exit => exit,
-        };
-        let rule = match exit {
-            Exit::Return { target, cfa, pops }
-                if target.term().slot() == Some(cfa.plus(-program.word_bytes())) =>
+            // So does one that was filled just before.
+            Exit::Return { target, pops, .. }
+                if (pops > 0 || target.term().slot() != Some(slot_below(sp)))
+                    && path.assumptions.is_empty()
+                    && is_lazily_bound(program, position, target.term()) =>
             {
-                through(cfa.plus(-program.word_bytes()), Ending::Pops(pops))
+                (
+                    sp.plus(program.call_bytes()),
+                    path.state.return_address(program).term(),
+                    Ending::Unknown,
+                )
+            }
+            Exit::Return { target, cfa, pops }
+                if program.cpu.link.is_some() || target.term().slot() == Some(slot_below(cfa)) =>
+            {
+                (cfa, target.term(), Ending::Pops(pops))
             }
             // Only helpers move their return address, and they call a guard check at most.
             Exit::Return { .. } if path.calls > 2 => return None,
-            Exit::Return { target, .. } if sp.register().is_some() => Rule {
-                ending: Ending::Rebuilt,
-                ..Rule::new(program, Method::Code, sp, target.term(), saved)
-            },
-            Exit::Return { target, .. } => through(target.term().slot()?, Ending::Lost),
-            Exit::Jump => Rule {
-                return_address: path.state.return_address(program).term(),
-                ..through(sp, Ending::Unknown)
-            },
-            Exit::Goal | Exit::Watched => return None,
+            Exit::Return { target, .. } if sp.register().is_some() => {
+                (sp, target.term(), Ending::Rebuilt)
+            }
+            Exit::Return { target, .. } => {
+                (target.term().slot()?.plus(program.word_bytes()), target.term(), Ending::Lost)
+            }
+            Exit::Jump => {
+                // longjmp and its like load the stack pointer, and jump into some other frame.
+                if sp.is_loaded() {
+                    path.assume(Assumptions::COMES_BACK);
+                }
+                (
+                    sp.plus(program.call_bytes()),
+                    path.state.return_address(program).term(),
+                    Ending::Unknown,
+                )
+            }
+            Exit::Goal => return None,
         };
-        rule.cfa.register().and(rule.return_address.register())?;
-        let slot = rule.return_address.slot().unwrap_or(Term::UNKNOWN);
-        if is_pushed(slot) {
-            return None;
+        cfa.register().and(return_address.register())?;
+        // A call from a frame with nothing in it breaks the stack's alignment. More likely the call
+        // was the last of its function, and the path has run on into the next.
+        let is_empty =
+            cfa.minus(path.highest_call_sp).is_some_and(|bytes| bytes <= program.call_bytes());
+        if is_empty && program.convention.popping.is_none() {
+            path.assume(Assumptions::RUNS_ON);
         }
-        let mut doubt =
-            path.doubt.saturating_add(calls::doubt_in_frame(program, path.highest_call_sp, slot));
-        // A callee may return in general and not from here, as `error(1, ..)` does. The code that
-        // follows then belongs to another block, whose stack pointer differs if arguments are pushed.
-        if path.calls > if program.arch == Arch::X86 { 1 } else { MAX_COUNTED_CALLS } {
-            doubt = doubt.max(doubt::UNKNOWN_CALLEE);
-        }
-        // longjmp and its like load the stack pointer, and jump into some other frame.
-        if matches!(exit, Exit::Jump) && rule.cfa.is_loaded() {
-            doubt = doubt.saturating_add(doubt::UNLIKELY);
-        }
-        // A frame register that restores the stack pointer makes up for any estimate before.
-        let is_estimated = path.is_estimated && rule.cfa.register() == Some(program.arch.sp());
-        Some(Derived { rule, doubt, is_estimated, passes_calls: path.calls > 0, trail: path.trail })
+        let saved = |register| path.state.get(register).term();
+        let rule = Rule { ending, ..Rule::new(program, Method::Code, cfa, return_address, saved) };
+        let candidate = path.candidate(program, Finder::Forward, position.pc.address(), rule);
+        let is_conventional = calls::fit_below(program, path, cfa);
+        Some(candidate.with(if is_conventional { Facts::CONVENTIONAL } else { Facts::empty() }))
     }
+}
+
+/// Whether a return through `target` enters a function, where callees do not commonly pop.
+fn is_lazily_bound(program: &Program, position: &Position, target: Term) -> bool {
+    let is_function = |address| Site::before(program, address) == Site::NoCall;
+    program.convention.popping.as_ref().is_some_and(|popping| !popping.is_common)
+        && target.evaluate(program, &position.registers).is_ok_and(is_function)
 }
 
 /// What the function that stands at `pc` pops as it returns.
 fn pops_from(machine: &mut Machine, pc: Pc) -> Option<u16> {
-    const MAX_EXITS: usize = 4;
-    let mut forward = Forward::new(machine, pc, None);
-    core::iter::from_fn(|| {
-        forward.search.next_exit(machine).map(|exit| (exit, forward.search.path.doubt))
-    })
-    .take(MAX_EXITS)
-    .find_map(|found| match found {
-        (Exit::Return { pops, .. }, ..doubt::PADDING) => Some(pops),
+    let search = &mut Forward::new(machine, pc, None).search;
+    let exits = core::iter::from_fn(|| Some((search.next_exit(machine)?, search.path.assumptions)));
+    exits.take(MAX_EXITS).find_map(|(exit, assumptions)| match exit {
+        Exit::Return { pops, .. } if !assumptions.intersects(Assumptions::UNLIKELY) => Some(pops),
         _ => None,
     })
 }

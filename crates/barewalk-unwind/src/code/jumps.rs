@@ -2,12 +2,14 @@
 
 use super::{
     Machine,
-    path::{Next, Path, doubt},
+    path::{Next, Path},
     search::{Exit, Flow, Purpose, Search, distance},
     switch::Cases,
     value::Value,
 };
-use crate::term::Term;
+use crate::{evidence::Assumptions, term::Term};
+
+const ODD_CASE_WEIGHT: u8 = 9;
 
 impl Search {
     pub(super) fn jump(
@@ -31,7 +33,12 @@ impl Search {
                         self.put_off(machine, &Path { pc: code, next: Next::Block, ..self.path });
                         Flow::Exit(Exit::Jump)
                     }
-                    Some(code) if program.is_readable(code) => self.enter(machine, code),
+                    Some(code) if program.is_readable(code) => {
+                        if let Purpose::Reach(_) = self.purpose {
+                            self.note_pointer(program, slot);
+                        }
+                        self.enter(machine, code)
+                    }
                     _ => Flow::Exit(Exit::Jump),
                 }
             }
@@ -40,14 +47,14 @@ impl Search {
                 self.switch(machine, cases)
             }
             Value::Sum | Value::Constant(_) => self.give_up(),
-            Value::Term(term) if self.was_popped(machine, term) => {
+            Value::Term(term) if program.cpu.link.is_none() && self.was_popped(machine, term) => {
                 self.return_to(machine, target, Term::UNKNOWN, 0)
             }
             _ => {
                 let has_released =
                     self.path.state.sp(program).minus(program.sp()).is_none_or(|bytes| bytes > 0);
                 if self.purpose == Purpose::Leave && !has_released && !is_tail_call {
-                    self.path.add_doubt(doubt::BARE_JUMP);
+                    self.path.assume(Assumptions::TAIL_CALL);
                 }
                 Flow::Exit(Exit::Jump)
             }
@@ -71,10 +78,9 @@ impl Search {
         let (program, jump) = (machine.program, self.path.pc);
         if { cases }.take(program, jump).is_none() {
             // An array of function pointers that is not at hand.
-            self.path.add_doubt(doubt::BARE_JUMP);
+            self.path.assume(Assumptions::TAIL_CALL);
             return Flow::Exit(Exit::Jump);
         }
-        self.has_switched = true;
         // Try the case nearest to the goal before the others.
         if let Purpose::Reach(goal) = self.purpose {
             let mut rest = cases;
@@ -83,7 +89,9 @@ impl Search {
                 all.min_by_key(|&(_, target)| distance(target, goal.inside()))
             {
                 let mut nearest = Path { pc, next: Next::Block, ..self.path };
-                nearest.add_doubt(u8::from(may_overrun) * doubt::UNBOUNDED_CASE);
+                if may_overrun {
+                    nearest.assume(Assumptions::CASE_IN_TABLE);
+                }
                 self.put_off(machine, &nearest);
                 return self.put_off_current(machine, Next::Cases(cases));
             }
@@ -92,13 +100,20 @@ impl Search {
     }
 
     pub(super) fn next_case(&mut self, machine: &mut Machine, mut cases: Cases) -> Flow {
-        let was_sure = !cases.may_overrun();
-        let Some(target) = cases.take(machine.program, self.path.pc) else { return Flow::End };
+        let (program, was_sure) = (machine.program, !cases.may_overrun());
+        let Some(target) = cases.take(program, self.path.pc) else { return Flow::End };
         let mut rest = Path { next: Next::Cases(cases), ..self.path };
         if was_sure && cases.may_overrun() {
-            rest.add_doubt(doubt::UNBOUNDED_CASE);
+            rest.assume(Assumptions::CASE_IN_TABLE);
         }
         self.put_off(machine, &rest);
+        // Most cases begin after other code has ended. An entry of the next table seldom does, since
+        // it counts from another origin.
+        if !was_sure && !program.may_begin_code(target) {
+            (self.path.pc, self.path.weight) =
+                (target, self.path.weight.saturating_add(ODD_CASE_WEIGHT));
+            return self.put_off_current(machine, Next::Block);
+        }
         self.enter(machine, target)
     }
 }

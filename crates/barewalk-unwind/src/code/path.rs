@@ -1,21 +1,26 @@
-//! One way through the code, with how much of it rests on assumptions.
+//! One way through the code, with what it assumes.
 
 use super::{state::State, switch::Cases, trail::Trail};
-use crate::term::Term;
+use crate::{
+    Rule,
+    evidence::{Assumptions, Candidate, Finder},
+    program::Program,
+    term::Term,
+};
 
 #[derive(Clone, Copy)]
 pub(super) struct Path {
     pub(super) pc: u64,
     pub(super) state: State,
     pub(super) next: Next,
-    /// The sum of the [`doubt`]s met so far.
-    pub(super) doubt: u8,
+    pub(super) assumptions: Assumptions,
+    /// Lighter paths are followed first. It decides nothing else.
+    pub(super) weight: u8,
     pub(super) calls: u8,
-    /// Whether the stack pointer rests on an estimate of what some callee pops.
-    pub(super) is_estimated: bool,
     /// Where the helper that the path is inside returns to; 0 outside helpers.
     pub(super) helper_return: u64,
-    /// The highest stack pointer at which the path passed a call that may not return.
+    /// The stack pointer at the first and at the highest call of anything but a known leaf.
+    pub(super) first_call_sp: Term,
     pub(super) highest_call_sp: Term,
     pub(super) trail: Trail,
 }
@@ -29,22 +34,12 @@ pub(super) enum Next {
     Call,
     /// The remaining cases of a jump table.
     Cases(Cases),
-}
-
-/// How much each assumption lowers the trust in a path.
-pub(super) mod doubt {
-    /// The callee is unknown, and nearly all such callees return.
-    pub(in crate::code) const UNKNOWN_CALLEE: u8 = 1;
-    /// The table's length is unknown, so the entry may belong to another.
-    pub(in crate::code) const UNBOUNDED_CASE: u8 = 3;
-    /// The callee pops other arguments than the likeliest estimate.
-    pub(in crate::code) const OTHER_ESTIMATE: u8 = 3;
-    /// An indirect jump with no epilogue before it, taken for a tail call.
-    pub(in crate::code) const BARE_JUMP: u8 = 6;
-    /// Padding follows the call, as it does at the end of a function.
-    pub(in crate::code) const PADDING: u8 = 6;
-    /// The path breaks the calling convention, or passes a callee that leaves by another way.
-    pub(in crate::code) const UNLIKELY: u8 = 16;
+    /// A block, as do the paths that were merged into it.
+    Merged,
+    /// The exception handlers from `pc` on.
+    Handlers {
+        is_reached: bool,
+    },
 }
 
 impl Path {
@@ -52,9 +47,10 @@ impl Path {
         pc: 0,
         state: State::EMPTY,
         next: Next::Block,
-        doubt: 0,
+        assumptions: Assumptions::empty(),
+        weight: 0,
         calls: 0,
-        is_estimated: false,
+        first_call_sp: Term::UNKNOWN,
         helper_return: 0,
         highest_call_sp: Term::UNKNOWN,
         trail: Trail::EMPTY,
@@ -64,9 +60,65 @@ impl Path {
         Self { pc, state: State::initial(), ..Self::EMPTY }
     }
 
-    pub(super) fn add_doubt(&mut self, doubt: u8) {
-        // Unknown callees do not add up: a long path is no likelier to be wrong at a given one.
-        let counted = if doubt == doubt::UNKNOWN_CALLEE && self.doubt != 0 { 0 } else { doubt };
-        self.doubt = self.doubt.saturating_add(counted);
+    pub(super) fn assume(&mut self, assumptions: Assumptions) {
+        let added = match assumptions {
+            it if it.contains(Assumptions::COMES_BACK) => 16,
+            it if it.contains(Assumptions::IN_HANDLER) => 8,
+            it if it.intersects(Assumptions::UNLIKELY) => 6,
+            it if it.intersects(Assumptions::OTHER_POPS | Assumptions::CASE_IN_TABLE) => 3,
+            // Unknown callees do not add up: a long path is no likelier to be wrong at a given one.
+            it => u8::from(it.contains(Assumptions::CALLEE_RETURNS) && self.weight == 0),
+        };
+        self.weight = self.weight.saturating_add(added);
+        self.assumptions |= assumptions;
+    }
+
+    pub(super) fn can_merge(&self, program: &Program, other: &Self) -> bool {
+        let is_plain = |path: &Self| {
+            matches!(path.next, Next::Block | Next::Merged)
+                && path.helper_return == 0
+                && !path.is_unlikely()
+        };
+        is_plain(self)
+            && is_plain(other)
+            && self.assumptions - Assumptions::RETURNS == other.assumptions - Assumptions::RETURNS
+            && self.state.sp(program) == other.state.sp(program)
+    }
+
+    /// Keeps what is true of both.
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.next = Next::Merged;
+        self.assumptions |= other.assumptions;
+        self.weight = self.weight.max(other.weight);
+        if other.calls > self.calls {
+            (self.calls, self.first_call_sp, self.highest_call_sp) =
+                (other.calls, other.first_call_sp, other.highest_call_sp);
+        }
+        self.state.merge(&other.state);
+    }
+
+    /// Whether the stack pointer rests on an estimate of what some callee pops.
+    pub(super) fn is_estimated(&self) -> bool {
+        self.assumptions.intersects(Assumptions::POPS)
+    }
+
+    pub(super) fn is_unlikely(&self) -> bool {
+        self.assumptions.intersects(Assumptions::UNLIKELY)
+    }
+
+    /// The candidate for a rule that this path, from `start`, gives.
+    pub(super) fn candidate(
+        &self,
+        program: &Program,
+        finder: Finder,
+        start: u64,
+        rule: Rule,
+    ) -> Candidate {
+        let mut assumptions = self.assumptions;
+        // A frame register that restores the stack pointer makes up for any estimate before.
+        if rule.cfa.register() != Some(program.cpu.sp) {
+            assumptions -= Assumptions::POPS | Assumptions::FRAME_SIZE;
+        }
+        Candidate { path: (start, self.trail), ..Candidate::new(finder, rule, assumptions) }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::{
     Machine,
-    path::{Next, Path, doubt},
+    path::{Next, Path},
     summary::Sight,
     value::Value,
     workspace::{Entry, Lane},
@@ -10,6 +10,7 @@ use super::{
 use crate::{
     instruction::{Instruction, Transfer},
     position::Pc,
+    program::Program,
     term::Term,
 };
 
@@ -39,8 +40,6 @@ pub(super) enum Exit {
     Jump,
     /// It stands at the goal: before the call, if the goal is a return address.
     Goal,
-    /// It stands at its first call with the watched stack pointer.
-    Watched,
 }
 
 pub(super) struct Search {
@@ -52,10 +51,10 @@ pub(super) struct Search {
     /// Whether some path raised the stack pointer above its value at the function's entry.
     pub(super) has_overpopped: bool,
     pub(super) has_met_system_call: bool,
-    /// Whether a jump table was followed, whose cases may not all have been found.
-    pub(super) has_switched: bool,
+    pub(super) has_read_import: bool,
     pub(super) sight: Sight,
-    pub(super) watched_sp: Term,
+    /// Whether it also follows exceptions into their handlers.
+    pub(super) enters_handlers: bool,
     /// The stack pointer at the first call that a validation meets.
     pub(super) validated_call_sp: Option<Term>,
     is_running: bool,
@@ -82,7 +81,7 @@ impl Search {
         let (paths, budget) = match purpose {
             Purpose::Leave => (96, 100_000),
             Purpose::Summarize | Purpose::Validate => (48, 3_000),
-            Purpose::Reach(_) => (192, 6_000),
+            Purpose::Reach(_) => (128, 6_000),
         };
         Self {
             path: Path::at(start),
@@ -91,9 +90,9 @@ impl Search {
             is_complete: true,
             has_overpopped: false,
             has_met_system_call: false,
-            has_switched: false,
+            has_read_import: false,
+            enters_handlers: false,
             sight: Sight::FULL,
-            watched_sp: Term::UNKNOWN,
             validated_call_sp: None,
             is_running: true,
             budget,
@@ -134,17 +133,17 @@ impl Search {
 
     /// Lower is better.
     fn rank(&self, path: &Path) -> u64 {
-        let within_doubt = match self.purpose {
+        let within_weight = match self.purpose {
             Purpose::Reach(goal) => distance(path.pc, goal.inside()),
             // The budget falls as the search goes on, so the latest path comes first.
             _ => u64::from(path.calls.min(MAX_COUNTED_CALLS)) << 32 | u64::from(self.budget),
         };
         // When reaching, unknown callees are too common to go round.
-        let doubt = match self.purpose {
-            Purpose::Reach(_) if path.doubt == doubt::UNKNOWN_CALLEE && !path.is_estimated => 0,
-            _ => path.doubt,
+        let weight = match self.purpose {
+            Purpose::Reach(_) if path.assumptions.are_safe() => 0,
+            _ => path.weight,
         };
-        u64::from(doubt) << 48 | within_doubt.min((1 << 48) - 1)
+        u64::from(weight) << 48 | within_weight.min((1 << 48) - 1)
     }
 
     pub(super) fn put_off(&mut self, machine: &mut Machine, path: &Path) {
@@ -159,13 +158,14 @@ impl Search {
 
     fn resume(&mut self, machine: &mut Machine) -> Flow {
         match self.path.next {
-            Next::Block => self.enter(machine, self.path.pc),
+            Next::Block | Next::Merged => self.enter(machine, self.path.pc),
             Next::Call => match machine.decode(self.path.pc) {
                 Some(Instruction { transfer: Transfer::Call(callee), length, .. }) => {
                     self.call(machine, callee, length)
                 }
                 _ => Flow::End,
             },
+            Next::Handlers { is_reached } => self.next_handler(machine, is_reached),
             Next::Cases(cases) => self.next_case(machine, cases),
         }
     }
@@ -181,12 +181,26 @@ impl Search {
         let sp = self.path.state.sp(machine.program);
         // After an alloca the stack pointer's offset says nothing about the frame.
         let variant = sp.register().map_or(1, |_| sp.offset() as u16);
-        let block = (address ^ address >> 32 ^ self.path.helper_return << 12) as u32;
-        match machine.visit(self.lane, block, variant) {
+        // A tail call begins another frame, with handlers of its own.
+        if self.enters_handlers && sp == machine.program.sp() {
+            self.path.first_call_sp = Term::UNKNOWN;
+        }
+        match machine.visit(self.lane, address ^ self.path.helper_return << 12, variant) {
             Entry::First => Flow::Continue,
             Entry::Again => Flow::End,
             Entry::NoRoom => self.give_up(),
         }
+    }
+
+    /// Notes that a target was read at `pointer`. Any but an import's may have changed since.
+    pub(super) fn note_pointer(&mut self, program: &Program, pointer: u64) {
+        let is_import = || {
+            program
+                .module(pointer)
+                .is_some_and(|it| it.image.is_bound_by_loader(program.memory(), pointer))
+        };
+        self.has_read_import = true;
+        self.is_complete = self.is_complete && (self.sight == Sight::NONE || is_import());
     }
 
     pub(super) fn give_up(&mut self) -> Flow {

@@ -1,17 +1,16 @@
 //! Looks backwards for the function's entry, where no call on the stack names it.
 
 use super::{
-    Derived, Machine, calls, entry,
-    path::doubt,
+    Machine, calls, entry,
     search::{Exit, Purpose, Search},
     value::Value,
 };
 use crate::{
-    Arch, Os,
     cpu::Tail,
+    evidence::{Assumptions, Candidate, Facts, Finder},
     instruction::Transfer,
     position::{Pc, Position},
-    program::{Program, note},
+    program::Program,
     term::Term,
 };
 
@@ -31,50 +30,85 @@ const MAX_JUMP_SOURCES: usize = 6;
 /// Scanning so many bytes for jumps costs as much as one instruction.
 const BYTES_PER_INSTRUCTION: usize = 128;
 
+/// A function that does nothing but trap is no longer than this.
+const MAX_STUB_BYTES: u64 = 8;
+
 /// A place from which the code reaches the pc, and behaves as a function does.
 #[derive(Clone, Copy)]
-pub(super) struct Start {
-    pub(super) entry: u64,
-    pub(super) derived: Derived,
+struct Start {
+    candidate: Candidate,
+    /// That of the path to the pc.
+    weight: u8,
     /// Whether some path from there returns with the stack as it found it.
-    pub(super) is_borne_out: bool,
+    is_borne_out: bool,
     /// Whether it saves what it changes, and aligns the stack for its calls.
-    pub(super) is_aligned: bool,
+    is_aligned: bool,
 }
 
-/// The start of the function at `position`, among those whose rule `accepts` takes.
-pub(super) fn find(
+type Accepts<'a> = &'a dyn Fn(&Candidate) -> bool;
+
+/// The start of the function at `position`, among those whose rule `accepts` takes. `is_alone` says
+/// that no path from the pc has found a return address.
+pub(crate) fn find(
     machine: &mut Machine,
     position: &Position,
-    accepts: &dyn Fn(&Start) -> bool,
-) -> Option<Start> {
+    is_alone: bool,
+    accepts: Accepts,
+) -> Option<Candidate> {
+    let program = machine.program;
     let near = before(machine, position.pc.inside(), position, accepts);
     // A start that passes a call whose return is in doubt may be the function before a cold half.
-    let needs_no_alignment = (machine.program.os, machine.program.arch) == (Os::Windows, Arch::X86);
     let is_certain =
-        |near: Start| near.derived.doubt == 0 && (near.is_aligned || needs_no_alignment);
-    if near.is_some_and(|near| near.is_borne_out || is_certain(near)) {
-        return near;
+        |near: Start| near.weight == 0 && (near.is_aligned || !program.convention.must_align_calls);
+    let best = match near {
+        Some(near) if near.is_borne_out || is_certain(near) => near,
+        _ => {
+            machine.renew_budget();
+            let far = find_through_jump(machine, position, accepts);
+            far.filter(|far| far.is_borne_out)
+                .or(near.filter(|near| near.is_aligned))
+                .or(far)
+                .or(near)?
+        }
+    };
+    Some(best.with_facts(program, position.pc, is_alone))
+}
+
+impl Start {
+    /// Any block can pass for a start. It takes a return, an aligned call or a frame record to show one.
+    fn with_facts(self, program: &Program, pc: Pc, is_alone: bool) -> Candidate {
+        let Candidate { rule, path: (entry, _), .. } = self.candidate;
+        let distance = pc.address().wrapping_sub(entry);
+        let is_stub = entry.is_multiple_of(program.cpu.code.function_alignment_bytes)
+            && distance < MAX_STUB_BYTES
+            && rule.return_address == program.first_return_address()
+            && matches!(pc, Pc::Interrupted(_));
+        let is_conventional = self.is_aligned
+            || rule.caller_fp() == Term::of(program.cpu.fp).load()
+            || match program.convention.must_align_calls {
+                true => (distance == 0 || is_stub) && is_alone,
+                // Then it must do that every register is saved.
+                false => !rule.loses_registers(program),
+            };
+        let mut candidate = self.candidate;
+        candidate.evidence.assumptions |= Assumptions::IS_ENTRY;
+        candidate.evidence.facts.set(Facts::CONVENTIONAL, is_conventional);
+        candidate.evidence.facts.set(Facts::ENTRY_RETURNS, self.is_borne_out);
+        candidate
     }
-    machine.renew_budget();
-    let far = find_through_jump(machine, position, accepts);
-    far.filter(|far| far.is_borne_out).or(near.filter(|near| near.is_aligned)).or(far).or(near)
 }
 
 /// The same for a cold half, which lies apart from its function and is entered by a jump.
 fn find_through_jump(
     machine: &mut Machine,
     position: &Position,
-    accepts: &dyn Fn(&Start) -> bool,
+    accepts: Accepts,
 ) -> Option<Start> {
     // Cold halves lie side by side, so the jump that lands closest before the pc is the likeliest.
     let jumps = jumps_towards(machine, position.pc.inside());
     jumps.into_iter().flatten().find_map(|Jump { source, target }| {
         machine.renew_budget();
-        reaches(machine, target, position.pc).then(|| {
-            note!(machine.program, "code: a jump at {source:#x} leads towards the pc");
-            before(machine, source, position, accepts)
-        })?
+        reaches(machine, target, position.pc).then(|| before(machine, source, position, accepts))?
     })
 }
 
@@ -88,7 +122,11 @@ struct Jump {
 fn jumps_towards(machine: &mut Machine, pc: u64) -> [Option<Jump>; MAX_JUMP_SOURCES] {
     let program = machine.program;
     let mut jumps: [Option<Jump>; MAX_JUMP_SOURCES] = [None; _];
-    let segment = program.module(pc).and_then(|module| module.image.segment(program.memory(), pc));
+    // A capture has no time for a whole module.
+    let segment = program
+        .module(pc)
+        .filter(|_| !program.is_running)
+        .and_then(|module| module.image.segment(program.memory(), pc));
     let mut chunk = [0; CHUNK_BYTES + 5];
     for address in segment.map_or(0..0, |segment| segment.addresses).step_by(CHUNK_BYTES) {
         let length = program.memory().read(address, &mut chunk).min(chunk.len());
@@ -111,14 +149,14 @@ fn jumps_towards(machine: &mut Machine, pc: u64) -> [Option<Jump>; MAX_JUMP_SOUR
 }
 
 /// Whether a short run leads from `address` to `goal`.
-pub(super) fn reaches(machine: &mut Machine, address: u64, goal: Pc) -> bool {
+pub(crate) fn reaches(machine: &mut Machine, address: u64, goal: Pc) -> bool {
     const MAX_INSTRUCTIONS: u32 = 200;
     let mut search = Search::new(machine, None, Purpose::Reach(goal), address);
     search.limit_to(MAX_INSTRUCTIONS);
     // The run may release stack, as a function's start could not.
     search.path.state.set(machine.program, machine.program.arch.sp(), Value::Unknown);
     core::iter::from_fn(|| search.next_exit(machine)).any(|exit| matches!(exit, Exit::Goal))
-        && search.path.doubt < doubt::PADDING
+        && !search.path.is_unlikely()
 }
 
 /// Tries each place at or before `last` where a function could start, nearest first.
@@ -126,7 +164,7 @@ fn before(
     machine: &mut Machine,
     last: u64,
     position: &Position,
-    accepts: &dyn Fn(&Start) -> bool,
+    accepts: Accepts,
 ) -> Option<Start> {
     let program = machine.program;
     let mut best: Option<Start> = None;
@@ -140,15 +178,14 @@ fn before(
             continue;
         }
         match examine(machine, address, last - address, position, accepts) {
-            Ok(start)
-                if best.is_some_and(|best| {
-                    start.derived.doubt > best.derived.doubt.max(doubt::UNKNOWN_CALLEE)
-                }) => {}
+            Ok(start) if best.is_some_and(|best| start.weight > best.weight.max(1)) => {}
             Ok(start) if start.is_borne_out => return Some(start),
             // Bytes of the padding before a function decode to instructions that change nothing.
             Ok(start)
                 if !start.is_aligned
-                    && best.is_some_and(|best| best.derived.rule == start.derived.rule) => {}
+                    && best
+                        .is_some_and(|best| best.candidate.rule.is_like(&start.candidate.rule)) => {
+            }
             Ok(start) => {
                 best = Some(start);
                 lowest = lowest.max(address.saturating_sub(MAX_SECOND_LOOK_BYTES));
@@ -173,10 +210,11 @@ fn boundaries<'a>(program: &'a Program, last: u64) -> impl Iterator<Item = u64> 
     });
     chunks.flat_map(move |(start, bytes)| {
         let follows_end = move |&offset: &usize| {
-            offset % 16 == 0
+            offset.is_multiple_of(program.cpu.code.function_alignment_bytes as usize)
                 || bytes[offset..].first_chunk().is_some_and(program.cpu.code.may_end_code)
         };
         (0..CHUNK_BYTES)
+            .step_by(program.cpu.code.alignment_bytes as usize)
             .rev()
             .filter(follows_end)
             .map(move |offset| start + offset as u64)
@@ -198,22 +236,26 @@ fn begins_like_function(machine: &mut Machine, start: u64) -> bool {
         match instruction.transfer {
             // Functions may begin with a nop, but padding begins before the aligned address.
             Transfer::Nop
-                if address == start && (instruction.length == 1 || !address.is_multiple_of(16)) =>
+                if address == start
+                    && (u64::from(instruction.length) == program.cpu.code.alignment_bytes
+                        || !address.is_multiple_of(program.cpu.code.function_alignment_bytes)) =>
             {
                 return false;
             }
             Transfer::Breakpoint => return address != start,
-            Transfer::Trap => return true,
+            Transfer::Trap | Transfer::Halt => return true,
 
             // Only a leaf that the compiler knows may be called with no frame.
             Transfer::Call(_) => {
-                return program.arch == Arch::X86 || depth != Some(0) || start.is_multiple_of(16);
+                return program.convention.popping.is_some()
+                    || depth != Some(0)
+                    || start.is_multiple_of(program.cpu.code.function_alignment_bytes);
             }
             Transfer::Return { .. } => return depth == Some(0),
             Transfer::Jump(_) | Transfer::TailCall(_) if instruction.condition.is_none() => {
                 return true;
             }
-            _ => state.apply(program, machine.effects.as_slice()),
+            _ => state.apply(program, machine.effects()),
         }
         if state.sp(program).minus(program.sp()).is_some_and(|bytes| bytes > 0) {
             return false;
@@ -243,27 +285,29 @@ fn examine(
     entry: u64,
     distance: u64,
     position: &Position,
-    accepts: &dyn Fn(&Start) -> bool,
+    accepts: Accepts,
 ) -> Result<Start, Rejected> {
     let program = machine.program;
     let mut search = Search::new(machine, None, Purpose::Reach(position.pc), entry);
+    search.enters_handlers = true;
     // The way may lead past the place and back, but a far detour means another function.
     search.limit_to(MAX_DETOUR_INSTRUCTIONS + 2 * distance as u32);
     let mut found: Option<Start> = None;
     let (mut is_borne_out, mut has_frame, mut arrivals) = (false, false, 0);
     while let Some(exit) = search.next_exit(machine) {
         let path = &search.path;
-        let is_certain = path.doubt < doubt::UNBOUNDED_CASE && !path.is_estimated;
+        let is_certain = path.assumptions.are_safe();
         match exit {
             Exit::Return { cfa, target, .. }
                 if cfa == program.sp().plus(program.call_bytes())
                     || target == program.first_return_address().into() =>
             {
-                let slot = cfa.plus(-program.word_bytes());
-                let is_sound = path.doubt < doubt::PADDING
-                    && calls::doubt_in_frame(program, path.highest_call_sp, slot) < doubt::UNLIKELY;
+                let has_called = path.highest_call_sp != Term::UNKNOWN;
+                let is_sound = !path.is_unlikely()
+                    && (calls::fit_below(program, path, cfa)
+                        || program.convention.popping.is_some());
                 is_borne_out |= is_sound;
-                has_frame |= is_sound && ![Term::UNKNOWN, slot].contains(&path.highest_call_sp);
+                has_frame |= is_sound && has_called && path.highest_call_sp != program.sp();
             }
             Exit::Return { .. } if is_certain && path.highest_call_sp == Term::UNKNOWN => {
                 return Err(Rejected::NoFunction);
@@ -272,17 +316,13 @@ fn examine(
                 arrivals += 1;
                 found = entry::at_goal(machine, &mut search, position).and_then(|path| {
                     let is_aligned = calls::is_aligned(program, path.highest_call_sp);
-                    let start = |derived: Derived| Start {
-                        entry,
-                        derived,
-                        is_borne_out: false,
-                        is_aligned,
-                    };
-                    entry::rules(program, &path).map(start).find(accepts)
+                    let candidate = entry::rules(program, Finder::Start, entry, position.pc, &path)
+                        .find(accepts)?;
+                    Some(Start { candidate, weight: path.weight, is_borne_out: false, is_aligned })
                 });
                 if found.is_some() {
                     // Go on past the goal, to see whether the function returns as it should.
-                    search.purpose = Purpose::Validate;
+                    (search.purpose, search.enters_handlers) = (Purpose::Validate, false);
                     search.limit_to(MAX_VALIDATION_INSTRUCTIONS);
                     search.set_running(true);
                 } else if is_certain || arrivals == MAX_ARRIVALS {
@@ -302,7 +342,7 @@ fn examine(
             let aligns =
                 |sp: Term| calls::is_aligned(program, sp) || sp.minus(program.sp()).is_none();
             let is_aligned = search.validated_call_sp.map_or(start.is_aligned, aligns)
-                && !start.derived.rule.loses_registers(program);
+                && !start.candidate.rule.loses_registers(program);
             Ok(Start { is_borne_out, is_aligned, ..start })
         }
         None if has_frame && arrivals == 0 => Err(Rejected::OtherFunction),

@@ -118,6 +118,18 @@ impl State {
         self.store_count = kept as u8;
     }
 
+    /// Keeps what is true of both.
+    pub(super) fn merge(&mut self, other: &Self) {
+        for (own, others) in self.registers.iter_mut().zip(other.registers) {
+            if *own != others {
+                *own = Value::Unknown;
+            }
+        }
+        self.drop_stores(|slot, value| !other.stores().contains(&(slot, value)));
+        self.anonymous_count = self.anonymous_count.max(other.anonymous_count);
+        (self.flags, self.cases) = (Flags::Unknown, 0);
+    }
+
     pub(super) fn move_sp(&mut self, program: &Program, bytes: i64) {
         self.set(program, program.cpu.sp, self.sp(program).plus(bytes).into());
     }

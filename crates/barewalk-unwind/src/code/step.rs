@@ -2,12 +2,13 @@
 
 use super::{
     Machine, calls,
-    path::{Next, doubt},
+    path::Next,
     search::{Exit, Flow, MAX_COUNTED_CALLS, Purpose, Search, distance},
     state::is_saved_register,
     value::Value,
 };
 use crate::{
+    evidence::Assumptions,
     instruction::{Condition, Effect, Expression, Instruction, Operand, Transfer},
     position::Pc,
     program::Program,
@@ -32,7 +33,7 @@ impl Search {
         }
         if let Some(condition) = instruction.condition {
             if let (Transfer::Jump(Operand::Constant(target)), []) =
-                (instruction.transfer, machine.effects.as_slice())
+                (instruction.transfer, machine.effects())
             {
                 return self.branch(machine, condition, target as u64, end);
             }
@@ -41,10 +42,6 @@ impl Search {
         match instruction.transfer {
             Transfer::Call(_) if self.purpose == Purpose::Reach(Pc::Return(end)) => {
                 return Flow::Exit(Exit::Goal);
-            }
-            Transfer::Call(_) if sp_before == self.watched_sp && sp_before != Term::UNKNOWN => {
-                self.watched_sp = Term::UNKNOWN;
-                return Flow::Exit(Exit::Watched);
             }
             Transfer::Call(callee) => {
                 self.path.calls = self.path.calls.saturating_add(1);
@@ -60,7 +57,7 @@ impl Search {
             }
             Transfer::Jump(operand) | Transfer::TailCall(operand) => {
                 let target = self.path.state.read(program, operand);
-                self.path.state.apply(program, machine.effects.as_slice());
+                self.path.state.apply(program, machine.effects());
                 return self.jump(
                     machine,
                     target,
@@ -69,20 +66,20 @@ impl Search {
             }
             Transfer::Return { target, pops } => {
                 let target = self.path.state.read(program, target);
-                self.path.state.apply(program, machine.effects.as_slice());
+                self.path.state.apply(program, machine.effects());
                 let cfa = self.path.state.sp(program);
                 self.path.state.move_sp(program, pops.into());
                 return self.return_to(machine, target, cfa, pops);
             }
             Transfer::Breakpoint if calls::may_resume_at(machine, end) => {
-                self.path.add_doubt(doubt::PADDING);
+                self.path.assume(Assumptions::RUNS_ON);
                 self.path.pc = end;
                 return self.put_off_current(machine, Next::Block);
             }
-            Transfer::Trap | Transfer::Breakpoint => return Flow::End,
+            Transfer::Trap | Transfer::Halt | Transfer::Breakpoint => return Flow::End,
             Transfer::SystemCall if self.ends_thread(program) => return Flow::End,
             Transfer::Next | Transfer::Nop | Transfer::SystemCall => {
-                let effects = machine.effects.as_slice();
+                let effects = machine.effects();
                 if program.convention.popping.is_some() {
                     self.count_arguments(program, effects);
                 }
@@ -97,8 +94,7 @@ impl Search {
             && self.path.helper_return == 0
         {
             // A call from an aligned frame shows a function; it may just never have returned.
-            self.has_overpopped |= self.path.doubt < doubt::UNBOUNDED_CASE
-                && !self.path.is_estimated
+            self.has_overpopped |= self.path.assumptions.are_safe()
                 && !calls::is_aligned(program, self.path.highest_call_sp);
             return Flow::End;
         }
@@ -208,6 +204,6 @@ fn shapes_frame(machine: &Machine, instruction: Instruction) -> bool {
     match instruction.transfer {
         Transfer::Jump(_) => instruction.condition.is_none(),
         Transfer::Call(_) | Transfer::TailCall(_) | Transfer::Return { .. } => true,
-        _ => machine.effects.as_slice().iter().any(moves_frame),
+        _ => machine.effects().iter().any(moves_frame),
     }
 }

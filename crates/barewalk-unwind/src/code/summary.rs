@@ -2,13 +2,12 @@
 
 use super::{
     Machine,
-    path::doubt,
     search::{Exit, Purpose, Search},
     state::State,
     value::Value,
     workspace::{Lane, MAX_LEVELS},
 };
-use crate::{Register, cpu::RegisterSet, hash, program::Program};
+use crate::{Register, cpu::RegisterSet, evidence::Assumptions, hash, program::Program};
 
 const REMEMBERED: usize = 1024;
 /// A helper calls a guard check at most.
@@ -26,27 +25,34 @@ pub(super) enum Summary {
         pops: Option<u16>,
         /// The registers that a leaf leaves alone, which its callers may rely on.
         preserved: RegisterSet,
-        doubt: u8,
+        assumes: Assumptions,
     },
 }
 
 impl Summary {
     pub(super) const UNKNOWN: Self =
-        Self::Returns { pops: None, preserved: 0, doubt: doubt::UNKNOWN_CALLEE };
+        Self::Returns { pops: None, preserved: 0, assumes: Assumptions::CALLEE_RETURNS };
+
+    pub(super) fn is_likely_to_return(self) -> bool {
+        match self {
+            Self::Returns { assumes, .. } => !assumes.intersects(Assumptions::UNLIKELY),
+            other => other == Self::Helper,
+        }
+    }
 
     pub(super) const fn popping(pops: u16) -> Self {
-        Self::Returns { pops: Some(pops), preserved: 0, doubt: 0 }
+        Self::Returns { pops: Some(pops), preserved: 0, assumes: Assumptions::RETURNS_HERE }
     }
 }
 
 /// How many levels of callees a search may look into.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Sight(u8);
 
 impl Sight {
-    const NONE: Self = Self(0);
+    pub(super) const NONE: Self = Self(0);
     /// Only the first few instructions of a callee.
-    const GLANCE: Self = Self(1);
+    pub(super) const GLANCE: Self = Self(1);
     pub(super) const FULL: Self = Self(6);
     /// A summary that a closer look would not change.
     const FINAL: Self = Self(u8::MAX);
@@ -130,8 +136,8 @@ fn summarize(machine: &mut Machine, search: &mut Search) -> Result<Summary, Summ
     while let Some(exit) = search.next_exit(machine) {
         let path = &search.path;
         let depth = path.state.sp(program).minus(program.sp());
-        // Slighter doubts are about callees of the callee, and are not passed on.
-        let is_doubtful = path.doubt >= doubt::PADDING;
+        // Slighter assumptions are about callees of the callee, and are not passed on.
+        let is_doubtful = path.is_unlikely();
         match exit {
             Exit::Return { target, cfa, pops } if target == return_address => {
                 let reads_pc = || {
@@ -146,21 +152,30 @@ fn summarize(machine: &mut Machine, search: &mut Search) -> Result<Summary, Summ
                     }
                 } else if path.calls == 0 {
                     let preserved = untouched(program, &path.state);
-                    return Ok(Summary::Returns { pops: Some(pops), preserved, doubt: 0 });
+                    return Ok(Summary::Returns {
+                        pops: Some(pops),
+                        preserved,
+                        assumes: Assumptions::empty(),
+                    });
                 } else if is_restored && !is_doubtful {
                     return Ok(Summary::popping(pops));
                 } else {
-                    let doubt = if is_restored { doubt::UNKNOWN_CALLEE } else { path.doubt };
-                    return Err(Summary::Returns { pops: Some(pops), preserved: 0, doubt });
+                    let unlikely = if is_restored {
+                        Assumptions::empty()
+                    } else {
+                        path.assumptions & Assumptions::UNLIKELY
+                    };
+                    let assumes = unlikely | Assumptions::CALLEE_RETURNS;
+                    return Err(Summary::Returns { pops: Some(pops), preserved: 0, assumes });
                 }
             }
             _ if is_doubtful => {}
             // The stack pointer is off, and the estimate can be at fault.
-            Exit::Return { pops, .. } if path.is_estimated && depth.is_some() => {
+            Exit::Return { pops, .. } if path.is_estimated() && depth.is_some() => {
                 return Err(Summary::Returns {
                     pops: Some(pops),
                     preserved: 0,
-                    doubt: doubt::UNKNOWN_CALLEE,
+                    assumes: Assumptions::CALLEE_RETURNS,
                 });
             }
             Exit::Jump if depth == Some(0) => likely = Summary::UNKNOWN,
@@ -168,7 +183,8 @@ fn summarize(machine: &mut Machine, search: &mut Search) -> Result<Summary, Summ
             Exit::Jump if depth.is_some_and(|bytes| bytes < 0) => search.is_complete = false,
             // It left on another stack, as longjmp and swapcontext do.
             _ if depth.is_none() && likely == Summary::NeverReturns => {
-                likely = Summary::Returns { pops: None, preserved: 0, doubt: doubt::UNLIKELY };
+                likely =
+                    Summary::Returns { pops: None, preserved: 0, assumes: Assumptions::COMES_BACK };
             }
             _ => {}
         }

@@ -9,16 +9,16 @@ const MAX_SHOWN: usize = 24;
 
 /// A path's latest mark, counted from 1.
 #[derive(Clone, Copy)]
-pub(super) struct Trail(u16);
+pub(crate) struct Trail(u16);
 
 impl Trail {
-    pub(super) const EMPTY: Self = Self(0);
+    pub(crate) const EMPTY: Self = Self(0);
     /// Some marks found no room.
     const CUT: Self = Self(u16::MAX);
 }
 
 /// The marks of all paths, each with the one before it on its path.
-pub(super) struct Trails {
+pub(crate) struct Trails {
     marks: [(u64, Trail); MAX_MARKS],
     count: usize,
 }
@@ -40,7 +40,7 @@ impl Trails {
     }
 
     /// Notes the instructions of `trail` in the order in which they run.
-    pub(super) fn explain(&self, program: &Program, trail: Trail) {
+    pub(crate) fn explain(&self, program: &Program, trail: Trail) {
         let mark =
             |trail: Trail| self.marks[..self.count].get(usize::from(trail.0).checked_sub(1)?);
         let latest_first = || core::iter::successors(mark(trail), |&&(_, before)| mark(before));

@@ -1,32 +1,39 @@
 //! The memory and budgets that all searches of a walk share.
 
-use super::{path::Path, summary::Summaries, trail::Trails};
+use super::{
+    Forward,
+    passed::PassedCalls,
+    path::Path,
+    pending::{Mark, Pending, Share},
+    summary::Summaries,
+    trail::Trails,
+};
 use crate::{
     hash,
-    instruction::{Effects, Instruction, MAX_INSTRUCTION_BYTES},
+    instruction::{Effect, Effects, Instruction, MAX_INSTRUCTION_BYTES},
     program::Program,
 };
 
 /// How deeply searches nest: a frame's, a check of its result, and callees within callees.
 pub(super) const MAX_LEVELS: usize = 8;
-const MAX_PENDING_PATHS: usize = 352;
 const VISITED_SLOTS: usize = 8192;
 const MAX_PROBES: usize = 24;
 /// A block is visited again with another stack pointer, but only so often.
 const MAX_VISITS_PER_BLOCK: usize = 3;
 const WINDOW_BYTES: usize = 128;
-const INSTRUCTIONS_PER_PROOF: u32 = 400_000;
+const INSTRUCTIONS_PER_FINDER: u32 = 400_000;
 const INSTRUCTIONS_PER_SECOND_OPINION: u32 = 25_000;
+/// For all finders of one frame together, in a capture.
+const INSTRUCTIONS_PER_CAPTURED_FRAME: u32 = 20_000;
 const INSTRUCTIONS_PER_WALK: u32 = 8_000_000;
 
 pub(crate) struct Workspace {
-    /// The paths that searches have put off. A nested search stacks its own on top.
-    pending: [Path; MAX_PENDING_PATHS],
-    ranks: [u64; MAX_PENDING_PATHS],
+    pending: Pending,
     visited: [Visit; VISITED_SLOTS],
     last_search: u32,
     pub(super) summaries: Summaries,
     pub(super) trails: Trails,
+    passed_calls: PassedCalls,
     walk_budget: u32,
 }
 
@@ -41,12 +48,12 @@ struct Visit {
 impl Workspace {
     pub(crate) const fn new() -> Self {
         Self {
-            pending: [Path::EMPTY; MAX_PENDING_PATHS],
-            ranks: [0; MAX_PENDING_PATHS],
+            pending: Pending::new(),
             visited: [Visit { block: 0, search: 0, variant: 0, level: 0 }; VISITED_SLOTS],
             last_search: 0,
             summaries: Summaries::new(),
             trails: Trails::new(),
+            passed_calls: PassedCalls::new(),
             walk_budget: 0,
         }
     }
@@ -54,6 +61,7 @@ impl Workspace {
     pub(crate) fn begin_walk(&mut self) {
         self.walk_budget = INSTRUCTIONS_PER_WALK;
         self.summaries.forget();
+        self.passed_calls = PassedCalls::new();
         // Each search costs an instruction at least, so one walk cannot use up the numbers.
         if self.last_search > u32::MAX / 2 {
             self.visited.iter_mut().for_each(|visit| visit.search = 0);
@@ -73,16 +81,16 @@ impl Workspace {
 
 /// The analysis of one frame.
 pub(crate) struct Machine<'a> {
-    pub(super) program: &'a Program<'a>,
+    pub(crate) program: &'a Program<'a>,
     pub(super) work: &'a mut Workspace,
     frame_budget: u32,
-    /// What each proof may spend.
+    /// What each finder may spend.
     allowance: u32,
-    pending_count: usize,
+    /// A search that will go on, and the paths that it has put off. New ones open above it.
+    held: Option<(Lane, Mark)>,
     /// The number of the search that runs at each level.
     searches: [u32; MAX_LEVELS],
-    /// Those of the instruction that was decoded last.
-    pub(super) effects: Effects,
+    effects: Effects,
     window: [u8; WINDOW_BYTES],
     window_start: u64,
     window_length: usize,
@@ -92,8 +100,7 @@ pub(crate) struct Machine<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct Lane {
     pub(super) level: u8,
-    first_pending: usize,
-    capacity: usize,
+    share: Share,
 }
 
 /// Whether a path may go on into a block.
@@ -107,12 +114,17 @@ pub(super) enum Entry {
 impl<'a> Machine<'a> {
     pub(crate) fn new(program: &'a Program<'a>, work: &'a mut Workspace) -> Self {
         work.trails.clear();
+        let allowance = if program.is_running {
+            INSTRUCTIONS_PER_CAPTURED_FRAME
+        } else {
+            INSTRUCTIONS_PER_FINDER
+        };
         Self {
             program,
             work,
-            frame_budget: INSTRUCTIONS_PER_PROOF,
-            allowance: INSTRUCTIONS_PER_PROOF,
-            pending_count: 0,
+            frame_budget: allowance,
+            held: None,
+            allowance,
             searches: [0; MAX_LEVELS],
             effects: Effects::new(),
             window: [0; WINDOW_BYTES],
@@ -133,17 +145,44 @@ impl<'a> Machine<'a> {
         self.frame_budget.min(self.work.walk_budget) == 0
     }
 
-    /// Gives the next method a budget of its own, as far as the walk's allows.
-    pub(super) fn renew_budget(&mut self) {
-        self.frame_budget = self.allowance;
+    /// Whether so much is spent that what is left should go to the frame's own function.
+    pub(super) fn is_short(&self) -> bool {
+        self.frame_budget < self.allowance / 2
+    }
+
+    /// Gives the next finder a budget of its own, as far as the walk's allows. A capture gets none.
+    pub(crate) fn renew_budget(&mut self) {
+        if !self.program.is_running {
+            self.frame_budget = self.allowance;
+        }
     }
 
     /// From here on the searches only check a result that is good already.
-    pub(super) fn economize(&mut self) {
-        self.allowance = INSTRUCTIONS_PER_SECOND_OPINION;
+    pub(crate) fn economize(&mut self) {
+        self.allowance = self.allowance.min(INSTRUCTIONS_PER_SECOND_OPINION);
+        self.renew_budget();
     }
 
-    pub(super) fn decode(&mut self, address: u64) -> Option<Instruction> {
+    /// Keeps `forward`'s search alive while others run, or lets it go on with `None`.
+    pub(crate) fn hold(&mut self, forward: Option<&Forward>) {
+        self.work.pending.top = self.held.map_or(self.work.pending.top, |(_, top)| top);
+        self.held = forward.map(|forward| (forward.search.lane, self.work.pending.top));
+    }
+
+    pub(crate) fn trails(&self) -> &Trails {
+        &self.work.trails
+    }
+
+    pub(crate) fn passed_calls(&mut self) -> &mut PassedCalls {
+        &mut self.work.passed_calls
+    }
+
+    /// Those of the instruction that was decoded last.
+    pub(crate) fn effects(&self) -> &[Effect] {
+        self.effects.as_slice()
+    }
+
+    pub(crate) fn decode(&mut self, address: u64) -> Option<Instruction> {
         let mut offset = address.wrapping_sub(self.window_start);
         if offset.saturating_add(MAX_INSTRUCTION_BYTES as u64) > self.window_length as u64 {
             self.window_length =
@@ -157,56 +196,34 @@ impl<'a> Machine<'a> {
 
     /// Opens a lane above `outer`, or the first one.
     pub(super) fn open_lane(&mut self, outer: Option<Lane>, wanted_paths: usize) -> Lane {
-        let level = outer.map_or(0, |outer| outer.level + 1).min(MAX_LEVELS as u8 - 1);
         if outer.is_none() {
-            self.pending_count = 0;
+            self.work.pending.top = self.held.map_or(Mark::BOTTOM, |(_, top)| top);
         }
+        let outer = outer.or(self.held.map(|(lane, _)| lane));
+        let level = outer.map_or(0, |outer| outer.level + 1).min(MAX_LEVELS as u8 - 1);
         self.spend(1);
         self.work.last_search = self.work.last_search.wrapping_add(1);
         self.searches[usize::from(level)] = self.work.last_search;
-        let room = MAX_PENDING_PATHS - self.pending_count;
-        Lane { level, first_pending: self.pending_count, capacity: wanted_paths.min(room * 2 / 3) }
+        Lane { level, share: self.work.pending.share(wanted_paths) }
     }
 
     pub(super) fn close_lane(&mut self, lane: Lane) {
-        self.pending_count = lane.first_pending;
+        self.work.pending.top = lane.share.start;
     }
 
-    /// Puts `path` off. Returns false if that cost the worst-ranked path its place.
+    /// Returns false if some path had to be dropped.
     pub(super) fn put_off(&mut self, lane: Lane, path: &Path, rank: u64) -> bool {
-        let own = lane.first_pending..self.pending_count;
-        let has_room = own.len() < lane.capacity;
-        let index = if has_room {
-            self.pending_count += 1;
-            Some(own.end)
-        } else {
-            own.max_by_key(|&index| self.work.ranks[index])
-                .filter(|&worst| self.work.ranks[worst] > rank)
-        };
-        if let Some(index) = index {
-            (self.work.pending[index], self.work.ranks[index]) = (*path, rank);
-        }
-        has_room
+        self.work.pending.put_off(self.program, lane.share, path, rank)
     }
 
-    /// Moves the best-ranked path into `path`.
     pub(super) fn take_up(&mut self, lane: Lane, path: &mut Path) -> bool {
-        let own = lane.first_pending..self.pending_count;
-        let Some(best) = own.rev().min_by_key(|&index| self.work.ranks[index]) else {
-            return false;
-        };
-        *path = self.work.pending[best];
-        self.pending_count -= 1;
-        if best != self.pending_count {
-            self.work.pending[best] = self.work.pending[self.pending_count];
-            self.work.ranks[best] = self.work.ranks[self.pending_count];
-        }
-        true
+        self.work.pending.take_up(lane.share, path)
     }
 
     /// Records a visit. Searches end in the reverse order of their start, so the slots of ended
     /// ones can be reused without breaking the probe sequences of those that still run.
-    pub(super) fn visit(&mut self, lane: Lane, block: u32, variant: u16) -> Entry {
+    pub(super) fn visit(&mut self, lane: Lane, address: u64, variant: u16) -> Entry {
+        let block = block_of(address);
         let search = self.searches[usize::from(lane.level)];
         let first = hash::mixed(block.into());
         let mut visits = 0;
@@ -225,4 +242,21 @@ impl<'a> Machine<'a> {
         }
         Entry::NoRoom
     }
+
+    /// Records a visit to `key`, and returns whether it is the first.
+    pub(super) fn visit_once(&mut self, lane: Lane, key: u64) -> bool {
+        self.visit(lane, key, 0) == Entry::First
+    }
+
+    pub(super) fn has_visited(&self, lane: Lane, address: u64) -> bool {
+        let (block, search) = (block_of(address), self.searches[usize::from(lane.level)]);
+        let probed = (hash::mixed(block.into())..).take(MAX_PROBES);
+        probed
+            .map(|index| self.work.visited[index % VISITED_SLOTS])
+            .any(|it| (it.block, it.search) == (block, search))
+    }
+}
+
+fn block_of(address: u64) -> u32 {
+    (address ^ address >> 32) as u32
 }

@@ -67,6 +67,10 @@ pub(crate) struct Convention {
     pub(crate) callee_saved: &'static [u8],
     /// The stack pointer is a multiple of this at each call.
     pub(crate) call_alignment_bytes: i64,
+    /// False where only some compilers keep to that.
+    pub(crate) must_align_calls: bool,
+    /// Whether the frame pointer's register may hold nothing but a frame record's address.
+    pub(crate) reserves_fp: bool,
     /// How much of its caller's frame a function may save registers in.
     pub(crate) home_bytes: i64,
     /// Whether a function may keep data below the stack pointer.

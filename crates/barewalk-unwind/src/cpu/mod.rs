@@ -1,6 +1,6 @@
 //! The list of CPUs. Each has a folder that describes it, and nothing else tells them apart.
 
-pub(crate) mod aarch64;
+mod aarch64;
 mod context;
 mod description;
 mod registers;

@@ -8,9 +8,11 @@ const PT_LOAD: u64 = 1;
 const PT_DYNAMIC: u64 = 2;
 const PT_NOTE: u64 = 4;
 const PT_GNU_EH_FRAME: u64 = 0x6474_e550;
+const PT_GNU_RELRO: u64 = 0x6474_e552;
 const PF_X: u64 = 1;
 const DT_NULL: u64 = 0;
-const DT_PLTGOT: u64 = 3;
+const DT_PLTRELSZ: u64 = 2;
+pub(super) const DT_PLTGOT: u64 = 3;
 const MAX_DYNAMIC_ENTRIES: usize = 512;
 const NT_GNU_BUILD_ID: u64 = 3;
 const MAX_SEGMENTS: u64 = 128;
@@ -87,12 +89,28 @@ impl Headers {
         (!header.addresses.is_empty()).then_some(header.addresses.start)
     }
 
-    pub(super) fn plt_got(&self, memory: &dyn Memory) -> Option<u64> {
+    /// Whether `address` is read-only once it is relocated, or is a slot of the `.got.plt` at `plt_got`.
+    pub(super) fn is_in_got(
+        &self,
+        memory: &dyn Memory,
+        plt_got: Option<u64>,
+        address: u64,
+    ) -> bool {
+        // Three words come first. A relocation is three times as large as its slot, or twice.
+        let (lead, ratio) = if self.wide { (24, 3) } else { (12, 2) };
+        let is_in = |(start, relocation_bytes): (u64, u64)| {
+            address.wrapping_sub(start) < lead + relocation_bytes / ratio
+        };
+        self.of_kind(memory, PT_GNU_RELRO).any(|relro| relro.addresses.contains(&address))
+            || plt_got.zip(self.dynamic(memory, DT_PLTRELSZ)).is_some_and(is_in)
+    }
+
+    pub(super) fn dynamic(&self, memory: &dyn Memory, wanted: u64) -> Option<u64> {
         let word = if self.wide { 8 } else { 4 };
         let entries = self.of_kind(memory, PT_DYNAMIC).next()?.addresses.step_by(2 * word as usize);
         let tagged = |entry| Some((entry, memory.word(word, entry).filter(|&tag| tag != DT_NULL)?));
         let mut entries = entries.take(MAX_DYNAMIC_ENTRIES).map_while(tagged);
-        let (entry, _) = entries.find(|&(_, tag)| tag == DT_PLTGOT)?;
+        let (entry, _) = entries.find(|&(_, tag)| tag == wanted)?;
         memory.word(word, entry.wrapping_add(word))
     }
 
@@ -146,7 +164,7 @@ mod tests {
             Headers { bias: 0, entry: 0, size: 56, wide: false, segments_at: 0, segment_count: 1 };
         // One program header, and the three entries that it points to.
         let after = |tag| Words([2, 32, 32, 32, 24, 24, 6, 4, tag, 0, 3, 0x4000, 0, 0]);
-        assert_eq!(headers.plt_got(&after(21)), Some(0x4000));
-        assert_eq!(headers.plt_got(&after(0)), None);
+        assert_eq!(headers.dynamic(&after(21), DT_PLTGOT), Some(0x4000));
+        assert_eq!(headers.dynamic(&after(0), DT_PLTGOT), None);
     }
 }

@@ -116,9 +116,19 @@ impl Image {
     /// The address of an ELF module's `.got.plt`.
     pub(crate) fn plt_got(&self, memory: &dyn Memory) -> Option<u64> {
         let Headers::Elf(elf) = &self.headers else { return None };
-        let address = elf.plt_got(memory)?;
+        let address = elf.dynamic(memory, elf::DT_PLTGOT)?;
         // glibc relocates the dynamic section in place; musl and files do not.
         Some(if address < self.base { address.wrapping_add(elf.bias) } else { address })
+    }
+
+    /// Whether the word at `address` is set by the loader alone, as an import's is.
+    pub(crate) fn is_bound_by_loader(&self, memory: &dyn Memory, address: u64) -> bool {
+        match &self.headers {
+            Headers::Elf(elf) => elf.is_in_got(memory, self.plt_got(memory), address),
+            Headers::Pe(pe) => {
+                pe.import_slots(memory, self.base).is_some_and(|it| it.contains(&address))
+            }
+        }
     }
 
     /// Whether this is one of the three DLLs that Windows starts threads in and never unloads.

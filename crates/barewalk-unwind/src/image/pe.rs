@@ -6,6 +6,7 @@ use crate::{Arch, Memory};
 const EXPORT_DIRECTORY: u64 = 0;
 const EXCEPTION_DIRECTORY: u64 = 3;
 const DEBUG_DIRECTORY: u64 = 6;
+const IAT_DIRECTORY: u64 = 12;
 const DEBUG_ENTRY_BYTES: usize = 28;
 const DEBUG_TYPE_CODEVIEW: u64 = 2;
 const SECTION_EXECUTE: u64 = 0x2000_0000;
@@ -73,6 +74,10 @@ impl Headers {
 
     pub(super) fn exports(&self, memory: &dyn Memory, base: u64) -> Option<u64> {
         Some(self.directory(memory, base, EXPORT_DIRECTORY)?.start)
+    }
+
+    pub(super) fn import_slots(&self, memory: &dyn Memory, base: u64) -> Option<Range<u64>> {
+        self.directory(memory, base, IAT_DIRECTORY)
     }
 
     pub(super) fn table(&self, memory: &dyn Memory, base: u64, arch: Arch) -> Option<Table> {

@@ -5,7 +5,7 @@ mod windows;
 
 use crate::{
     Context, Method, Os, Registers,
-    position::{Position, Step, Trust},
+    position::{Position, Step},
     program::{Program, note},
 };
 
@@ -17,7 +17,14 @@ pub(crate) fn resume(program: &Program, position: &Position) -> Option<Step> {
     };
     let caller = Position::interrupted(read_context(program, context, address)?);
     note!(program, "signal: the system saved the interrupted registers at {address:#x}");
-    Some(Step { caller, frame: None, method: Method::Signal, trust: Trust::Proved, rule: None })
+    Some(Step {
+        caller,
+        frame: None,
+        slot: None,
+        method: Method::Signal,
+        is_proved: true,
+        rule: None,
+    })
 }
 
 /// Whether a signal handler returns to `address`.

@@ -8,7 +8,7 @@ use gimli::{
 use super::Answer;
 use crate::{
     Arch, Method, Register, Rule,
-    position::{Pc, Position, Step, Trust},
+    position::{Pc, Position, Step},
     program::Program,
     term::{Lack, Term},
 };
@@ -83,7 +83,8 @@ pub(super) fn answer<'a, S: UnwindSection<Bytes<'a>>>(
     // What follows is the same for both kinds of section, and is compiled once.
     let bytecode: Bytecode = &|expression| expression.get(section).ok();
     if let Some(rule) = lower(program, bytecode, fde, row) {
-        return Some(Answer::Rule(rule));
+        let entry = fde.initial_address().wrapping_add(position.pc.inside()).wrapping_sub(pc);
+        return Some(Answer::Rule(rule.entered_at(entry, position.pc)));
     }
     Some(Answer::Direct(Evaluator { program, bytecode, fde, position }.step(row)))
 }
@@ -184,7 +185,8 @@ impl Evaluator<'_, '_> {
             (caller.pc, caller.callee) = (Pc::Interrupted(return_address), None);
             (method, frame) = (Method::Signal, None);
         }
-        Ok(Step { caller, frame, method, trust: Trust::Proved, rule: None })
+        let slot = program.cpu.link.is_none().then(|| program.words_from(cfa, -1));
+        Ok(Step { caller, frame, slot, method, is_proved: true, rule: None })
     }
 
     fn value(

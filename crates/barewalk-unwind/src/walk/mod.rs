@@ -1,17 +1,17 @@
 //! The walk from frame to frame.
 
-mod methods;
 mod recent;
 
-use methods::Stop;
-
 use crate::{
-    End, Frame, Method, Registers, Target, Witness,
+    End, Frame, Method, Registers, Rule, Target, Witness,
     call_site::Site,
-    code::Workspace,
-    position::{Pc, Position, Trust},
+    code::{Machine, Workspace},
+    evidence::Record,
+    find::{self, Inquiry, NoCaller},
+    position::{Pc, Position, Step},
     program::{Program, note},
     shortcut::Shortcut,
+    signal,
     table::EntryBuffer,
 };
 
@@ -24,7 +24,7 @@ const FRAMES_BETWEEN_STACK_CHECKS: usize = 256;
 /// Each guess makes the next less likely.
 const MAX_SCANNED_FRAMES: usize = 256;
 
-/// The walker's working memory: about 400 KB, so keep it off small stacks.
+/// The walker's working memory: about 500 KB, so keep it off small stacks.
 ///
 /// A new one is all zero bytes, so a `static` one takes no room in the executable. No walk depends
 /// on what an earlier one left in it.
@@ -32,6 +32,7 @@ pub struct Scratch {
     code: Workspace,
     entry: EntryBuffer,
     recent: recent::RecentRules,
+    record: Record,
 }
 
 impl Scratch {
@@ -42,6 +43,59 @@ impl Scratch {
             code: Workspace::new(),
             entry: EntryBuffer::new(),
             recent: recent::RecentRules::new(),
+            record: Record::new(),
+        }
+    }
+
+    fn find_caller(&mut self, program: &Program, position: &Position) -> Result<Step, NoCaller> {
+        if position.registers.sp().is_none() {
+            return Err(End::NoRegisters.into());
+        }
+        if position.is_first {
+            return Err(End::Root.into());
+        }
+        let known = position.fits_rules().then(|| self.recent.get(program, position.pc)).flatten();
+        if known.is_none()
+            && let Some(step) = signal::resume(program, position)
+        {
+            return Ok(step);
+        }
+        let afresh = program.is_explaining().then(|| self.inquire(program, position, None));
+        let found = match (afresh, &known) {
+            (Some(afresh), None) => afresh,
+            // The reasons for a known rule are worked out again, which must not change the walk.
+            (Some(afresh), Some(known))
+                if rule_of(&afresh).is_some_and(|rule| rule.is_like(known)) =>
+            {
+                afresh
+            }
+            _ => self.inquire(program, position, known.as_ref()),
+        };
+        if let Some(rule) =
+            rule_of(&found).filter(|&rule| position.fits_rules() && Some(rule) != known.as_ref())
+        {
+            self.recent.keep(program, position.pc, rule);
+        }
+        found
+    }
+
+    fn inquire(
+        &mut self,
+        program: &Program,
+        position: &Position,
+        known: Option<&Rule>,
+    ) -> Result<Step, NoCaller> {
+        let machine = Machine::new(program, &mut self.code);
+        Inquiry::new(machine, &mut self.entry, &mut self.record, position).find_caller(known)
+    }
+}
+
+/// The proved rule behind a result, if it holds for every frame at that instruction.
+fn rule_of(found: &Result<Step, NoCaller>) -> Option<&Rule> {
+    match found {
+        Ok(step) => step.rule.as_ref(),
+        Err(none) => {
+            none.rule.as_ref().filter(|rule| rule.is_outermost() && rule.method == Method::Table)
         }
     }
 }
@@ -61,7 +115,8 @@ pub struct Walk<'a> {
 struct Found {
     position: Position,
     method: Method,
-    trust: Trust,
+    /// Whether this frame and all before it are.
+    is_proved: bool,
 }
 
 impl<'a> Walk<'a> {
@@ -73,7 +128,7 @@ impl<'a> Walk<'a> {
         Self {
             program: Program::new(target, registers.arch()),
             scratch,
-            next: Ok(Found { position, method: Method::Context, trust: Trust::Proved }),
+            next: Ok(Found { position, method: Method::Context, is_proved: true }),
             steps_without_climbing: 0,
             scanned_frames: 0,
             shortcut: None,
@@ -116,23 +171,28 @@ impl<'a> Walk<'a> {
     fn advance(&mut self) -> Option<u64> {
         let found = self.next.as_mut().ok()?;
         self.program.depth += 1;
-        let result = methods::find_caller(&self.program, self.scratch, &found.position);
+        let result = self.scratch.find_caller(&self.program, &found.position);
         self.shortcut = match &result {
             _ if !self.program.is_running || !found.position.fits_rules() => None,
-            Ok(step) => step.shortcut(&self.program),
-            Err(stop) => stop.shortcut,
+            Err(NoCaller { end: End::Root, rule: Some(rule), .. }) if rule.is_outermost() => {
+                Some(Shortcut::ROOT)
+            }
+            Err(_) if found.position.is_first => Some(Shortcut::ROOT),
+            Ok(Step { rule, .. }) | Err(NoCaller { rule, .. }) => {
+                rule.as_ref().and_then(|rule| Shortcut::of(&self.program, rule))
+            }
         };
         // A step is large, so it stays where it is.
         let step = match &result {
             Ok(step) => step,
-            &Err(Stop { end, frame, is_by_table, .. }) => {
-                (self.next, self.is_ended_by_table) = (Err(end), is_by_table);
-                return frame;
+            Err(none) => {
+                note!(self.program, "end: {}", none.end.description());
+                (self.next, self.is_ended_by_table) = (Err(none.end), rule_of(&result).is_some());
+                return none.frame;
             }
         };
         self.steps_without_climbing += usize::from(step.caller.sp() <= found.position.sp());
         self.scanned_frames += usize::from(step.method == Method::Scan);
-        let trust = if found.trust == Trust::Guess { Trust::Guess } else { step.trust };
         let is_spent = self.program.depth >= MAX_FRAMES
             || self.steps_without_climbing > MAX_STEPS_WITHOUT_CLIMBING
             || self.scanned_frames > MAX_SCANNED_FRAMES;
@@ -145,7 +205,7 @@ impl<'a> Walk<'a> {
             self.next = Err(End::UnreadableStack);
         } else {
             found.position = step.caller;
-            (found.method, found.trust) = (step.method, trust);
+            (found.method, found.is_proved) = (step.method, found.is_proved && step.is_proved);
         }
         step.frame
     }
@@ -154,7 +214,8 @@ impl<'a> Walk<'a> {
 /// For barewalk's `capture`, which mixes its own steps with the walker's.
 #[doc(hidden)]
 impl Walk<'_> {
-    /// For a program whose other threads run on: makes no scan, and follows no stray pointer.
+    /// For a program whose other threads run on: makes no scan, follows no stray pointer, and
+    /// gives each frame a small budget.
     pub fn in_running_program(mut self) -> Self {
         self.program.is_running = true;
         self
@@ -165,7 +226,13 @@ impl Walk<'_> {
         let Ok(found) = &mut self.next else { return false };
         let address = found.position.pc.address();
         found.position.pc = Pc::Return(address);
-        Site::before(&self.program, address).is_possible()
+        if Site::before(&self.program, address).is_possible() {
+            return true;
+        }
+        let machine = &mut Machine::new(&self.program, &mut self.scratch.code);
+        found.position.is_first = self.program.may_be_code(address)
+            && find::is_made_by_hand(machine, &mut self.scratch.entry, &found.position);
+        found.position.is_first
     }
 
     /// How to get from any frame that stands where the last one did to its caller.
@@ -175,8 +242,8 @@ impl Walk<'_> {
 
     /// The next frame's registers and whether it is interrupted, if shortcuts may start from it.
     pub fn upcoming(&self) -> Option<(&Registers, bool)> {
-        let Found { position, trust, .. } = self.next.as_ref().ok()?;
-        let is_plain = *trust == Trust::Proved && position.sp_is_exact && position.fits_rules();
+        let Found { position, is_proved, .. } = self.next.as_ref().ok()?;
+        let is_plain = *is_proved && position.sp_is_exact && position.fits_rules();
         is_plain.then_some((&position.registers, matches!(position.pc, Pc::Interrupted(_))))
     }
 }
@@ -194,7 +261,7 @@ impl Iterator for Walk<'_> {
             );
         }
         let (pc, method) = (found.position.pc.address(), found.method);
-        let guess = found.trust != Trust::Proved;
+        let guess = !found.is_proved;
         Some(Frame { pc, frame: self.advance(), method, guess })
     }
 }

@@ -1,13 +1,21 @@
 //! AArch64.
 
-pub(crate) mod leaf;
+mod lower;
+
+use core::ops::Range;
+
+use lower::Word;
 
 use super::{
     Register, WindowsContext,
     context::{Layout, Layouts},
     description::{Convention, Cpu, Formats, InstructionSet, SignalReturn},
 };
-use crate::{call_site::Site, program::Program};
+use crate::{
+    call_site::{Callee, Site},
+    instruction::{Operand, Transfer},
+    program::Program,
+};
 
 const FP: Register = Register(29);
 const LR: Register = Register(30);
@@ -27,6 +35,8 @@ const AAPCS64: Convention = Convention {
     popping: None,
     exit_calls: Some((Register(8), [93, 94])),
     has_exact_tables: true,
+    must_align_calls: true,
+    reserves_fp: true,
 };
 
 pub(super) static AARCH64: Cpu = Cpu {
@@ -71,27 +81,45 @@ pub(super) static AARCH64: Cpu = Cpu {
     windows: Convention { exit_calls: None, ..AAPCS64 },
     code: InstructionSet {
         alignment_bytes: 4,
-        function_alignment_bytes: 4,
-        lower: |_, _, _, _| None,
-        spell: |_, _, _| Ok(()),
+        function_alignment_bytes: 16,
+        lower: lower::lower,
+        spell: |program, address, out| {
+            write!(out, ".inst {:#x}", program.memory().u32(address).unwrap_or(0))
+        },
         call_before,
-        may_end_code: |_| false,
-        each_long_jump: |_, _, _, _| {},
+        may_end_code: |&[_, _, last @ ..]| {
+            let (condition, transfer) = Word(u32::from_le_bytes(last)).transfer(0);
+            condition.is_none() && transfer != Transfer::Next
+        },
+        each_long_jump,
     },
 };
 
 fn call_before(program: &Program, return_address: u64) -> Site {
     let call = return_address.wrapping_sub(4);
-    match program.memory().u32(call) {
+    match program.memory().u32(call).map(|word| Word(word).transfer(call).1) {
         _ if !call.is_multiple_of(4) => Site::NoCall,
         None => Site::Unreadable,
-        // bl
-        Some(word) if word >> 26 == 0b10_0101 => {
-            let distance = ((word << 6) as i32 >> 4).into();
-            Site::Call { target: call.wrapping_add_signed(distance) }
+        Some(Transfer::Call(Operand::Constant(entry))) => {
+            Site::Call(Callee { entry: entry as u64, pointer: None })
         }
-        // blr, and its forms that authenticate the target
-        Some(word) if word & 0xfeff_f000 == 0xd63f_0000 => Site::IndirectCall,
+        Some(Transfer::Call(_)) => Site::IndirectCall,
         Some(_) => Site::NoCall,
+    }
+}
+
+fn each_long_jump(
+    bytes: &[u8],
+    address: u64,
+    targets: &Range<u64>,
+    found: &mut dyn FnMut(u64, u64),
+) {
+    for (source, &word) in (address..).step_by(4).zip(bytes.as_chunks().0) {
+        if let (_, Transfer::Jump(Operand::Constant(target))) =
+            Word(u32::from_le_bytes(word)).transfer(source)
+            && targets.contains(&(target as u64))
+        {
+            found(source, target as u64);
+        }
     }
 }

@@ -3,7 +3,12 @@
 use core::ops::Range;
 
 use super::lower::takes_pc;
-use crate::{Arch, call_site::Site, cpu::Tail, program::Program};
+use crate::{
+    Arch,
+    call_site::{Callee, Site},
+    cpu::Tail,
+    program::Program,
+};
 
 pub(super) fn call_before(program: &Program, return_address: u64) -> Site {
     // Generated code may begin a page, with nothing before it.
@@ -19,11 +24,13 @@ pub(super) fn call_before(program: &Program, return_address: u64) -> Site {
     let [_, first, second, displacement @ ..] = bytes;
     let displacement = i32::from_le_bytes(displacement).into();
     let relative = program.arch.wrap(return_address.wrapping_add_signed(displacement));
-    let call_to = |target: u64| program.may_be_code(target).then_some(Site::Call { target });
+    let call_to = |entry, pointer| {
+        program.may_be_code(entry).then_some(Site::Call(Callee { entry, pointer }))
+    };
 
     if second == 0xe8
         && !(displacement == 0 && takes_pc(program, return_address))
-        && let Some(site) = call_to(relative)
+        && let Some(site) = call_to(relative, None)
     {
         return site;
     }
@@ -33,7 +40,10 @@ pub(super) fn call_before(program: &Program, return_address: u64) -> Site {
         } else {
             relative
         };
-        return program.word(slot).and_then(call_to).unwrap_or(Site::IndirectCall);
+        return program
+            .word(slot)
+            .and_then(|entry| call_to(entry, Some(slot)))
+            .unwrap_or(Site::IndirectCall);
     }
     if ends_in_indirect_call(&bytes) { Site::IndirectCall } else { Site::NoCall }
 }

@@ -11,6 +11,8 @@ use crate::{
     program::Program,
 };
 
+const HLT: u8 = 0xf4;
+
 pub(super) fn lower(
     program: &Program,
     address: u64,
@@ -64,6 +66,7 @@ pub(super) fn lower(
             effects.add(Effect::Forget(if word == 4 { 1 } else { 0b1000_0000_0011 }));
             Transfer::SystemCall
         }
+        Op::Trap if bytes.first() == Some(&HLT) => Transfer::Halt,
         Op::Trap => Transfer::Trap,
         Op::Breakpoint => Transfer::Breakpoint,
         // `endbr` and `mov edi, edi` begin functions, and never pad them.

@@ -39,6 +39,8 @@ const INSTRUCTIONS: InstructionSet = InstructionSet {
 const SYSTEM_V_32: Convention = Convention {
     callee_saved: &[5, 3, 6, 7],
     call_alignment_bytes: 16,
+    must_align_calls: true,
+    reserves_fp: false,
     home_bytes: 0,
     has_red_zone: false,
     has_nop_before_epilogue: false,
@@ -88,7 +90,7 @@ pub(super) static X86: Cpu = Cpu {
     ],
     linux: SYSTEM_V_32,
     windows: Convention {
-        call_alignment_bytes: 4,
+        must_align_calls: false,
         popping: Some(Popping { is_common: true, estimate: pops::on_windows }),
         exit_calls: None,
         // Only MinGW writes any.

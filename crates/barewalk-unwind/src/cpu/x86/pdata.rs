@@ -32,12 +32,14 @@ pub(super) fn look_up(
 ) -> Option<Rule> {
     let table = Pdata { program, base, entries };
     let mut function = table.function(pc.inside())?;
+    let (entry, first_pc) = (function.begin, pc);
+    let rule = |unwound: Unwound| unwound.rule(program).entered_at(entry, first_pc);
     // Unwind codes do not describe epilogues, so those are read from the code.
     for _ in 0..MAX_JUMPS {
         let Pc::Interrupted(address) = pc else { break };
         match epilogue(program, address) {
             Epilogue::No => break,
-            Epilogue::Rest(unwound) => return Some(unwound.rule(program)),
+            Epilogue::Rest(unwound) => return Some(rule(unwound)),
             // A jump keeps the frame as it is, be it local, to a cold half or a tail call.
             Epilogue::Jump(target) => match table.function(target) {
                 Some(next) => (pc, function) = (Pc::Interrupted(target), next),
@@ -45,7 +47,7 @@ pub(super) fn look_up(
             },
         }
     }
-    Some(table.undo_prologue(function, pc)?.rule(program))
+    table.undo_prologue(function, pc).map(rule)
 }
 
 struct Pdata<'a> {

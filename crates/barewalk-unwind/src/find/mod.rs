@@ -1,0 +1,252 @@
+//! Finds a frame's caller. The finders propose in turn and each candidate is checked, until one is
+//! proved. Then the record's evidence alone decides.
+
+mod call;
+mod chain;
+mod checks;
+mod root;
+mod stack;
+
+pub(crate) use root::is_made_by_hand;
+
+use crate::{
+    End, Method, Rule,
+    code::{Forward, Machine, start},
+    evidence::{Assumptions, Candidate, Choice, Evidence, Facts, Finder, Record},
+    position::{Pc, Position, Step},
+    table::{self, Answer, EntryBuffer},
+};
+
+const MAX_FORWARD_RULES: usize = 12;
+
+/// Why a frame has no caller.
+pub(crate) struct NoCaller {
+    pub(crate) end: End,
+    /// The frame's own address, if it is known.
+    pub(crate) frame: Option<u64>,
+    /// The proved rule that led to no caller.
+    pub(crate) rule: Option<Rule>,
+}
+
+impl From<End> for NoCaller {
+    fn from(end: End) -> Self {
+        Self { end, frame: None, rule: None }
+    }
+}
+
+/// The search for one frame's caller.
+pub(crate) struct Inquiry<'a> {
+    machine: Machine<'a>,
+    entries: &'a mut EntryBuffer,
+    record: &'a mut Record,
+    position: &'a Position,
+    /// The step of a table entry that fits no rule.
+    evaluated: Option<Step>,
+    rivals: stack::Rivals,
+}
+
+impl<'a> Inquiry<'a> {
+    pub(crate) fn new(
+        machine: Machine<'a>,
+        entries: &'a mut EntryBuffer,
+        record: &'a mut Record,
+        position: &'a Position,
+    ) -> Self {
+        record.clear();
+        Self {
+            machine,
+            entries,
+            record,
+            position,
+            evaluated: None,
+            rivals: stack::Rivals::default(),
+        }
+    }
+
+    /// `known` is the rule that an earlier frame at this instruction proved.
+    pub(crate) fn find_caller(&mut self, known: Option<&Rule>) -> Result<Step, NoCaller> {
+        let program = self.machine.program;
+        if let Some(&rule) = known {
+            self.propose(Candidate::new(Finder::Known, rule, Assumptions::empty()));
+        }
+        let [first, second] = match program.convention.has_exact_tables {
+            true => [Self::by_table, Self::by_forward_path],
+            false => [Self::by_forward_path, Self::by_table],
+        };
+        let turns = [
+            Self::by_wild_call,
+            first,
+            second,
+            Self::by_chain,
+            Self::by_calls_on_stack,
+            Self::by_start,
+            Self::by_scan,
+            Self::check_callers,
+        ];
+        for turn in turns {
+            if self.record.any(Evidence::is_proved) {
+                break;
+            }
+            self.machine.renew_budget();
+            turn(self);
+        }
+        let choice = self.record.choose();
+        if program.is_explaining() {
+            self.record.explain(program, self.machine.trails(), self.position.pc, choice);
+        }
+        self.carry_out(choice)
+    }
+
+    /// After a call through a bad pointer nothing has run yet, so the return address is at hand.
+    fn by_wild_call(&mut self) {
+        /// No system maps code this low.
+        const NULL_PAGES_END: u64 = 0x1000;
+        let program = self.machine.program;
+        let Pc::Interrupted(pc) = self.position.pc else { return };
+        if !program.is_executable(pc).unwrap_or(pc >= NULL_PAGES_END) {
+            let mut call =
+                Candidate::new(Finder::WildCall, Rule::at_entry(program), Assumptions::WAS_CALLED);
+            call.path.0 = pc;
+            self.propose(call.with(checks::of_wild_pc(program, self.position)));
+        }
+    }
+
+    fn by_table(&mut self) {
+        let program = self.machine.program;
+        self.record.note_asked(Finder::Table);
+        let candidate = |rule| Candidate::new(Finder::Table, rule, Assumptions::empty());
+        match table::look_up(program, self.entries, self.position) {
+            Some(Answer::Rule(rule)) => self.propose(candidate(rule)),
+            Some(Answer::Direct(step)) => {
+                self.evaluated = step.ok();
+                self.propose_step(candidate(Rule::EVALUATED), step);
+            }
+            None => {}
+        }
+    }
+
+    fn by_forward_path(&mut self) {
+        let position = self.position;
+        self.record.note_asked(Finder::Forward);
+        if !self.has_code() {
+            return;
+        }
+        if let Some(root) = root::at_entry_point(&mut self.machine, position) {
+            return self.propose(root);
+        }
+        let mut forward = Forward::at(&mut self.machine, position);
+        let mut has_returned = false;
+        for _ in 0..MAX_FORWARD_RULES {
+            let Some(candidate) = forward.next(&mut self.machine, position) else { break };
+            has_returned = true;
+            self.machine.hold(Some(&forward));
+            self.propose(candidate);
+            self.machine.hold(None);
+            // Later paths assume more, and so could settle nothing that this one does not.
+            if self
+                .record
+                .any(|it| it.is_proved() || it.finder == Finder::Forward && it.is_last_word())
+            {
+                break;
+            }
+        }
+        // A table that lacks a register knows of a caller, and the code would take that for zero.
+        if !has_returned
+            && forward.has_met_system_call()
+            && !self.record.any(|it| it.facts.contains(Facts::LACKS_REGISTER))
+            && let Some(root) = root::after_clone(&mut self.machine, position)
+        {
+            self.propose(root);
+        }
+    }
+
+    fn by_chain(&mut self) {
+        self.record.note_asked(Finder::Chain);
+        if let Some(candidate) = chain::find(self.machine.program, self.position) {
+            self.propose(candidate);
+        }
+    }
+
+    fn by_start(&mut self) {
+        if !self.has_code() || self.record.any(Evidence::has_sure_rule) {
+            return;
+        }
+        self.record.note_asked(Finder::Start);
+        let (program, position, record) = (self.machine.program, self.position, &*self.record);
+        if record.any(|it| it.is_credible() && !it.is_contradicted()) {
+            self.machine.economize();
+        }
+        // Any block can pass for a start, so it must lead to a return address or bear another rule out.
+        let accepts = |start: &Candidate| {
+            start.rule.apply(program, position).is_ok_and(|step| {
+                let is_borne_out =
+                    |it: &Candidate| it.evidence.is_credible() && it.place == step.place();
+                checks::of_word(program, position, &step).0.is_sound()
+                    || record.candidates().iter().any(is_borne_out)
+            })
+        };
+        let is_alone = !record.any(|it| it.finder == Finder::Forward && !it.is_contradicted());
+        if let Some(start) = start::find(&mut self.machine, position, is_alone, &accepts) {
+            self.machine.renew_budget();
+            self.propose(start);
+        }
+    }
+
+    fn has_code(&self) -> bool {
+        self.machine.program.is_readable(self.position.pc.inside())
+    }
+
+    fn step_of(&self, candidate: &Candidate) -> Option<Step> {
+        match candidate.rule {
+            Rule::EVALUATED => self.evaluated,
+            rule => rule.apply(self.machine.program, self.position).ok(),
+        }
+    }
+
+    fn carry_out(&self, choice: Choice) -> Result<Step, NoCaller> {
+        let (Choice::Proved(index) | Choice::Guess(index) | Choice::Damaged(index)) = choice else {
+            return Err(self.why_none().into());
+        };
+        let chosen = &self.record.candidates()[index];
+        let Evidence { finder, facts, .. } = chosen.evidence;
+        let is_of_code =
+            self.has_code() && chosen.rule != Rule::EVALUATED && finder != Finder::WildCall;
+        let rule = Some(chosen.rule).filter(|_| is_of_code && choice != Choice::Guess(index));
+        let step = self.step_of(chosen);
+        let frame = step.as_ref().and_then(|step| step.frame);
+        let end = match (choice, step) {
+            _ if facts.contains(Facts::FIRST_FRAME) => End::Root,
+            (_, None) => End::UnreadableStack,
+            (Choice::Damaged(_), _) => End::BadReturnAddress,
+            (Choice::Guess(_), _) if !self.is_near_a_stack() => End::UnreadableStack,
+            (_, Some(mut step)) => {
+                step.caller.is_first = facts.contains(Facts::MADE_BY_HAND);
+                // A chain that leaves the stack pointer in doubt is no rule for other frames.
+                let rule = rule
+                    .filter(|rule| rule.method != Method::FramePointer || step.caller.sp_is_exact);
+                return Ok(Step { is_proved: choice == Choice::Proved(index), rule, ..step });
+            }
+        };
+        Err(NoCaller { end, frame, rule: rule.filter(|_| finder != Finder::Chain) })
+    }
+
+    /// An overflow leaves the stack pointer below the stack, but not far. With any other unreadable
+    /// one, no guess could be checked.
+    fn is_near_a_stack(&self) -> bool {
+        const MAX_OVERFLOW_BYTES: u64 = 256 * 1024;
+        let sp = self.position.sp();
+        self.position.fp().is_some_and(|fp| fp.wrapping_sub(sp) < MAX_OVERFLOW_BYTES)
+            || self.machine.program.is_readable(sp)
+    }
+
+    fn why_none(&self) -> End {
+        let program = self.machine.program;
+        if !program.is_readable(self.position.sp()) {
+            End::UnreadableStack
+        } else if program.may_be_code(self.position.pc.inside()) && !self.has_code() {
+            End::MissingCode
+        } else {
+            End::NoCaller
+        }
+    }
+}
