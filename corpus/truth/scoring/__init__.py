@@ -1,0 +1,1 @@
+"""Scores a stack walker against recorded stacks."""
