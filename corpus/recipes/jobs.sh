@@ -62,11 +62,6 @@ ruff_for() {
   record -- "$program" check --isolated --no-cache --select ALL job.py
 }
 
-swig_for() {
-  wheel "$1" swig==4.3.0 swig.exe
-  record -- "$program" -I"$(dirname "$program")/../share/swig/4.3.0"{,/lua} -c++ -lua -module sample sample.cpp
-}
-
 # These take a Debian architecture.
 
 python_of() {

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { OPTIONS = PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL, CODE_SEGMENT_32 = 0x23 };
+enum { OPTIONS = PTRACE_O_TRACEEXEC | PTRACE_O_EXITKILL, CODE_SEGMENT_32 = 0x23, TRAP_FLAG = 1 << 8 };
 // Debug registers and their bits: Intel SDM, volume 3, "Debug Registers".
 enum { DR_STATUS = 6, DR_CONTROL = 7, ENABLE_0 = 1, ENABLE_1 = 1 << 2, WATCH_WRITES_2 = 1 << 4 | 1 << 24, HIT_2 = 1 << 2 };
 
@@ -121,7 +121,17 @@ void tracee_step(void) {
   resume(PTRACE_SINGLESTEP, true);
 }
 
+static void store_registers(void) {
+  if (ptrace(PTRACE_SETREGS, thread, 0, &regs)) fail("setting registers");
+}
+
 bool tracee_run(struct traps traps) {
+  // After a step over `popf`, Linux takes the trap flag for the program's own and leaves it set.
+  // 32-bit code probes for `cpuid` that way.
+  if (regs.eflags & TRAP_FLAG) {
+    regs.eflags &= ~TRAP_FLAG;
+    store_registers();
+  }
   set_debug_register(0, traps.pc);
   if (traps.other_pc) set_debug_register(1, traps.other_pc);
   if (traps.written_byte) set_debug_register(2, traps.written_byte);
@@ -139,7 +149,7 @@ bool tracee_hit_breakpoint(void) {
 
 void tracee_set_pc(u64 pc) {
   regs.rip = pc;
-  if (ptrace(PTRACE_SETREGS, thread, 0, &regs)) fail("setting the pc");
+  store_registers();
 }
 
 unsigned tracee_word_bytes(void) { return regs.cs == CODE_SEGMENT_32 ? 4 : 8; }
