@@ -6,5 +6,8 @@ cross_targets=(i686-unknown-linux-gnu aarch64-unknown-linux-gnu x86_64-pc-window
 # These can be checked but not linked, since Microsoft's libraries are not free to install.
 checked_targets=(x86_64-pc-windows-msvc i686-pc-windows-msvc)
 
+# Where scripts/setup installs the tools that Debian lacks.
+tools_prefix=${XDG_CACHE_HOME:-$HOME/.cache}/barewalk-tools
+
 step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2; }
 fail() { printf '%s: %s\n' "$0" "$*" >&2; exit 1; }

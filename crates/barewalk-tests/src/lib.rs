@@ -10,6 +10,9 @@
 //! | `tests/windows` | the two Windows targets; plain `cargo test` leaves it out |
 //! | any other | the host |
 //!
+//! A module named `host_only` is left out for the other targets, and one named `native_only` for an
+//! emulated target. A test never returns early to pass where it cannot run.
+//!
 //! `tests/all_kit.rs` shows the kit in use. Every function panics where it fails.
 
 mod process;
@@ -27,11 +30,23 @@ pub use symbols::Symbols;
 pub use target::Target;
 pub use tempfile::TempDir;
 
-use std::{fs, path::Path};
+use std::{
+    env, fs,
+    path::{Path, PathBuf},
+};
 
 /// The root of the checkout.
 pub fn workspace() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+}
+
+/// A tool that `scripts/setup` installs in the user's cache folder.
+pub fn installed_tool(name: &str) -> PathBuf {
+    let cache = env::var_os("XDG_CACHE_HOME").filter(|folder| !folder.is_empty());
+    let cache = cache.map_or_else(|| env::home_dir().unwrap().join(".cache"), PathBuf::from);
+    let tool = cache.join("barewalk-tools/bin").join(name);
+    assert!(tool.exists(), "{} is missing; run scripts/setup", tool.display());
+    tool
 }
 
 /// An empty folder that is removed when dropped.

@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use barewalk_tests::{Launch, Report, Target, hex, product};
+use barewalk_tests::{Launch, Report, Target, hex, installed_tool, product};
 
 use crate::api::API;
 use crate::matrix::PROGRAMS;
@@ -162,10 +162,13 @@ fn a_minidump_gives_the_same_stacks_with_no_binaries() {
 }
 
 #[test]
-#[ignore = "on demand, after `cargo install minidump-stackwalk`, which takes minutes"]
 fn minidump_stackwalk_opens_a_minidump() {
     let (_scene, report, dump) = minidump("loader_held_by_other", 0);
-    let theirs = Command::new("minidump-stackwalk").arg("--json").arg(dump).finish().succeeded();
+    let theirs = Command::new(installed_tool("minidump-stackwalk"))
+        .arg("--json")
+        .arg(dump)
+        .finish()
+        .succeeded();
     let theirs = Report::parse(&theirs.stdout).json;
     assert_eq!(theirs["crash_info"]["type"], "SIGSEGV / SEGV_MAPERR");
     assert_eq!(theirs["pid"], report.json["pid"]);

@@ -1,6 +1,5 @@
-//! Rust's panics and threads, C++'s `std::terminate`, and a JVM.
+//! Rust's panics and threads, and C++'s `std::terminate`.
 
-use std::path::Path;
 use std::sync::LazyLock;
 
 use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report, Target};
@@ -125,23 +124,4 @@ fn terminate_is_reported_with_its_exception() {
             );
         }
     }
-}
-
-#[test]
-fn a_jvm_recovers_in_silence_and_crashes_with_one_report() {
-    // There is only the host's JVM to load the library.
-    if Target::chosen() != Target::HOST {
-        return;
-    }
-    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("programs/linux/Recovers.java");
-    let scene = Scene::new();
-    let java = || scene.command(Mode::Preloaded, "java".as_ref());
-    let outcome = java().arg("-Xbatch").arg(&source).finish().succeeded();
-    assert_eq!(outcome.stdout, "caught 4\n");
-    scene.assert_silent(&outcome);
-
-    let outcome = java().arg("-XX:ErrorFile=jvm.log").arg(&source).arg("crash").finish();
-    assert_eq!(ending(&outcome), (None, Some(libc::SIGABRT)), "{outcome:?}");
-    assert!(outline(&scene.report(&outcome), 0, &[]).contains("libjvm.so"), "{outcome:?}");
-    assert!(scene.folder.path().join("jvm.log").exists());
 }

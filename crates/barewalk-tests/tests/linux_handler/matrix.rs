@@ -28,10 +28,10 @@ pub(crate) static PROGRAMS: LazyLock<Vec<Programs>> = LazyLock::new(|| {
     Target::chosen().table_choices().iter().map(programs).collect()
 });
 
-struct Watched<'a> {
+pub(crate) struct Watched<'a> {
     mode: Mode,
     scene: Scene,
-    outcome: Outcome,
+    pub(crate) outcome: Outcome,
     programs: [&'a Program; 2],
 }
 
@@ -42,7 +42,7 @@ impl Watched<'_> {
     }
 
     #[track_caller]
-    fn expect(&self, signal: &str, stack: &str) -> Report {
+    pub(crate) fn expect(&self, signal: &str, stack: &str) -> Report {
         let report = self.scene.report(&self.outcome);
         assert_eq!(report.json["crash"]["name"], signal, "{:?}", self.outcome);
         self.assert_stack(&report, stack);
@@ -51,7 +51,7 @@ impl Watched<'_> {
 }
 
 /// Checks the ending and standard output of each way of running the case, and `check`s the rest.
-fn each_way(arguments: &str, check: impl Fn(&Watched<'_>)) {
+pub(crate) fn each_way(arguments: &str, check: impl Fn(&Watched<'_>)) {
     for programs in PROGRAMS.iter() {
         let run = |mode, program| {
             let (scene, programs): (_, [&Program; 2]) = (Scene::new(), [program, &programs.plugin]);
@@ -169,22 +169,6 @@ fn misaligned_access() {
 }
 
 #[test]
-fn the_fatal_signal_keeps_its_code() {
-    // QEMU has no ptrace.
-    if Target::chosen().is_emulated() {
-        return;
-    }
-    for case in ["bad_read", "privileged", "breakpoint", "aborting", "sent", "forbidden_call"] {
-        let [alone, linked] = [&PROGRAMS[0].plain, &PROGRAMS[0].linked].map(|program| {
-            let scene = Scene::new();
-            scene.command(Mode::Direct, &program.path).args([case, "traced"]).finish().succeeded()
-        });
-        linked.text_report();
-        assert_eq!(linked.stdout, alone.stdout, "{case}");
-    }
-}
-
-#[test]
 fn failed_assertion() {
     each_way("asserting", |watched| {
         let report = watched.expect("SIGABRT", "system asserting main");
@@ -275,50 +259,6 @@ fn without_proc() {
 }
 
 #[test]
-fn in_a_sandbox() {
-    // QEMU gives its guest no seccomp, and no `process_vm_readv` or ptrace in any test.
-    if !Target::chosen().is_emulated() {
-        each_way("bad_write sandboxed", |watched| {
-            _ = watched.expect("SIGSEGV", "crash bad_write main")
-        });
-        each_way("bad_write chained_without_probes", |watched| {
-            assert!(watched.outcome.stderr.contains("(SEGV_MAPERR)"), "{:?}", watched.outcome);
-        });
-        each_way("forbidden_call", |watched| {
-            _ = watched.expect("SIGSYS", "system forbidden_call main")
-        });
-    }
-}
-
-#[test]
-fn a_process_that_may_not_change_its_handlers_still_ends() {
-    // QEMU gives its guest no seccomp.
-    if Target::chosen().is_emulated() {
-        return;
-    }
-    each_way("bad_write actions_fixed", |watched| {
-        _ = watched.expect("SIGSEGV", "crash bad_write main")
-    });
-    for (case, signal) in [
-        (["sent", "actions_fixed"], libc::SIGSYS),
-        (["bad_write", "restored_and_fixed"], libc::SIGSEGV),
-    ] {
-        let scene = Scene::new();
-        let outcome = scene.command(Mode::Direct, &PROGRAMS[0].linked.path).args(case).finish();
-        assert_eq!(outcome.status.code(), Some(128 + signal), "{outcome:?}");
-    }
-    for (case, wanted) in
-        [("sent", (Some(128 + libc::SIGSYS), None)), ("bad_write", (None, Some(libc::SIGSEGV)))]
-    {
-        let scene = Scene::new();
-        let mut two_copies = scene.command(Mode::Preloaded, &PROGRAMS[0].linked.path);
-        let outcome = two_copies.args([case, "actions_fixed"]).finish();
-        assert_eq!(ending(&outcome), wanted, "{outcome:?}");
-        scene.report(&outcome);
-    }
-}
-
-#[test]
 fn deleted_executable_in_an_unusual_folder() {
     each_way("bad_write deleted", |watched| {
         watched.expect("SIGSEGV", "crash bad_write main");
@@ -371,34 +311,6 @@ fn a_constructor_may_wait_for_the_first_thread_before_install() {
     let mut command = scene.command(Mode::Direct, &linked.path);
     command.arg("in_plugin").env("PLUGIN", &plugin.path).env("JOIN_WHILE_LOADING", "1");
     assert_eq!(ending(&command.finish()), (None, Some(libc::SIGSEGV)));
-}
-
-#[test]
-fn a_trap_still_ends_the_first_process_of_a_container() {
-    // QEMU has no seccomp, and cannot start threads in a new namespace.
-    if Target::chosen().is_emulated() {
-        return;
-    }
-    for (case, signal) in [("breakpoint", libc::SIGTRAP), ("forbidden_call", libc::SIGSYS)] {
-        let scene = Scene::new();
-        let mut command = scene.command(Mode::Direct, &PROGRAMS[0].linked.path);
-        let outcome = command.args([case, "first_process"]).finish();
-        assert_eq!(ending(&outcome), (Some(signal), None), "{outcome:?}");
-        scene.report(&outcome);
-    }
-}
-
-#[test]
-fn threads_are_found_when_proc_is_an_outer_namespaces() {
-    // QEMU cannot start threads in a new namespace.
-    if !Target::chosen().is_emulated() {
-        let (scene, program) = (Scene::new(), &PROGRAMS[0].linked);
-        let mut command = scene.command(Mode::Direct, &program.path);
-        let report =
-            scene.report(&command.args(["loader_held_by_other", "first_process"]).finish());
-        let other = outline(&report, other_thread(&report), &[program]);
-        assert!(other.ends_with("lock_loader system"), "{other}");
-    }
 }
 
 #[test]
