@@ -1,17 +1,18 @@
 //! The calling thread's return addresses, as fast as they can be had.
 //!
-//! [`cache`] keeps the walker's rules in a cut-down form, and [`fast`] follows them. The usual capture
-//! needs neither: its stack's [`lane`] has [`packed`] copies, in a [`front`] table for the innermost
-//! frames and along a [`trail`] for the rest. Where there is no rule, [`slow`] runs the walker itself.
+//! One [`table`] keeps the walker's rules, packed into shortcuts. [`fast`] follows the plain ones,
+//! and [`general`] all others. Where there is none, the [`walker`] takes the step, spared by
+//! [`long_rules`] and [`failures`] from doing any analysis twice.
 
 mod backtrace;
-mod cache;
+mod failures;
 mod fast;
-mod front;
-mod lane;
-mod packed;
-mod slow;
-mod trail;
+mod general;
+mod long_rules;
+mod own;
+mod stamp;
+mod table;
+mod walker;
 
 pub use backtrace::Backtrace;
 use barewalk_unwind::Registers;
@@ -42,88 +43,44 @@ pub fn capture_callers(pcs: &mut [usize]) -> usize {
 
 #[inline(never)]
 fn capture_above(here: &sys::Here, pcs: &mut [usize]) -> usize {
-    let start = Cursor { pc: here.pc(), sp: here.sp(), fp: here.fp(), is_interrupted: true };
-    fill(start, || here.registers(), true, pcs)
-}
-
-/// Captures from `registers`, which are of this thread or a suspended one.
-pub(crate) fn walk_into(registers: &Registers, skips_first: bool, pcs: &mut [usize]) -> usize {
-    Cursor::of(registers, true).map_or(0, |start| fill(start, || *registers, skips_first, pcs))
-}
-
-#[inline(always)]
-fn fill(
-    mut at: Cursor,
-    all_registers: impl Fn() -> Registers,
-    skips_first: bool,
-    pcs: &mut [usize],
-) -> usize {
-    let stack = StackWindow::around(at.sp);
-    let lane = lane::Lane::of(&stack);
-    let inner_frames = lane.begin(at.sp, pcs.len());
-    let mut output = Output { pcs, count: 0, skips_next: skips_first, inner_frames };
-    if lane.run(&mut at, 0, &stack, &mut output) {
+    let mut output = Output::new(pcs, true);
+    let stack = StackWindow::around(here.sp());
+    if let Some(cursor) = fast::Cursor::new(stack, here.pc(), here.sp(), here.fp())
+        && cursor.follow(true, stamp::Stamp::LASTING, &mut output)
+    {
         return output.count;
     }
-    // Copies, since a value whose address is taken would live in memory from the start.
-    let (at, stack, output) = (at, stack, output);
-    fill_rest(at, stack, &all_registers, skips_first, output)
+    // A copy, since a value whose address is taken would live in memory from the start.
+    finish(here, Output { pcs: output.pcs, ..output })
 }
 
 /// Apart, so that the usual capture has little code and a small frame to bring into the CPU's caches.
 #[cold]
 #[inline(never)]
-fn fill_rest(
-    mut at: Cursor,
-    mut stack: StackWindow,
-    all_registers: &dyn Fn() -> Registers,
-    skips_first: bool,
-    mut output: Output<'_>,
-) -> usize {
-    if !fast::follow(&mut at, &mut stack, &mut output) {
-        slow::finish(&all_registers(), skips_first, at, &mut output);
-    }
+fn finish(here: &sys::Here, mut output: Output) -> usize {
+    general::finish(&here.registers(), &mut output);
     output.count
 }
 
-/// The frame that a capture has reached, and not yet put out.
-#[derive(Clone, Copy, PartialEq)]
-struct Cursor {
-    pc: usize,
-    sp: usize,
-    fp: usize,
-    is_interrupted: bool,
-}
-
-impl Cursor {
-    fn of(registers: &Registers, is_interrupted: bool) -> Option<Self> {
-        let (sp, fp) = (registers.sp()?, registers.get(sys::ARCH.fp())?);
-        Some(Self { pc: registers.pc() as usize, sp: sp as usize, fp: fp as usize, is_interrupted })
-    }
-
-    fn key(&self) -> cache::Key {
-        cache::Key::new(self.pc, self.is_interrupted)
-    }
-
-    fn instruction(&self) -> usize {
-        self.pc.wrapping_sub(usize::from(!self.is_interrupted))
-    }
-
-    /// `None` for code outside modules and for modules with no identity, which can change unseen.
-    fn module_stamp(&self) -> Option<u64> {
-        sys::module_stamp(self.instruction())
-    }
+/// Captures from `registers`, which are of this thread or a suspended one.
+pub(crate) fn walk_into(registers: &Registers, skips_first: bool, pcs: &mut [usize]) -> usize {
+    let mut output = Output::new(pcs, skips_first);
+    general::finish(registers, &mut output);
+    output.count
 }
 
 struct Output<'a> {
     pcs: &'a mut [usize],
     count: usize,
+    skips_first: bool,
     skips_next: bool,
-    /// So many are not looked for on the trail.
-    inner_frames: usize,
 }
 
-impl Output<'_> {
+impl<'a> Output<'a> {
+    fn new(pcs: &'a mut [usize], skips_first: bool) -> Self {
+        Self { pcs, count: 0, skips_first, skips_next: skips_first }
+    }
+
     fn is_full(&self) -> bool {
         self.count >= self.pcs.len()
     }
@@ -134,6 +91,19 @@ impl Output<'_> {
             self.count += 1;
         }
         self.skips_next = false;
+    }
+
+    /// How many have been pushed, the skipped one included.
+    fn frames(&self) -> usize {
+        self.count + usize::from(self.skips_first && !self.skips_next)
+    }
+
+    /// Goes back to so many `frames`, and returns how many there were.
+    fn rewind(&mut self, frames: usize) -> usize {
+        let before = self.frames();
+        self.skips_next = self.skips_first && frames == 0;
+        self.count = frames.saturating_sub(self.skips_first.into());
+        before
     }
 }
 

@@ -119,21 +119,6 @@ pub(crate) fn without_signature(address: usize) -> usize {
     }
 }
 
-pub(crate) const CACHE_LINE_BYTES: usize = 64;
-
-/// Starts to bring `value` into the CPU's nearest cache.
-#[inline(always)]
-pub(crate) fn prefetch<T>(value: &T) {
-    // SAFETY: it is only a hint.
-    unsafe {
-        cfg_select! {
-            target_arch = "aarch64" => { asm!("prfm pldl1keep, [{}]", in(reg) value, options(readonly, nostack, preserves_flags)); }
-            target_arch = "x86_64" => { std::arch::x86_64::_mm_prefetch(std::ptr::from_ref(value).cast(), std::arch::x86_64::_MM_HINT_T0) }
-            _ => { asm!("prefetcht0 [{}]", in(reg) value, options(readonly, nostack, preserves_flags)); }
-        }
-    }
-}
-
 /// 32-bit x86 can read its program counter only from a call.
 #[cfg(target_arch = "x86")]
 #[unsafe(naked)]

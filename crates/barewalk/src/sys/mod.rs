@@ -5,11 +5,13 @@
 //! it must not allocate, take a lock or panic.
 
 mod arena;
+mod copier;
 mod fixed;
 mod gate;
 mod here;
 mod pages;
 mod scratch_pool;
+mod seqlock;
 mod shared_text;
 mod stack_window;
 
@@ -19,28 +21,56 @@ mod platform;
 
 use std::sync::atomic::{AtomicBool, Ordering, compiler_fence};
 
+use barewalk_unwind::{Image, Memory};
+
 pub(crate) use arena::{Arena, List};
+pub(crate) use copier::{Copier, read_in_blocks};
 pub(crate) use fixed::Fixed;
 pub(crate) use gate::{Gate, Held};
-pub(crate) use here::{ARCH, CACHE_LINE_BYTES, Here, prefetch, registers_here, without_signature};
-pub(crate) use pages::Pages;
+pub(crate) use here::{ARCH, Here, registers_here, without_signature};
+pub(crate) use pages::{PAGE_BYTES, Pages};
 #[cfg(target_os = "linux")]
 pub use platform::create_thread;
 pub(crate) use platform::{
-    Folder, KeptError, OS, Process, at_exit, came_with_program, folder_for_lack_of_stderr, guarded,
-    hook, may_be_loose_code, module_at, module_stamp, panic_reported, pause, prepare, thread_id,
-    thread_init, trusts_environment, unhook, unindexed_eh_frame, write_stderr,
+    Folder, KeptError, OS, Process, at_exit, folder_for_lack_of_stderr, guarded, has_signature,
+    hook, may_be_generated_code, may_be_in_module, module_at, panic_reported, pause, prepare,
+    signature, thread_id, thread_init, trusts_environment, unhook, unindexed_eh_frame,
+    write_stderr,
 };
 pub use platform::{capture_from, report};
 pub(crate) use scratch_pool::BorrowedScratch;
+pub(crate) use seqlock::SeqLock;
 pub(crate) use shared_text::SharedText;
-pub(crate) use stack_window::StackWindow;
+pub(crate) use stack_window::{StackWindow, stack_around};
 
 /// The stack that a platform gives to a report. A test measures how much of it is used.
 pub(crate) const REPORT_STACK_BYTES: usize = 512 << 10;
 
 /// The multiplier of every hash: 2^64 over the golden ratio.
 pub(crate) const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// Adds `word` to a hash.
+pub(crate) fn mix(hash: u64, word: u64) -> u64 {
+    (hash.rotate_left(29) ^ word).wrapping_mul(MIXER)
+}
+
+/// A loaded module, as a capture finds it.
+#[derive(Clone, Copy)]
+pub(crate) struct Module {
+    pub(crate) start: usize,
+    pub(crate) end: usize,
+    /// Whether it stays loaded for as long as barewalk does.
+    pub(crate) is_lasting: bool,
+}
+
+impl Module {
+    /// The one whose headers are at `base`, if it holds `address`.
+    #[inline(never)]
+    fn holding(memory: &dyn Memory, base: usize, address: usize, is_lasting: bool) -> Option<Self> {
+        let end = base.checked_add(Image::at(memory, base as u64)?.size() as usize)?;
+        (base..end).contains(&address).then_some(Self { start: base, end, is_lasting })
+    }
+}
 
 /// Tells a slow step from one that hangs. Whoever enforces the deadline clears it.
 static PROGRESSED: AtomicBool = AtomicBool::new(false);

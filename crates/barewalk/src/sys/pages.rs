@@ -10,7 +10,7 @@ use barewalk_unwind::Memory;
 use super::platform;
 
 /// The smallest page of any supported system.
-pub(super) const PAGE_BYTES: usize = 4096;
+pub(crate) const PAGE_BYTES: usize = 4096;
 const REMEMBERED_PAGES: usize = 128;
 
 pub(crate) struct Pages {

@@ -1,10 +1,25 @@
 //! Direct reads of a stack, inside bounds that are known to be mapped.
 
 use std::num::NonZero;
+use std::ops::Range;
 
 use super::pages::PAGE_BYTES;
 use super::platform;
+
 const WORD: usize = size_of::<usize>();
+/// A coroutine's frame is taken to be no larger.
+const MAX_PROBED_FRAME_BYTES: usize = 1 << 20;
+
+/// As much of the stack that holds `sp` as is known. Of a coroutine's, that is one page.
+pub(crate) fn stack_around(sp: usize) -> Range<usize> {
+    let page = page_of(sp);
+    let top = platform::stack_top(sp).map(NonZero::get).or_else(|| platform::signal_stack_top(sp));
+    page..top.unwrap_or(page.saturating_add(PAGE_BYTES))
+}
+
+fn page_of(address: usize) -> usize {
+    address - address % PAGE_BYTES
+}
 
 /// It must not outlive the frames that it is used to read.
 #[derive(Clone, Copy)]
@@ -12,29 +27,25 @@ pub(crate) struct StackWindow {
     start: usize,
     /// How many addresses from `start` on begin a readable word.
     span: usize,
+    /// Whether it reaches the top of the calling thread's stack.
+    is_whole: bool,
 }
 
 impl StackWindow {
-    /// From `sp` to the top of the calling thread's stack. On any other stack, such as a
+    /// From the page of `sp` to the top of the calling thread's stack. On any other stack, such as a
     /// coroutine's, the window is empty and each page is probed.
     #[inline]
     pub(crate) fn around(sp: usize) -> Self {
-        Self::between(sp, platform::stack_top(sp).map_or(0, NonZero::get))
-    }
-
-    #[cfg(test)]
-    pub(crate) fn over(words: &[usize]) -> Self {
-        let words = words.as_ptr_range();
-        Self::between(words.start.expose_provenance(), words.end.addr())
+        let top = platform::stack_top(sp);
+        Self { is_whole: top.is_some(), ..Self::between(page_of(sp), top.map_or(0, NonZero::get)) }
     }
 
     fn between(start: usize, end: usize) -> Self {
-        Self { start, span: end.saturating_sub(start).saturating_sub(WORD - 1) }
+        Self { start, span: end.saturating_sub(start).saturating_sub(WORD - 1), is_whole: false }
     }
 
-    #[inline(always)]
-    pub(crate) fn end(&self) -> usize {
-        self.start.wrapping_add(self.span + (WORD - 1))
+    pub(crate) fn is_empty(&self) -> bool {
+        self.span == 0
     }
 
     /// How far `address` lies into the window.
@@ -44,43 +55,36 @@ impl StackWindow {
     }
 
     #[inline(always)]
-    pub(crate) fn address_of(&self, offset: usize) -> usize {
-        self.start.wrapping_add(offset)
-    }
-
-    #[inline(always)]
     pub(crate) fn word_at(&self, offset: usize) -> Option<usize> {
-        let pointer = std::ptr::with_exposed_provenance::<usize>(self.address_of(offset));
+        let pointer = std::ptr::with_exposed_provenance::<usize>(self.start.wrapping_add(offset));
         // SAFETY: it lies within the window. That is the calling thread's stack, or pages that were
         // just probed, which the program does not unmap if they hold this thread's frames.
         (offset < self.span).then(|| unsafe { pointer.read_unaligned() })
     }
 
-    fn word(&self, address: usize) -> Option<usize> {
+    pub(crate) fn word(&self, address: usize) -> Option<usize> {
         self.word_at(self.offset_of(address)?)
     }
 
-    /// The word at `address`, and the one `gap` bytes below it. Moves the window to each word's page
-    /// if that can be read.
-    pub(crate) fn probed_words(&mut self, address: usize, gap: usize) -> Option<[usize; 2]> {
-        let mut word =
-            |address| self.word(address).or_else(|| self.move_to(address)?.word(address));
-        // The lower one first, so that the window can grow upwards.
-        let below = word(address.checked_sub(gap)?)?;
-        Some([word(address)?, below])
+    /// The word at `address`, where a proved frame's rule says that the stack goes on.
+    #[inline]
+    pub(crate) fn probed_word(&mut self, address: usize) -> Option<usize> {
+        self.word(address).or_else(|| self.move_to(address)?.word(address))
     }
 
+    /// A damaged frame pointer may point anywhere, so only pages close above a coroutine's are probed.
     #[cold]
     fn move_to(&mut self, address: usize) -> Option<&Self> {
-        let _errno = platform::KeptError::new();
-        let page = address - address % PAGE_BYTES;
-        let end =
-            page.checked_add(PAGE_BYTES).filter(|_| page != 0 && platform::is_readable(page))?;
-        let adjoins = self.span != 0 && self.end() == page;
-        *self = platform::stack_top(address)
-            .map_or(Self::between(if adjoins { self.start } else { page }, end), |top| {
-                Self::between(page, top.get())
-            });
+        let (whole, page) = (Self::around(address), page_of(address));
+        if whole.is_whole {
+            *self = whole;
+            return Some(self);
+        }
+        let end = self.start.wrapping_add(self.span.next_multiple_of(PAGE_BYTES));
+        let is_near = !self.is_whole && page.wrapping_sub(end) < MAX_PROBED_FRAME_BYTES;
+        let is_readable = |_: &usize| is_near && page != 0 && platform::is_readable(page);
+        let new_end = page.checked_add(PAGE_BYTES).filter(is_readable)?;
+        *self = Self::between(if page == end { self.start } else { page }, new_end);
         Some(self)
     }
 }

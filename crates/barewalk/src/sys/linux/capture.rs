@@ -2,13 +2,12 @@
 
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
-use std::sync::atomic::{AtomicU16, AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use barewalk_unwind::Image;
+use barewalk_unwind::Memory;
 
 use super::loader;
-use crate::sys::MIXER;
-use crate::sys::pages::{PAGE_BYTES, Pages};
+use crate::sys::{Module, PAGE_BYTES, Pages};
 
 /// glibc's `struct dl_find_object`, with room to spare on every CPU.
 #[repr(C)]
@@ -46,23 +45,46 @@ fn found_by_glibc(find: FindObject, address: usize) -> Option<Range<usize>> {
     }
 }
 
-pub(crate) fn module_at(pages: &Pages, address: usize) -> Option<Range<usize>> {
-    let holding = |base: usize| {
-        let size = Image::at(pages, base as u64).filter(|_| base <= address)?.size();
-        Some(base..base.checked_add(size as usize)?).filter(|module| module.contains(&address))
-    };
+/// `copier` reads what `dlclose` may be freeing.
+pub(crate) fn module_at(pages: &Pages, copier: &dyn Memory, address: usize) -> Option<Module> {
     // For a program whose segments have gaps, glibc gives one segment's range.
-    holding(loader::program_base()).or_else(|| match FIND_OBJECT {
-        Some(find) => found_by_glibc(find, address),
-        None => {
-            loader::library_bases(pages).filter(|&base| base <= address).max().and_then(holding)
-        }
+    if let Range { start, end } = program()
+        && (start..end).contains(&address)
+    {
+        return Some(Module { start, end, is_lasting: true });
+    }
+    let Some(find) = FIND_OBJECT else { return listed_module_at(pages, copier, address) };
+    let found = found_by_glibc(find, address)?;
+    let ours = [module_at as *const () as usize, libc::getauxval as *const () as usize];
+    let is_lasting = ours.iter().any(|code| found.contains(code))
+        || loader::lasting_libraries(pages).any(|(_, dynamic)| found.contains(&dynamic));
+    Some(Module { start: found.start, end: found.end, is_lasting })
+}
+
+fn listed_module_at(pages: &Pages, copier: &dyn Memory, address: usize) -> Option<Module> {
+    let is_below = |base: &usize| *base <= address;
+    let vdso = loader::auxiliary(libc::AT_SYSINFO_EHDR);
+    let lasting = loader::lasting_libraries(pages).map(|(base, _)| base).chain([vdso]);
+    let holding = |base| Module::holding(pages, base, address, true);
+    lasting.filter(is_below).max().and_then(holding).or_else(|| {
+        let base = loader::library_bases(copier).filter(is_below).max()?;
+        Module::holding(copier, base, address, false)
     })
 }
 
+fn program() -> Range<usize> {
+    loader::program_base()..loader::program_end()
+}
+
+/// As far as can be told without a system call.
+pub(crate) fn may_be_in_module(address: usize) -> bool {
+    program().contains(&address)
+        || FIND_OBJECT.is_none_or(|find| found_by_glibc(find, address).is_some())
+}
+
 /// Linux tells of execute permission through /proc alone, so any readable memory may be code.
-pub(crate) fn may_be_loose_code(address: usize) -> bool {
-    address >= PAGE_BYTES && super::is_readable(address - address % PAGE_BYTES)
+pub(crate) fn may_be_generated_code(address: usize) -> bool {
+    address >= PAGE_BYTES
 }
 
 pub(crate) fn unindexed_eh_frame(module_base: u64) -> Option<Range<u64>> {
@@ -87,81 +109,52 @@ pub(crate) fn unindexed_eh_frame(module_base: u64) -> Option<Range<u64>> {
     (offset != 0).then(|| module_base + offset..module_base + offset + size)
 }
 
-/// Tells the module at `address` from any other that was or will be there: 0 if it can never be
-/// unloaded, and `None` if nothing identifies it. `address` is on the calling thread's stack, so
-/// the module stays loaded meanwhile.
-pub(crate) fn module_stamp(address: usize) -> Option<u64> {
-    if PROGRAM.holds(address) {
-        return Some(0);
-    }
-    let module = match FIND_OBJECT.filter(|_| PROGRAM.is_known()) {
-        Some(find) => found_by_glibc(find, address)?,
-        None => module_found_slowly(address)?,
+/// The address and value of the last whole word of a library's build id.
+///
+/// Linkers put the note in the first page, so that core files keep it.
+pub(crate) fn signature(memory: &dyn Memory, base: usize) -> Option<(usize, u32)> {
+    let word = |address: usize| {
+        let mut bytes = [0; 4];
+        (memory.read(address as u64, &mut bytes) == 4).then_some(u32::from_ne_bytes(bytes))
     };
-    let ours = [module_stamp as *const () as usize, libc::getauxval as *const () as usize];
-    if module.start == loader::program_base() || ours.iter().any(|code| module.contains(code)) {
-        return Some(0);
-    }
-    // SAFETY: a loaded module's first page holds its headers, and stays mapped with it.
-    let headers = unsafe {
-        &*std::ptr::with_exposed_provenance::<[u8; PAGE_BYTES]>(module.start & !(PAGE_BYTES - 1))
-    };
-    let mix = |sum: u64, part: &[u8; 4]| {
-        (sum.rotate_left(29) ^ u64::from(u32::from_ne_bytes(*part))).wrapping_mul(MIXER)
-    };
-    Some(
-        build_id(headers, module.start)?
-            .as_chunks()
-            .0
-            .iter()
-            .take(4)
-            .fold(module.start as u64, mix)
-            | 1,
+    let name = u32::from_ne_bytes(*b"GNU\0");
+    (base..base + PAGE_BYTES).step_by(4).filter(|&note| word(note + 12) == Some(name)).find_map(
+        |note| {
+            let (4, id_bytes @ 4..=64, 3) = (word(note)?, word(note + 4)?, word(note + 8)?) else {
+                return None;
+            };
+            let last = note + 12 + id_bytes as usize / 4 * 4;
+            Some((last, word(last)?))
+        },
     )
 }
 
-#[cold]
-fn module_found_slowly(address: usize) -> Option<Range<usize>> {
-    let (_errno, pages) = (super::KeptError::new(), Pages::new());
-    if let Some(program) = module_at(&pages, loader::program_base()) {
-        PROGRAM.start.store(program.start, Relaxed);
-        PROGRAM.bytes.store(program.len(), Relaxed);
-    }
-    module_at(&pages, address)
+/// Whether [`signature`] would still give these.
+pub(crate) fn has_signature(address: usize, signature: u32) -> bool {
+    super::holds_word(address, signature) == Some(true)
 }
 
-/// Every thread stores the same values, and either one alone holds no code.
-struct Program {
-    start: AtomicUsize,
-    bytes: AtomicUsize,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-static PROGRAM: Program = Program { start: AtomicUsize::new(0), bytes: AtomicUsize::new(0) };
-
-impl Program {
-    fn is_known(&self) -> bool {
-        self.start.load(Relaxed) != 0 && self.bytes.load(Relaxed) != 0
-    }
-
-    fn holds(&self, address: usize) -> bool {
-        self.is_known() && address.wrapping_sub(self.start.load(Relaxed)) < self.bytes.load(Relaxed)
-    }
-}
-
-/// Linkers put the note in the first page, so that core files keep it.
-fn build_id(headers: &[u8; PAGE_BYTES], base: usize) -> Option<&[u8]> {
-    /// Where the note was last found, by the module's address.
-    static OFFSETS: [AtomicU16; 256] = [const { AtomicU16::new(0) }; _];
-    let note_at = |offset: usize| match headers.get(offset..)? {
-        [4, 0, 0, 0, length, 0, 0, 0, 3, 0, 0, 0, b'G', b'N', b'U', 0, id @ ..] => {
-            id.get(..usize::from(*length))
+    #[test]
+    fn the_loaders_list_gives_the_same_modules_as_glibc() {
+        let (pages, copier) = (Pages::new(), crate::sys::Copier::new());
+        // SAFETY: it is a part of glibc, and the function is not called.
+        let opened = unsafe {
+            libc::dlsym(
+                libc::dlopen(c"libresolv.so.2".as_ptr(), libc::RTLD_NOW),
+                c"ns_parserr".as_ptr(),
+            )
+        };
+        for (code, is_lasting) in
+            [(libc::getpid as *const () as usize, true), (opened.addr(), false)]
+        {
+            let listed = listed_module_at(&pages, &copier, code).unwrap();
+            let start = module_at(&pages, &copier, code).unwrap().start;
+            assert_eq!((listed.start, listed.is_lasting), (start, is_lasting));
         }
-        _ => None,
-    };
-    let hint = &OFFSETS[((base as u64).wrapping_mul(MIXER) >> 56) as usize];
-    note_at(hint.load(Relaxed).into()).or_else(|| {
-        let offset = (0..PAGE_BYTES).step_by(4).find(|&offset| note_at(offset).is_some())?;
-        hint.store(offset as u16, Relaxed);
-        note_at(offset)
-    })
+        assert!(listed_module_at(&pages, &copier, (&raw const pages).addr()).is_none());
+    }
 }

@@ -63,6 +63,17 @@ pub(super) fn program_base() -> usize {
     BASE.load(Relaxed)
 }
 
+/// Where the program's last segment ends.
+pub(super) fn program_end() -> usize {
+    static END: AtomicUsize = AtomicUsize::new(0);
+    if END.load(Relaxed) == 0 {
+        let loads = program_headers().iter().filter(|header| header.p_type == libc::PT_LOAD);
+        let end = loads.map(|load| load.p_vaddr.wrapping_add(load.p_memsz) as usize).max();
+        END.store(program_bias().wrapping_add(end.unwrap_or(0)), Relaxed);
+    }
+    END.load(Relaxed)
+}
+
 /// Linkers put the program headers in the file header's page, but patchelf and BOLT move them.
 /// Only a static program lacks the entry that says where they are.
 fn base_by(headers: &[Phdr], mapped_at: usize) -> usize {
@@ -124,18 +135,15 @@ pub(super) fn each_library<'a>(
 }
 
 pub(super) fn library_bases(memory: &dyn Memory) -> impl Iterator<Item = usize> {
-    links(memory).map(|[base, ..]| base).chain([auxiliary(libc::AT_SYSINFO_EHDR)])
+    links(memory).map(|[base, ..]| base)
 }
 
-/// Whether the library in `addresses` is known to have come with the program, and so never leaves.
-/// `dlopen` adds to the end of the list, so all that precede the loader itself did.
-pub(crate) fn came_with_program(memory: &dyn Memory, addresses: &Range<usize>) -> bool {
-    let (loader, mut is_seen) = (auxiliary(libc::AT_BASE), false);
-    let is_loader = |[base, _, dynamic, _]: [usize; 4]| {
-        is_seen |= addresses.contains(&dynamic);
-        base == loader
-    };
-    loader != 0 && links(memory).any(is_loader) && is_seen
+/// The base and the dynamic section of each library that is known to have come with the program, and
+/// so never leaves. `dlopen` adds to the end of the list, so all that precede the loader itself did.
+pub(super) fn lasting_libraries(memory: &dyn Memory) -> impl Iterator<Item = (usize, usize)> {
+    let loader = Some(auxiliary(libc::AT_BASE)).filter(|&base| base != 0);
+    let last = loader.and_then(|loader| library_bases(memory).position(|base| base == loader));
+    links(memory).take(last.map_or(0, |last| last + 1)).map(|[base, _, dynamic, _]| (base, dynamic))
 }
 
 /// Each link's base, name, dynamic section and successor. None is read before it is asked for, since
@@ -195,8 +203,9 @@ mod tests {
             let code = unsafe {
                 libc::dlsym(libc::dlopen(library.as_ptr(), libc::RTLD_NOW), function.as_ptr())
             };
-            let addresses = crate::sys::module_at(&pages, code.addr()).unwrap();
-            assert_eq!(came_with_program(&pages, &addresses), came, "{library:?}");
+            let module = crate::sys::module_at(&pages, &pages, code.addr()).unwrap();
+            let is_listed = lasting_libraries(&pages).any(|(base, _)| base == module.start);
+            assert_eq!((is_listed, module.is_lasting), (came, came), "{library:?}");
         }
     }
 

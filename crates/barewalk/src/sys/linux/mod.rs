@@ -2,6 +2,7 @@
 
 mod call;
 mod capture;
+mod copy;
 mod cpu;
 mod crash;
 mod descriptors;
@@ -30,16 +31,19 @@ use std::sync::OnceLock;
 use barewalk_unwind::Os;
 pub(crate) use call::KeptError;
 use call::{Timespec, syscall};
-pub(crate) use capture::{may_be_loose_code, module_at, module_stamp, unindexed_eh_frame};
+pub(crate) use capture::{
+    has_signature, may_be_generated_code, may_be_in_module, module_at, signature,
+    unindexed_eh_frame,
+};
+pub(super) use copy::CopyChannel;
 pub use crash::report;
 pub(crate) use folder::Folder;
 pub(crate) use guard::guarded;
 pub(crate) use hooks::{hook, unhook};
 pub use interpose::create_thread;
-pub(crate) use loader::came_with_program;
 pub(crate) use process::Process;
 pub(crate) use stack::thread_init;
-pub(super) use stack_top::stack_top;
+pub(super) use stack_top::{signal_stack_top, stack_top};
 pub(crate) use stderr::{folder_for_lack_of_stderr, write_stderr};
 
 pub(crate) const OS: Os = Os::Linux;
@@ -115,13 +119,21 @@ pub(super) unsafe fn release(start: NonNull<u8>, bytes: usize) {
     _ = unsafe { syscall!(SYS_munmap, start.as_ptr(), bytes) };
 }
 
-/// Has the kernel read the aligned word there, by a futex operation that wakes and moves no waiter.
+/// Whether the aligned word there can be read now.
+pub(super) fn is_readable(address: usize) -> bool {
+    holds_word(address, 0).is_some()
+}
+
+/// Has the kernel compare the aligned word there, by a futex operation that wakes and moves no
+/// waiter. `None` if it cannot be read.
 ///
 /// The usual ways fail where this is needed most: sandboxes kill for `process_vm_readv` and QEMU
 /// lacks it, while a pipe or /proc/self/mem takes a free descriptor.
-pub(super) fn is_readable(address: usize) -> bool {
+fn holds_word(address: usize, word: u32) -> Option<bool> {
     let (operation, other) = (libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG, 0u32);
     // SAFETY: the kernel checks the address, and writes nothing.
-    let outcome = unsafe { syscall!(SYS_futex, address, operation, 0, 0, &raw const other, 0) };
-    outcome.is_ok() || outcome.is_err_and(|error| error.raw_os_error() == Some(libc::EAGAIN))
+    match unsafe { syscall!(SYS_futex, address, operation, 0, 0, &raw const other, word) } {
+        Ok(_) => Some(true),
+        Err(error) => (error.raw_os_error() == Some(libc::EAGAIN)).then_some(false),
+    }
 }

@@ -50,6 +50,15 @@ pub(in crate::sys) fn stack_top(sp: usize) -> Option<NonZero<usize>> {
     look_up(sp)
 }
 
+/// The end of the calling thread's signal stack, if `sp` lies in it.
+pub(in crate::sys) fn signal_stack_top(sp: usize) -> Option<usize> {
+    let mut stack = libc::stack_t { ss_sp: std::ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+    // SAFETY: with no new stack, the kernel only describes the present one in `stack`.
+    unsafe { syscall!(SYS_sigaltstack, 0, &raw mut stack) }.ok()?;
+    let start = stack.ss_sp.addr();
+    (sp.wrapping_sub(start) < stack.ss_size).then(|| start.wrapping_add(stack.ss_size))
+}
+
 /// The main thread's stack, which never shrinks.
 #[repr(align(16))]
 struct Main {

@@ -6,28 +6,49 @@ use std::ops::Range;
 use barewalk_unwind::{Image, Memory};
 use windows_sys::Win32::System::Memory::MEM_IMAGE;
 
-use super::{KeptError, memory, modules, stack};
-use crate::sys::{MIXER, Pages};
+use super::{memory, modules, stack};
+use crate::sys::{Module, Pages, mix};
+
+/// They hold the timestamp, the checksum and the size of each section.
+const HEADER_BYTES: usize = 1024;
+
+#[derive(Default)]
+pub(in crate::sys) struct CopyChannel;
+
+impl CopyChannel {
+    pub(in crate::sys) fn copy(&self, address: usize, into: &mut [u8]) -> bool {
+        memory::copy(address, into)
+    }
+
+    /// A process may always read itself.
+    pub(in crate::sys) fn was_refused(&self) -> bool {
+        false
+    }
+}
 
 fn base_of(address: usize) -> Option<usize> {
-    let _error = KeptError::new();
     memory::region(address)
         .filter(|region| region.Type == MEM_IMAGE)
         .map(|region| region.AllocationBase.addr())
 }
 
-pub(crate) fn module_at(pages: &Pages, address: usize) -> Option<Range<usize>> {
+/// `copier` reads what `FreeLibrary` may be unmapping.
+pub(crate) fn module_at(pages: &Pages, copier: &dyn Memory, address: usize) -> Option<Module> {
     let base = base_of(address)?;
-    Some(base..base.checked_add(Image::at(pages, base as u64)?.size() as usize)?)
+    if base == modules::program_base() || Some(base) == base_of(base_of as *const () as usize) {
+        return Module::holding(pages, base, address, true);
+    }
+    let is_lasting = Image::at(copier, base as u64)?.is_windows_itself(copier);
+    Module::holding(copier, base, address, is_lasting)
 }
 
-pub(crate) fn may_be_loose_code(address: usize) -> bool {
+/// Only a system call could tell.
+pub(crate) fn may_be_in_module(_address: usize) -> bool {
+    true
+}
+
+pub(crate) fn may_be_generated_code(address: usize) -> bool {
     memory::is_executable(address)
-}
-
-/// Windows documents no way to tell.
-pub(crate) fn came_with_program(_memory: &dyn Memory, _addresses: &Range<usize>) -> bool {
-    false
 }
 
 /// Only ELF modules have one.
@@ -35,24 +56,26 @@ pub(crate) fn unindexed_eh_frame(_module_base: u64) -> Option<Range<u64>> {
     None
 }
 
-/// Tells the module at `address` from any other that was or will be there: 0 if it can never be
-/// unloaded, and `None` if there is no module.
-pub(crate) fn module_stamp(address: usize) -> Option<u64> {
-    /// They hold the timestamp, the checksum and the size of each section.
-    const HEADER_BYTES: usize = 1024;
-
-    let (_error, base, pages) = (KeptError::new(), base_of(address)?, Pages::new());
-    let image = Image::at(&pages, base as u64)?;
-    let is_ours = (module_stamp as *const () as usize).wrapping_sub(base) < image.size() as usize;
-    if base == modules::program_base() || is_ours || image.is_windows_itself(&pages) {
-        return Some(0);
-    }
+/// The address and a hash of a module's headers.
+pub(crate) fn signature(memory: &dyn Memory, base: usize) -> Option<(usize, u32)> {
     let mut headers = [0; HEADER_BYTES];
-    pages.read(base as u64, &mut headers);
-    let mix = |sum: u64, part: &[u8; 8]| {
-        (sum.rotate_left(29) ^ u64::from_ne_bytes(*part)).wrapping_mul(MIXER)
-    };
-    Some(headers.as_chunks().0.iter().fold(base as u64, mix) | 1)
+    (memory.read(base as u64, &mut headers) == HEADER_BYTES).then(|| (base, hash(&headers)))
+}
+
+/// Whether [`signature`] would still give these.
+pub(crate) fn has_signature(address: usize, signature: u32) -> bool {
+    let mut headers = [0; HEADER_BYTES];
+    memory::copy(address, &mut headers) && hash(&headers) == signature
+}
+
+fn hash(headers: &[u8; HEADER_BYTES]) -> u32 {
+    let words = headers.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word));
+    (words.fold(0, mix) >> 32) as u32
+}
+
+/// Exception handlers run on the thread's own stack.
+pub(in crate::sys) fn signal_stack_top(_sp: usize) -> Option<usize> {
+    None
 }
 
 /// The end of the calling thread's or fiber's stack, if `sp` lies in its committed part.

@@ -3,11 +3,13 @@
 use std::io;
 use std::ptr::{self, NonNull};
 
+use windows_sys::Win32::System::Diagnostics::Debug::ReadProcessMemory;
 use windows_sys::Win32::System::Memory::{
     MEM_COMMIT, MEM_RELEASE, MEM_RESERVE, MEMORY_BASIC_INFORMATION, PAGE_EXECUTE,
     PAGE_EXECUTE_READ, PAGE_EXECUTE_READWRITE, PAGE_EXECUTE_WRITECOPY, PAGE_GUARD, PAGE_NOACCESS,
     PAGE_READWRITE, VirtualAlloc, VirtualFree, VirtualQuery,
 };
+use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
 const EXECUTABLE: u32 =
     PAGE_EXECUTE | PAGE_EXECUTE_READ | PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY;
@@ -39,6 +41,16 @@ pub(super) fn region(address: usize) -> Option<MEMORY_BASIC_INFORMATION> {
 pub(in crate::sys) fn is_readable(address: usize) -> bool {
     let forbidden = PAGE_NOACCESS | PAGE_GUARD | PAGE_EXECUTE;
     region(address).is_some_and(|page| page.State == MEM_COMMIT && page.Protect & forbidden == 0)
+}
+
+/// Has the kernel copy from one page, which fails instead of faulting if it is being unmapped.
+pub(super) fn copy(address: usize, into: &mut [u8]) -> bool {
+    let (to, bytes) = (into.as_mut_ptr().cast(), into.len());
+    // SAFETY: the kernel checks the address, and writes within `into`.
+    is_readable(address)
+        && unsafe {
+            ReadProcessMemory(GetCurrentProcess(), address as _, to, bytes, ptr::null_mut())
+        } != 0
 }
 
 pub(super) fn executes(region: &MEMORY_BASIC_INFORMATION) -> bool {

@@ -25,9 +25,10 @@ use std::sync::{Mutex, PoisonError};
 use std::{env, io, ptr};
 
 use barewalk_unwind::Os;
-pub(super) use capture::stack_top;
+pub(super) use capture::{CopyChannel, signal_stack_top, stack_top};
 pub(crate) use capture::{
-    came_with_program, may_be_loose_code, module_at, module_stamp, unindexed_eh_frame,
+    has_signature, may_be_generated_code, may_be_in_module, module_at, signature,
+    unindexed_eh_frame,
 };
 pub(crate) use crash::panic_reported;
 pub use crash::report;
