@@ -53,6 +53,19 @@ fn a_new_library_at_the_old_address_gets_its_own_rules() {
 }
 
 #[test]
+fn a_damaged_stack_does_not_shorten_the_next_capture() {
+    passes("damaged", |_| vec![]);
+}
+
+#[test]
+fn a_return_address_into_code_that_another_thread_unloads_does_no_harm() {
+    passes("unloading", |tables| {
+        let library = Build::new("capture/relay.c").library().tables(tables);
+        vec![Target::chosen().path(&library.flags(["-DFRAME_BYTES=64"]).build().path)]
+    });
+}
+
+#[test]
 fn a_coroutine_is_captured_without_the_heap_and_in_bounded_stack() {
     passes("coroutine", |_| vec![]);
 }

@@ -1,34 +1,7 @@
-// Checks captures against return addresses that each function notes for itself.
-#define _GNU_SOURCE
-#include <barewalk.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+// Captures that must be exact on every system.
+#include "truth.h"
 
-#define NOINLINE __attribute__((noinline))
-#define REQUIRE(fact) ((fact) ? (void)0 : (printf("line %d: %s\n", __LINE__, #fact), exit(1)))
-enum { ROOM = 1200 };
-
-// A true stack, innermost first.
-struct truth { void *pc; const struct truth *caller; };
-#define HERE(caller) (&(const struct truth){__builtin_return_address(0), caller})
-
-static int holds(void *const *pcs, size_t count, const struct truth *truth) {
-  for (size_t index = 0; truth; truth = truth->caller, index++)
-    if (index >= count || pcs[index] != truth->pc) return 0;
-  return 1;
-}
-
-// Twice, so that the second capture finds the cache filled. Returns the depth.
-static NOINLINE size_t check(const struct truth *caller) {
-  void *pcs[2][ROOM];
-  size_t counts[2];
-  for (volatile int round = 0; round < 2; round++) counts[round] = barewalk_capture(pcs[round], ROOM);
-  REQUIRE(counts[0] > 1 && holds(pcs[0] + 1, counts[0] - 1, HERE(caller)));
-  REQUIRE(counts[0] == counts[1] && !memcmp(pcs[0], pcs[1], counts[0] * sizeof(void *)));
-  return counts[0];
-}
+#include <stdatomic.h>
 
 // Frames of several shapes, in an order that `seed` picks.
 static size_t descend(uint32_t seed, int depth, const struct truth *caller);
@@ -62,7 +35,6 @@ static void drifting(void) {
     for (int back = 0; back < 30; back += 11) REQUIRE(descend(7, depth - back, 0) == base + 2 * (depth - back));
 }
 
-// Often enough to count as one stack, and at first deeper than a trail.
 static void repeated(void) {
   size_t base = descend(0, 0, 0);
   for (int depth = 540; depth > 0; depth /= 3)
@@ -81,9 +53,6 @@ static void short_buffer(void) {
 #include "on_linux.h"
 #endif
 
-typedef size_t callback(const struct truth *);
-typedef size_t relay(callback *, const struct truth *);
-
 // The libraries differ in one frame's size alone.
 static void reloaded(char **paths) {
   relay *first = 0;
@@ -93,11 +62,41 @@ static void reloaded(char **paths) {
     relay *through = (relay *)symbol(library, "through");
     if (!first) first = through;
     REQUIRE(through && through == first);
-    // Until its shortcut is in every table.
-    for (int again = 0; again < 40; again++) depths[round] = through(check, 0);
+    depths[round] = through(check, 0);
     REQUIRE(depths[round] == depths[0]);
     unload(library);
   }
+}
+
+// The same frames are captured with a damaged return address, and then with their own.
+static void after_damage(void) {
+  for (volatile int round = 0; round < 3; round++) {
+    REQUIRE(returning_to((void *)&in_library) == 2);
+    REQUIRE(returning_to(true_return) > 3);
+  }
+}
+
+static atomic_int unloads, is_done;
+static void *volatile in_generated_code;
+
+static void unload_for_ever(char *path) {
+  for (; !is_done; unloads++) {
+    void *library = load(path);
+    ((relay *)symbol(library, "through"))(note_caller, 0);
+    char *code = map_code();
+    in_generated_code = code + 64;
+    unload(library);
+    unmap_code(code);
+  }
+}
+
+// The return address is a stale word, into a library or generated code that comes and goes.
+static void unloading(char *path) {
+  start_thread(unload_for_ever, path);
+  for (int round = 0; round < 1000 || unloads < UNLOADS; round++)
+    REQUIRE(returning_to(in_library) >= 2 && returning_to((char *)in_library + 1) >= 2 && returning_to(in_generated_code) >= 2);
+  is_done = 1;
+  join_thread();
 }
 
 int main(int argc, char **argv) {
@@ -107,6 +106,8 @@ int main(int argc, char **argv) {
   else if (!strcmp(argv[1], "repeated")) repeated();
   else if (!strcmp(argv[1], "short")) short_buffer();
   else if (!strcmp(argv[1], "reloaded")) reloaded(argv + 2);
+  else if (!strcmp(argv[1], "damaged")) after_damage();
+  else if (!strcmp(argv[1], "unloading")) unloading(argv[2]);
   else if (!strcmp(argv[1], "coroutine")) on_coroutine();
   else if (!strcmp(argv[1], "context")) from_context();
   else if (!strcmp(argv[1], "storm")) storm();

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -11,6 +10,12 @@
 #define load(path) dlopen(path, RTLD_NOW)
 #define symbol dlsym
 #define unload dlclose
+#define map_code() mmap(0, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)
+#define unmap_code(code) munmap(code, 4096)
+static pthread_t thread;
+#define start_thread(body, argument) pthread_create(&thread, 0, (void *)body, argument)
+#define join_thread() pthread_join(thread, 0)
+enum { UNLOADS = 2000 };
 
 // What docs/rust.md promises that a capture needs at most.
 enum { CAPTURE_STACK_BYTES = 48 << 10, STACK_BYTES = 1 << 20, PAINT = 0xa5 };

@@ -4,6 +4,14 @@
 #define load LoadLibraryA
 #define symbol(library, name) (void *)GetProcAddress(library, name)
 #define unload FreeLibrary
+#define map_code() VirtualAlloc(0, 4096, MEM_RESERVE | MEM_COMMIT, PAGE_EXECUTE_READ)
+#define unmap_code(code) VirtualFree(code, 0, MEM_RELEASE)
+static HANDLE thread;
+static void (*thread_body)(char *);
+static DWORD WINAPI run_body(void *argument) { return thread_body(argument), 0; }
+#define start_thread(body, argument) (thread_body = body, thread = CreateThread(0, 0, run_body, argument, 0, 0))
+#define join_thread() WaitForSingleObject(thread, INFINITE)
+enum { UNLOADS = 200 };
 
 static void WINAPI fiber(void *home) {
   SetLastError(ERROR_CRC);
