@@ -1,4 +1,5 @@
 // workload WORK DEPTH [COUNT [FOLDER]]: does WORK below DEPTH frames of 32 different functions.
+// workload hard DEPTH 0 KIND LIBRARY: times captures there, with a hard frame of KIND further out.
 // Figures come out as lines of a name and a number.
 #define _GNU_SOURCE
 #include <barewalk.h>
@@ -19,6 +20,7 @@ __attribute__((weak)) void time_repeated_stack(void);
 
 static void (*work)(void);
 static int depth, count;
+static unsigned long long choices;
 static double started;
 static pthread_barrier_t parked;
 
@@ -36,13 +38,20 @@ static long kilobytes(const char *field) {
   return atol(strstr(text, field) + strlen(field));
 }
 
+// The function of the next level: always the same one, unless `choices` seeds a sequence.
+static int next(int left) {
+  if (!choices) return left % 32;
+  choices = choices * 6364136223846793005 + 1442695040888963407;
+  return choices >> 59;
+}
+
 typedef int level(int);
 static level *const levels[32];
 #define LEVEL(n)                                               \
   static __attribute__((noinline)) int level##n(int left) {    \
     volatile char locals[8 + n * 40 % 200];                    \
     locals[0] = left;                                          \
-    if (left > 1) levels[left % 32](left - 1); else work();    \
+    if (left > 1) levels[next(left)](left - 1); else work();   \
     return locals[0];                                          \
   }
 #define EIGHT(each, n) each(n##0) each(n##1) each(n##2) each(n##3) each(n##4) each(n##5) each(n##6) each(n##7)
@@ -52,6 +61,20 @@ ALL(LEVEL)
 static level *const levels[32] = {ALL(NAME)};
 
 static void *descend(void *unused) { return levels[0](depth), unused; }
+
+#include "hard_frames.h"
+
+// A preloaded tracker captures there.
+static void allocate(void) {
+  void *volatile block = malloc(1);
+  free(block);
+}
+
+static void different_stacks(void) {
+  enum { STACKS = 4096, ROUNDS = 40 };
+  for (int index = 0; index < STACKS * ROUNDS; index++) choices = 1 + index % STACKS, descend(NULL);
+  exit(0);
+}
 
 static void first_capture(void) {
   void *pcs[512];
@@ -114,13 +137,16 @@ static void compute(void) {
 int main(int argc, char **argv) {
   const struct { const char *name; void (*work)(void); } works[] = {
       {"repeat", time_repeated_stack}, {"first", first_capture}, {"install", install},
-      {"crash", crash}, {"park", park}, {"compute", compute}};
+      {"crash", crash}, {"park", park}, {"compute", compute}, {"varied", allocate},
+      {"hard", first_and_repeated}};
   for (size_t index = 0; argc > 2 && index < sizeof works / sizeof *works; index++)
     if (!strcmp(argv[1], works[index].name)) work = works[index].work;
   if (!work) return 2;
   depth = atoi(argv[2]);
   count = argc > 3 ? atoi(argv[3]) : 0;
   if (work == crash) prepare_crash(argv[argc - 1]);
+  if (work == allocate) different_stacks();
+  if (work == first_and_repeated) through_hard_frame(argv[argc - 2], argv[argc - 1]);
 
   pthread_t *threads = calloc(count + 1, sizeof *threads);
   pthread_barrier_init(&parked, NULL, count + 1);
