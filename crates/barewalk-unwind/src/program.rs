@@ -60,10 +60,7 @@ impl<'a> Program<'a> {
             arch,
             os,
             cpu,
-            convention: match os {
-                Os::Linux => &cpu.linux,
-                Os::Windows => &cpu.windows,
-            },
+            convention: cpu.convention(os),
             witness: None,
             is_running: false,
             depth: 0,

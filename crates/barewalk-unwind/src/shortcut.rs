@@ -151,7 +151,7 @@ impl Shortcut {
         };
         let mut caller = Registers::new(arch, pc);
         caller.set(arch.sp(), sp);
-        for (index, &number) in (0..).zip(arch.callee_saved(os)) {
+        for (index, &number) in (0..).zip(arch.cpu().convention(os).callee_saved) {
             let place = match index {
                 0 => layout.fp_words().into(),
                 _ => (self.saves << (64 - index * PLACE_BITS)) as i64 >> (64 - PLACE_BITS),

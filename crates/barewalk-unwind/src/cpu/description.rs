@@ -4,7 +4,7 @@ use core::{fmt, ops::Range};
 
 use super::{Register, context::Layouts};
 use crate::{
-    Rule,
+    Os, Rule,
     call_site::Site,
     instruction::{Effects, Instruction},
     position::Pc,
@@ -33,6 +33,13 @@ pub(crate) struct Cpu {
 }
 
 impl Cpu {
+    pub(crate) const fn convention(&self, os: Os) -> &Convention {
+        match os {
+            Os::Linux => &self.linux,
+            Os::Windows => &self.windows,
+        }
+    }
+
     /// Cuts the result of address arithmetic to a word.
     pub(crate) const fn wrap(&self, value: u64) -> u64 {
         if self.word_bytes == 4 { value as u32 as u64 } else { value }

@@ -154,7 +154,10 @@ impl Record {
     pub(crate) fn add(&mut self, mut new: Candidate) {
         for old in self.candidates_mut() {
             if old.place != new.place {
-                if old.evidence.can_dispute() {
+                // Where the frame is found by an unknown register, a guessed entry has missed the prologue.
+                let is_missed = new.evidence.finder == Finder::Start
+                    && old.evidence.facts.contains(Facts::LACKS_REGISTER);
+                if old.evidence.can_dispute() || is_missed {
                     new.evidence.facts |= Facts::DISPUTED;
                 }
                 if new.evidence.can_dispute() {

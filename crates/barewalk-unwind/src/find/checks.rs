@@ -51,8 +51,12 @@ impl Inquiry<'_> {
             _ if candidate.evidence.facts.contains(Facts::FIRST_FRAME) => facts = Facts::empty(),
             // These were found by their call.
             _ if matches!(candidate.evidence.finder, Finder::Entry | Finder::Scan) => {}
-            // A capture has no time to doubt a rule that assumes nothing.
-            Site::Call(_) if program.is_running && candidate.evidence.assumptions.is_empty() => {}
+            // A capture has no time to doubt a rule that assumes nothing, unless the frame repeats.
+            // A table that is a few words off finds the return address that the callee saved.
+            Site::Call(_)
+                if program.is_running
+                    && candidate.evidence.assumptions.is_empty()
+                    && step.return_address() != position.pc.address() => {}
             Site::Call(callee) if facts.is_empty() => {
                 (facts, from_entry) = call::check(&mut self.machine, position, &candidate, callee);
             }

@@ -242,9 +242,9 @@ impl Walk<'_> {
 
     /// The next frame's registers and whether it is interrupted, unless it is a guess.
     pub fn upcoming_proved(&self) -> Option<(&Registers, bool)> {
-        let Found { position, trust, .. } = self.next.as_ref().ok()?;
+        let Found { position, is_proved, .. } = self.next.as_ref().ok()?;
         let is_interrupted = matches!(position.pc, Pc::Interrupted(_));
-        (*trust == Trust::Proved).then_some((&position.registers, is_interrupted))
+        is_proved.then_some((&position.registers, is_interrupted))
     }
 
     /// The next frame's registers and whether it is interrupted, if shortcuts may start from it.

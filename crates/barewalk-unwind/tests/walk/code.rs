@@ -125,8 +125,10 @@ fn the_explanation_names_the_instructions_the_slot_and_the_method_that_failed() 
         "    0x401000  add rsp, 0x10",
         "    0x401004  pop rbx",
         "    0x401005  ret",
-        "code: so return address = [rsp+0x18], caller's sp = rsp+0x20, rbx = [rsp+0x10]",
+        "code: rule 1: return address = [rsp+0x18], caller's sp = rsp+0x20, rbx = [rsp+0x10]",
         "check: 0x70000018 holds 0x401802, which follows an indirect call",
+        "check: the path keeps to the calling convention",
+        "choice: rule 1 is proved",
     ];
     assert_eq!(lines.0.into_inner(), expected);
 }
@@ -141,5 +143,11 @@ fn an_explained_walk_uses_the_rules_that_a_plain_one_does() {
     let (lines, mut scratch) = (Lines(RefCell::default()), Box::new(Scratch::new()));
     let explained = Walk::new(&program, &mut scratch, program.registers).explained_to(&lines);
     assert_eq!(Vec::from_iter(explained), program.walk().0);
-    assert!(lines.0.borrow().last().unwrap().starts_with("an earlier frame here proved"));
+    assert!(
+        lines
+            .0
+            .borrow()
+            .iter()
+            .any(|line| line.starts_with("cache: rule 1: return address = [rsp+0x8]"))
+    );
 }
