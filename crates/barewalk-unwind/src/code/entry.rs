@@ -21,6 +21,7 @@ use crate::{
 
 /// The most that wrong estimates of popped arguments are taken to add up to.
 pub(crate) const MAX_ESTIMATE_ERROR_BYTES: u64 = 128;
+pub(crate) const MAX_FUNCTION_BYTES: u64 = 256 * 1024;
 const MAX_ARRIVALS: usize = 12;
 const MAX_INSTRUCTIONS_TO_TAIL_CALL: u32 = 300;
 
@@ -39,6 +40,8 @@ pub(crate) enum Arrival {
         is_certain: bool,
         /// Whether an import's slot was read on the way.
         is_imported: bool,
+        /// It begins not far before the pc, and has such a frame at its first call.
+        same_frame: Option<Candidate>,
     },
 }
 
@@ -51,7 +54,7 @@ pub(crate) fn follow(
 ) -> Arrival {
     let program = machine.program;
     let mut search = Search::new(machine, None, Purpose::Reach(position.pc), callee.entry);
-    search.enters_handlers = true;
+    (search.enters_handlers, machine.work.first_frame.pc) = (true, 0);
     if let Some(pointer) = callee.pointer {
         search.note_pointer(program, pointer);
     }
@@ -110,9 +113,15 @@ pub(crate) fn follow(
         }
     }
     machine.close_lane(search.lane);
-    found.unwrap_or(Arrival::Missed {
-        is_certain: search.is_complete && arrivals == 0,
-        is_imported: search.has_read_import,
+    found.unwrap_or_else(|| {
+        let is_certain = search.is_complete && arrivals == 0;
+        let path = &mut machine.work.first_frame;
+        path.assumptions = Assumptions::SAME_FRAME;
+        let is_near =
+            path.pc != 0 && position.pc.inside().wrapping_sub(path.pc) < MAX_FUNCTION_BYTES;
+        let is_sized = |it: &Candidate| error(path, it) == Some(0);
+        let same_frame = (is_near && !is_certain).then(|| fitting(path).filter(is_sized)).flatten();
+        Arrival::Missed { is_certain, is_imported: search.has_read_import, same_frame }
     })
 }
 

@@ -33,6 +33,9 @@ impl Search {
         path.state.move_sp(program, arguments as i64);
         path.first_call_sp = path.state.sp(program);
         path.highest_call_sp = path.first_call_sp;
+        if machine.work.first_frame.pc == 0 {
+            machine.work.first_frame = path;
+        }
         self.put_off(machine, &path);
     }
 

@@ -9,7 +9,9 @@ use super::{
 };
 use crate::{evidence::Assumptions, term::Term};
 
-const ODD_CASE_WEIGHT: u8 = 9;
+const ODD_ENTRY_WEIGHT: u8 = 4;
+/// A table has most likely ended before so many.
+const MAX_ODD_ENTRIES: u8 = 2;
 
 impl Search {
     pub(super) fn jump(
@@ -84,7 +86,10 @@ impl Search {
         // Try the case nearest to the goal before the others.
         if let Purpose::Reach(goal) = self.purpose {
             let mut rest = cases;
-            let all = core::iter::from_fn(|| Some((rest.may_overrun(), rest.take(program, jump)?)));
+            let all = core::iter::from_fn(|| {
+                let case = (rest.may_overrun(), rest.take(program, jump)?);
+                (rest.odd_entries < MAX_ODD_ENTRIES).then_some(case)
+            });
             if let Some((may_overrun, pc)) =
                 all.min_by_key(|&(_, target)| distance(target, goal.inside()))
             {
@@ -100,18 +105,17 @@ impl Search {
     }
 
     pub(super) fn next_case(&mut self, machine: &mut Machine, mut cases: Cases) -> Flow {
-        let (program, was_sure) = (machine.program, !cases.may_overrun());
-        let Some(target) = cases.take(program, self.path.pc) else { return Flow::End };
+        let before = cases;
+        let Some(target) = cases.take(machine.program, self.path.pc) else { return Flow::End };
+        let is_odd = cases.odd_entries != before.odd_entries;
+        self.path.weight = self.path.weight.saturating_add(u8::from(is_odd) * ODD_ENTRY_WEIGHT);
         let mut rest = Path { next: Next::Cases(cases), ..self.path };
-        if was_sure && cases.may_overrun() {
+        if cases.may_overrun() && !before.may_overrun() {
             rest.assume(Assumptions::CASE_IN_TABLE);
         }
         self.put_off(machine, &rest);
-        // Most cases begin after other code has ended. An entry of the next table seldom does, since
-        // it counts from another origin.
-        if !was_sure && !program.may_begin_code(target) {
-            (self.path.pc, self.path.weight) =
-                (target, self.path.weight.saturating_add(ODD_CASE_WEIGHT));
+        if is_odd {
+            self.path.pc = target;
             return self.put_off_current(machine, Next::Block);
         }
         self.enter(machine, target)

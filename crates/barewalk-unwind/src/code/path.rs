@@ -8,6 +8,8 @@ use crate::{
     term::Term,
 };
 
+const UNLIKELY_WEIGHT: u8 = 6;
+
 #[derive(Clone, Copy)]
 pub(super) struct Path {
     pub(super) pc: u64,
@@ -34,7 +36,7 @@ pub(super) enum Next {
     Call,
     /// The remaining cases of a jump table.
     Cases(Cases),
-    /// A block, as do the paths that were merged into it.
+    /// What each of the paths that were merged into it would have done.
     Merged,
     /// The exception handlers from `pc` on.
     Handlers {
@@ -64,8 +66,12 @@ impl Path {
         let added = match assumptions {
             it if it.contains(Assumptions::COMES_BACK) => 16,
             it if it.contains(Assumptions::IN_HANDLER) => 8,
-            it if it.intersects(Assumptions::UNLIKELY) => 6,
-            it if it.intersects(Assumptions::OTHER_POPS | Assumptions::CASE_IN_TABLE) => 3,
+            it if it.intersects(Assumptions::UNLIKELY) => UNLIKELY_WEIGHT,
+            it if it.contains(Assumptions::OTHER_POPS) => 3,
+            // A function that has one such table has many.
+            it if it.contains(Assumptions::CASE_IN_TABLE) => {
+                3 * u8::from(!self.assumptions.contains(it))
+            }
             // Unknown callees do not add up: a long path is no likelier to be wrong at a given one.
             it => u8::from(it.contains(Assumptions::CALLEE_RETURNS) && self.weight == 0),
         };
@@ -73,15 +79,20 @@ impl Path {
         self.assumptions |= assumptions;
     }
 
+    /// Whether it is seldom worth following.
+    pub(super) fn is_heavy(&self) -> bool {
+        self.weight >= UNLIKELY_WEIGHT
+    }
+
     pub(super) fn can_merge(&self, program: &Program, other: &Self) -> bool {
         let is_plain = |path: &Self| {
-            matches!(path.next, Next::Block | Next::Merged)
+            matches!(path.next, Next::Block | Next::Call | Next::Merged)
                 && path.helper_return == 0
-                && !path.is_unlikely()
+                && !path.is_heavy()
         };
         is_plain(self)
             && is_plain(other)
-            && self.assumptions - Assumptions::RETURNS == other.assumptions - Assumptions::RETURNS
+            && Assumptions::LIKELY.contains(self.assumptions ^ other.assumptions)
             && self.state.sp(program) == other.state.sp(program)
     }
 
@@ -89,7 +100,7 @@ impl Path {
     pub(super) fn merge(&mut self, other: &Self) {
         self.next = Next::Merged;
         self.assumptions |= other.assumptions;
-        self.weight = self.weight.max(other.weight);
+        self.weight = self.weight.min(other.weight);
         if other.calls > self.calls {
             (self.calls, self.first_call_sp, self.highest_call_sp) =
                 (other.calls, other.first_call_sp, other.highest_call_sp);

@@ -3,6 +3,8 @@
 //! A path is large, and a function of 50 KB puts off thousands. So where a search runs out of room,
 //! paths with one frame are merged into one that knows what is true of all, and keeps their pcs.
 
+use core::ops::Range;
+
 use super::path::{Next, Path};
 use crate::program::Program;
 
@@ -13,7 +15,7 @@ pub(super) struct Pending {
     paths: [Path; MAX_PATHS],
     /// Lower is better.
     ranks: [u64; MAX_PATHS],
-    /// As distances from the pc of the path that they were merged into.
+    /// Twice the distance from the pc of the path that each was merged into, plus one for a call.
     merged: [i32; MAX_MERGED],
     pub(super) top: Mark,
 }
@@ -60,33 +62,43 @@ impl Pending {
             self.top.paths += 1;
             return true;
         }
-        let is_host = |&index: &usize| matches!(self.paths[index].next, Next::Merged);
-        let host = own.clone().find(is_host);
-        let others = own.filter(|&index| Some(index) != host);
-        let Some(worst) = others.clone().max_by_key(|&index| self.ranks[index]) else {
-            return false;
-        };
-        let mut evicted = (*path, rank);
-        if self.ranks[worst] > rank {
-            core::mem::swap(&mut self.paths[worst], &mut evicted.0);
-            core::mem::swap(&mut self.ranks[worst], &mut evicted.1);
+        let Some(worst) = self.worst(own.clone(), |_| true) else { return false };
+        let merged =
+            (!self.paths[worst].is_heavy()).then(|| self.merge_one(program, own, path)).flatten();
+        if let Some(free) = merged.or((self.ranks[worst] > rank).then_some(worst)) {
+            (self.paths[free], self.ranks[free]) = (*path, rank);
         }
-        let (evicted, rank) = (&evicted.0, evicted.1);
-        let fits = |&index: &usize| self.paths[index].can_merge(program, evicted);
-        let Some(host) =
-            host.or(others.filter(fits).max_by_key(|&index| self.ranks[index])).filter(fits)
-        else {
-            return false;
+        merged.is_some()
+    }
+
+    fn worst(&self, among: Range<usize>, counts: impl Fn(usize) -> bool) -> Option<usize> {
+        among.filter(|&index| counts(index)).max_by_key(|&index| self.ranks[index])
+    }
+
+    /// Merges a path into the search's one host, and returns the place that it leaves free. The first
+    /// host has the frame of `latest`.
+    fn merge_one(&mut self, program: &Program, own: Range<usize>, latest: &Path) -> Option<usize> {
+        let host = own.clone().find(|&index| matches!(self.paths[index].next, Next::Merged));
+        let host = host.or_else(|| {
+            self.worst(own.clone(), |index| self.paths[index].can_merge(program, latest))
+        })?;
+        let guest = self.worst(own, |index| {
+            index != host && self.paths[index].can_merge(program, &self.paths[host])
+        })?;
+        let [host_path, guest_path] = self.paths.get_disjoint_mut([host, guest]).ok()?;
+        let place = |path: &Path| {
+            let distance = i32::try_from(path.pc.wrapping_sub(host_path.pc) as i64).ok()?;
+            Some(distance.checked_mul(2)? + i32::from(matches!(path.next, Next::Call)))
         };
-        let distance = i32::try_from(evicted.pc.wrapping_sub(self.paths[host].pc) as i64);
-        let (Some(place), Ok(distance)) = (self.merged.get_mut(self.top.merged), distance) else {
-            return false;
-        };
-        *place = distance;
-        self.top.merged += 1;
-        self.paths[host].merge(evicted);
-        self.ranks[host] = self.ranks[host].max(rank);
-        true
+        let places = [place(guest_path)?, place(host_path)?];
+        let count = if matches!(host_path.next, Next::Merged) { 1 } else { 2 };
+        self.merged
+            .get_mut(self.top.merged..self.top.merged + count)?
+            .copy_from_slice(&places[..count]);
+        self.top.merged += count;
+        host_path.merge(guest_path);
+        self.ranks[host] = self.ranks[host].min(self.ranks[guest]);
+        Some(guest)
     }
 
     /// Moves the best-ranked path into `path`.
@@ -96,8 +108,12 @@ impl Pending {
         *path = self.paths[best];
         if matches!(path.next, Next::Merged) && self.top.merged > share.start.merged {
             self.top.merged -= 1;
-            path.pc = path.pc.wrapping_add_signed(self.merged[self.top.merged].into());
-            return true;
+            let place = self.merged[self.top.merged];
+            path.pc = path.pc.wrapping_add_signed((place >> 1).into());
+            path.next = if place & 1 == 1 { Next::Call } else { Next::Block };
+            if self.top.merged > share.start.merged {
+                return true;
+            }
         }
         self.top.paths -= 1;
         self.paths.copy_within(self.top.paths..=self.top.paths, best);

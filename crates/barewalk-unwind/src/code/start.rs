@@ -14,7 +14,6 @@ use crate::{
     term::Term,
 };
 
-const MAX_FUNCTION_BYTES: u64 = 256 * 1024;
 /// How much further to look for an earlier entry, after one that no return bears out.
 const MAX_SECOND_LOOK_BYTES: u64 = 1024;
 /// The pc's own function may be among those passed, if its way to the pc could not be followed.
@@ -168,7 +167,7 @@ fn before(
 ) -> Option<Start> {
     let program = machine.program;
     let mut best: Option<Start> = None;
-    let mut lowest = last.saturating_sub(MAX_FUNCTION_BYTES);
+    let mut lowest = last.saturating_sub(entry::MAX_FUNCTION_BYTES);
     let mut other_functions = 0;
     for address in boundaries(program, last) {
         if address < lowest || other_functions == MAX_OTHER_FUNCTIONS || !machine.spend(1) {

@@ -93,6 +93,8 @@ impl Search {
             && matches!(self.purpose, Purpose::Reach(_) | Purpose::Validate)
             && self.path.helper_return == 0
         {
+            // vfork pops its return address, and goes on.
+            self.is_complete &= self.path.calls > 0;
             // A call from an aligned frame shows a function; it may just never have returned.
             self.has_overpopped |= self.path.assumptions.are_safe()
                 && !calls::is_aligned(program, self.path.highest_call_sp);

@@ -16,11 +16,13 @@ pub(super) struct Cases {
     next: u16,
     /// 0 where the code does not bound the index.
     count: u16,
+    /// How many entries so far have looked like another table's.
+    pub(super) odd_entries: u8,
 }
 
 impl Cases {
     pub(super) fn new(table: u64, origin: Origin, entry_bytes: u8, count: u16) -> Self {
-        Self { table, origin, entry_bytes, next: 0, count }
+        Self { table, origin, entry_bytes, next: 0, count, odd_entries: 0 }
     }
 
     /// Whether the next entry may lie beyond the table's end.
@@ -44,6 +46,10 @@ impl Cases {
                 return None;
             }
             if !may_overrun || target.abs_diff(jump) < NEAR_BYTES {
+                // Most cases begin after other code has ended. An entry of the next table seldom does,
+                // since it counts from another origin.
+                let is_odd = may_overrun && !program.may_begin_code(target);
+                self.odd_entries = self.odd_entries.saturating_add(is_odd.into());
                 return Some(target);
             }
         }

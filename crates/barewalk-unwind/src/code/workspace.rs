@@ -34,6 +34,8 @@ pub(crate) struct Workspace {
     pub(super) summaries: Summaries,
     pub(super) trails: Trails,
     passed_calls: PassedCalls,
+    /// The frame at the first call of the latest search that entered handlers.
+    pub(super) first_frame: Path,
     walk_budget: u32,
 }
 
@@ -54,6 +56,7 @@ impl Workspace {
             summaries: Summaries::new(),
             trails: Trails::new(),
             passed_calls: PassedCalls::new(),
+            first_frame: Path::EMPTY,
             walk_budget: 0,
         }
     }

@@ -18,12 +18,14 @@ bitflags::bitflags! {
         const KEEPS_RECORD = 1 << 11;
         const WAS_CALLED = 1 << 12;
         const IS_LIVE = 1 << 13;
+        const SAME_FRAME = 1 << 14;
     }
 }
 
 impl Assumptions {
     /// That the calls on a path return. Nearly all do.
     pub(crate) const RETURNS: Self = Self::RETURNS_HERE.union(Self::CALLEE_RETURNS);
+    pub(crate) const LIKELY: Self = Self::RETURNS.union(Self::CASE_IN_TABLE);
     pub(crate) const POPS: Self = Self::USUAL_POPS.union(Self::OTHER_POPS);
     /// Those that fail about as often as they hold.
     pub(crate) const UNLIKELY: Self = Self::TAIL_CALL.union(Self::RUNS_ON).union(Self::COMES_BACK);
@@ -49,7 +51,8 @@ impl Assumptions {
         a block that no jump reaches is an exception handler
         the frame pointer points at this frame's own record
         the pc was called, and nothing ran there
-        the word was not left by an earlier call";
+        the word was not left by an earlier call
+        the pc is in that function, with the frame of its first call";
 
     /// Whether a path with these nearly always runs as it was followed.
     pub(crate) fn are_safe(self) -> bool {

@@ -10,16 +10,15 @@ const DISCHARGES: &[(A, F)] = &[
     (A::FRAME_SIZE, F::CALL_LEADS_HERE.union(F::NO_RIVAL)),
     (A::RETURNS_HERE.union(A::IS_ENTRY), F::CONVENTIONAL),
     (A::RETURNS_HERE, F::NO_RIVAL),
-    (LIKELY.union(A::IS_ENTRY), F::ENTRY_RETURNS),
-    (LIKELY.union(A::USUAL_POPS).union(A::IN_HANDLER), F::CONVENTIONAL.union(F::NO_RIVAL)),
-    (LIKELY, F::CONVENTIONAL.union(F::CALLER_RESOLVES)),
-    (LIKELY, F::NO_RIVAL.union(F::CALLER_RESOLVES)),
+    (A::LIKELY.union(A::IS_ENTRY), F::ENTRY_RETURNS),
+    (A::LIKELY.union(A::USUAL_POPS).union(A::IN_HANDLER), F::CONVENTIONAL.union(F::NO_RIVAL)),
+    (A::LIKELY, F::CONVENTIONAL.union(F::CALLER_RESOLVES)),
+    (A::LIKELY, F::NO_RIVAL.union(F::CALLER_RESOLVES)),
     (A::RUNS_ON, F::CONVENTIONAL.union(F::NO_RIVAL).union(F::CALLER_RESOLVES)),
     (A::IN_HANDLER, F::ENTRY_RETURNS.union(F::CALLER_RESOLVES)),
     (A::KEEPS_RECORD, F::LINKED.union(F::NO_RIVAL)),
     (A::WAS_CALLED, F::NOT_RETURNED_TO),
 ];
-const LIKELY: A = A::RETURNS.union(A::CASE_IN_TABLE);
 
 /// Each but the last holds the index of a candidate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -66,7 +66,7 @@ impl Evidence {
 
     /// Whether the rule comes from the code alone, and was not made to fit a word on the stack.
     fn is_independent(self) -> bool {
-        let fitted = Assumptions::FRAME_SIZE | Assumptions::IS_LIVE;
+        let fitted = Assumptions::FRAME_SIZE | Assumptions::SAME_FRAME | Assumptions::IS_LIVE;
         !self.assumptions.intersects(fitted) && !self.facts.intersects(Facts::BAD_RULE)
     }
 }

@@ -5,7 +5,7 @@ use super::Inquiry;
 use crate::{
     Method, Rule,
     call_site::Site,
-    code::entry::{self, Arrival, MAX_ESTIMATE_ERROR_BYTES},
+    code::entry::{self, Arrival, MAX_ESTIMATE_ERROR_BYTES, MAX_FUNCTION_BYTES},
     evidence::{Assumptions, Candidate, Evidence, Facts, Finder},
     position::{Pc, Position},
     program::Program,
@@ -16,7 +16,6 @@ use crate::{
 const MAX_FRAME_BYTES: u64 = 256 * 1024;
 const MAX_JUDGED_CALLS: usize = 64;
 const MAX_NEAR_CALLS: usize = 8;
-const MAX_FUNCTION_BYTES: u64 = 256 * 1024;
 /// Candidates that were made to fit a word seldom win, and must leave room for the rest.
 const MAX_FITTED_CANDIDATES: usize = 4;
 const MAX_SCANNED_WORDS: u64 = 2048;
@@ -69,6 +68,8 @@ pub(super) struct Rivals {
     /// Two are enough, since one of them is a rival of any candidate further up.
     lowest: [Option<Word>; 2],
     end: u64,
+    /// The first whose call is known to lead to the pc, though not with what frame.
+    leading: Option<Word>,
 }
 
 impl Rivals {
@@ -103,7 +104,7 @@ impl Inquiry<'_> {
         let favourite = self.record.candidates().iter().find(is_favourite).map(reach);
         let mut end =
             position.sp().saturating_add(MAX_FRAME_BYTES).min(favourite.unwrap_or(u64::MAX));
-        let mut rivals = [None; 2];
+        let (mut rivals, mut leading) = ([None; 2], None);
         let (mut fitted, mut near_calls) = (0, 0);
         let all =
             link_register(program, position).into_iter().chain(words(program, position.sp(), end));
@@ -124,35 +125,35 @@ impl Inquiry<'_> {
                 .candidates()
                 .iter()
                 .find(|it| it.place.slot == word.slot && it.place.return_address != 0);
-            let is_possible = match (judged, word.site) {
-                (Some(judged), _) => {
-                    !judged.evidence.facts.intersects(Facts::LEADS_ELSEWHERE | Facts::OTHER_FRAME)
-                }
+            let (is_possible, candidate) = match (judged, word.site) {
+                (Some(judged), _) => (
+                    !judged.evidence.facts.intersects(Facts::LEADS_ELSEWHERE | Facts::OTHER_FRAME),
+                    None,
+                ),
                 (None, Site::Call(callee)) => {
                     match entry::follow(&mut self.machine, callee, word.slot, position) {
                         Arrival::Fits(candidate) => return self.propose(candidate),
                         Arrival::InDoubt(candidate) => {
-                            if let Some(candidate) =
-                                candidate.filter(|_| fitted < MAX_FITTED_CANDIDATES)
-                            {
-                                fitted += 1;
-                                self.propose(candidate);
-                            }
-                            true
+                            leading = leading.or(Some(word));
+                            (true, candidate)
                         }
-                        Arrival::Missed { is_certain, .. } => !is_certain,
-                        Arrival::Misfits => false,
+                        Arrival::Missed { is_certain, same_frame, .. } => (!is_certain, same_frame),
+                        Arrival::Misfits => (false, None),
                     }
                 }
-                _ => true,
+                _ => (true, None),
             };
+            if let Some(candidate) = candidate.filter(|_| fitted < MAX_FITTED_CANDIDATES) {
+                fitted += 1;
+                self.propose(candidate);
+            }
             if let Some(free) = rivals.iter_mut().find(|rival| is_possible && rival.is_none()) {
                 *free = Some(word);
             }
         }
         // A stack that cannot be read from its pointer on may hide any rival.
         if program.is_readable(position.sp()) {
-            self.rivals = Rivals { lowest: rivals, end };
+            self.rivals = Rivals { lowest: rivals, end, leading };
             for candidate in self.record.candidates_mut() {
                 candidate.evidence.facts |= self.rivals.facts(candidate);
             }
@@ -166,7 +167,9 @@ impl Inquiry<'_> {
             return;
         }
         self.record.note_asked(Finder::Scan);
-        let Some(Word { slot, site }) = self.rivals.lowest[0] else { return };
+        let Some(Word { slot, site }) = self.rivals.leading.or(self.rivals.lowest[0]) else {
+            return;
+        };
         let above_sp = slot.saturating_sub(position.sp());
         let limit = if site.is_checked() { MAX_SCANNED_WORDS } else { MAX_UNCHECKED_WORDS };
         if above_sp >= limit * program.cpu.word_bytes {
