@@ -22,6 +22,8 @@ use crate::{
 /// The most that wrong estimates of popped arguments are taken to add up to.
 pub(crate) const MAX_ESTIMATE_ERROR_BYTES: u64 = 128;
 pub(crate) const MAX_FUNCTION_BYTES: u64 = 256 * 1024;
+/// A function that begins just before the pc is likely the right one, and so worth more.
+const MAX_INSTRUCTIONS_IF_NEAR: u32 = 20_000;
 const MAX_ARRIVALS: usize = 12;
 const MAX_INSTRUCTIONS_TO_TAIL_CALL: u32 = 300;
 
@@ -55,6 +57,9 @@ pub(crate) fn follow(
     let program = machine.program;
     let mut search = Search::new(machine, None, Purpose::Reach(position.pc), callee.entry);
     (search.enters_handlers, machine.work.first_frame.pc) = (true, 0);
+    if position.pc.inside().wrapping_sub(callee.entry) < MAX_FUNCTION_BYTES {
+        search.limit_to(MAX_INSTRUCTIONS_IF_NEAR);
+    }
     if let Some(pointer) = callee.pointer {
         search.note_pointer(program, pointer);
     }
@@ -119,8 +124,11 @@ pub(crate) fn follow(
         path.assumptions = Assumptions::SAME_FRAME;
         let is_near =
             path.pc != 0 && position.pc.inside().wrapping_sub(path.pc) < MAX_FUNCTION_BYTES;
-        let is_sized = |it: &Candidate| error(path, it) == Some(0);
-        let same_frame = (is_near && !is_certain).then(|| fitting(path).filter(is_sized)).flatten();
+        let is_exact = |it: &Candidate| error(path, it) == Some(0);
+        let with_arguments = || made_to_fit(path).filter(|_| program.convention.popping.is_some());
+        let same_frame = (is_near && !is_certain)
+            .then(|| fitting(path).filter(is_exact).or_else(with_arguments))
+            .flatten();
         Arrival::Missed { is_certain, is_imported: search.has_read_import, same_frame }
     })
 }
@@ -130,8 +138,8 @@ fn may_be_off_by(program: &Program, path: &Path, bytes: u64) -> bool {
     let convention = program.convention;
     let limit = match path.assumptions {
         assumed if assumed.intersects(Assumptions::POPS) => MAX_ESTIMATE_ERROR_BYTES,
-        // The call's arguments may have been miscounted.
-        assumed if assumed.contains(Assumptions::IN_HANDLER) => {
+        // The arguments of one call may be on the stack, and those of another not.
+        assumed if assumed.intersects(Assumptions::IN_HANDLER | Assumptions::SAME_FRAME) => {
             let is_padded = bytes.is_multiple_of(convention.call_alignment_bytes as u64);
             MAX_ESTIMATE_ERROR_BYTES * u64::from(is_padded)
         }
@@ -171,7 +179,7 @@ pub(super) fn at_goal(
         return Some(search.path);
     };
     let call = machine.decode(search.path.pc)?;
-    let Transfer::Call(operand) = call.transfer else { return None };
+    let Transfer::Call(operand) = call.transfer else { return Some(search.path) };
     let callee = search.resolve(machine, operand);
     if search.summary_of(machine, callee) != Summary::Helper {
         return Some(search.path);

@@ -55,8 +55,18 @@ impl Search {
             _ => {
                 let has_released =
                     self.path.state.sp(program).minus(program.sp()).is_none_or(|bytes| bytes > 0);
-                if self.purpose == Purpose::Leave && !has_released && !is_tail_call {
-                    self.path.assume(Assumptions::TAIL_CALL);
+                let state = &self.path.state;
+                let has_restored = program.callee_saved().any(|it| {
+                    state.get(it).term().slot().is_some_and(|slot| {
+                        slot.minus(state.sp(program)) == Some(-program.word_bytes())
+                    })
+                });
+                if self.purpose == Purpose::Leave && !is_tail_call && !has_restored {
+                    self.path.assume(if has_released {
+                        Assumptions::WAS_EPILOGUE
+                    } else {
+                        Assumptions::TAIL_CALL
+                    });
                 }
                 Flow::Exit(Exit::Jump)
             }

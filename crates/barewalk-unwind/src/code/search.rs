@@ -51,6 +51,7 @@ pub(super) struct Search {
     /// Whether some path raised the stack pointer above its value at the function's entry.
     pub(super) has_overpopped: bool,
     pub(super) has_met_system_call: bool,
+    pub(super) has_met_call_or_trap: bool,
     pub(super) has_read_import: bool,
     pub(super) sight: Sight,
     /// Whether it also follows exceptions into their handlers.
@@ -90,6 +91,7 @@ impl Search {
             is_complete: true,
             has_overpopped: false,
             has_met_system_call: false,
+            has_met_call_or_trap: false,
             has_read_import: false,
             enters_handlers: false,
             sight: Sight::FULL,

@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// How much further to look for an earlier entry, after one that no return bears out.
-const MAX_SECOND_LOOK_BYTES: u64 = 1024;
+const MAX_SECOND_LOOK_BYTES: u64 = 16 * 1024;
 /// The pc's own function may be among those passed, if its way to the pc could not be followed.
 const MAX_OTHER_FUNCTIONS: usize = 3;
 const MAX_VALIDATION_INSTRUCTIONS: u32 = 1500;
@@ -38,6 +38,7 @@ struct Start {
     candidate: Candidate,
     /// That of the path to the pc.
     weight: u8,
+    is_heavy: bool,
     /// Whether some path from there returns with the stack as it found it.
     is_borne_out: bool,
     /// Whether it saves what it changes, and aligns the stack for its calls.
@@ -170,14 +171,18 @@ fn before(
     let mut lowest = last.saturating_sub(entry::MAX_FUNCTION_BYTES);
     let mut other_functions = 0;
     for address in boundaries(program, last) {
-        if address < lowest || other_functions == MAX_OTHER_FUNCTIONS || !machine.spend(1) {
+        let max_other_functions = if best.is_some() { 1 } else { MAX_OTHER_FUNCTIONS };
+        if address < lowest || other_functions >= max_other_functions || !machine.spend(1) {
             break;
         }
         if !begins_like_function(machine, address) {
             continue;
         }
         match examine(machine, address, last - address, position, accepts) {
-            Ok(start) if best.is_some_and(|best| start.weight > best.weight.max(1)) => {}
+            Ok(start)
+                if best.is_some_and(|best| {
+                    start.weight > best.weight.max(1) && (!start.is_borne_out || start.is_heavy)
+                }) => {}
             Ok(start) if start.is_borne_out => return Some(start),
             // Bytes of the padding before a function decode to instructions that change nothing.
             Ok(start)
@@ -186,7 +191,7 @@ fn before(
                         .is_some_and(|best| best.candidate.rule.is_like(&start.candidate.rule)) => {
             }
             Ok(start) => {
-                best = Some(start);
+                (best, other_functions) = (Some(start), 0);
                 lowest = lowest.max(address.saturating_sub(MAX_SECOND_LOOK_BYTES));
             }
             Err(Rejected::OtherFunction) => other_functions += 1,
@@ -317,7 +322,13 @@ fn examine(
                     let is_aligned = calls::is_aligned(program, path.highest_call_sp);
                     let candidate = entry::rules(program, Finder::Start, entry, position.pc, &path)
                         .find(accepts)?;
-                    Some(Start { candidate, weight: path.weight, is_borne_out: false, is_aligned })
+                    Some(Start {
+                        candidate,
+                        weight: path.weight,
+                        is_heavy: path.is_heavy(),
+                        is_borne_out: false,
+                        is_aligned,
+                    })
                 });
                 if found.is_some() {
                     // Go on past the goal, to see whether the function returns as it should.

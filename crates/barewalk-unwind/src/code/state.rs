@@ -208,6 +208,8 @@ impl State {
             Value::Constant(address) => {
                 address >= 0x10000 && address < program.cpu.wrap(u64::MAX) - 0x10000
             }
+            // Unoptimised code takes a computed goto's target through the stack.
+            Value::Case { .. } => true,
             // `ret` may go through it.
             _ => {
                 slot == self.sp(program) && slot.minus(program.sp()).is_some_and(|above| above >= 0)

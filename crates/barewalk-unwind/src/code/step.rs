@@ -39,8 +39,13 @@ impl Search {
             }
             self.put_off_edge(machine, end, condition.negated());
         }
+        self.has_met_call_or_trap |=
+            matches!(instruction.transfer, Transfer::Call(_) | Transfer::Trap);
         match instruction.transfer {
-            Transfer::Call(_) if self.purpose == Purpose::Reach(Pc::Return(end)) => {
+            // A system call may be made through a function of the kernel's.
+            Transfer::Call(_) | Transfer::SystemCall
+                if self.purpose == Purpose::Reach(Pc::Return(end)) =>
+            {
                 return Flow::Exit(Exit::Goal);
             }
             Transfer::Call(callee) => {

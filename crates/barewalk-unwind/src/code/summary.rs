@@ -152,6 +152,9 @@ fn summarize(machine: &mut Machine, search: &mut Search) -> Result<Summary, Summ
                     }
                 } else if path.calls == 0 {
                     let preserved = untouched(program, &path.state);
+                    if !is_leaf(machine, search) {
+                        return Ok(Summary::popping(pops));
+                    }
                     return Ok(Summary::Returns {
                         pops: Some(pops),
                         preserved,
@@ -190,6 +193,13 @@ fn summarize(machine: &mut Machine, search: &mut Search) -> Result<Summary, Summ
         }
     }
     Err(if search.is_complete { likely } else { Summary::UNKNOWN })
+}
+
+/// Whether the other paths, as far as a glance shows, neither call nor trap either.
+fn is_leaf(machine: &mut Machine, search: &mut Search) -> bool {
+    search.limit_to(GLANCE_INSTRUCTIONS);
+    while !search.has_met_call_or_trap && search.next_exit(machine).is_some() {}
+    !search.has_met_call_or_trap
 }
 
 /// All but the link register, which the call itself changes.

@@ -33,6 +33,7 @@ impl Cases {
     /// The next target of the jump at `jump`. The table ends early where an entry is no code.
     pub(super) fn take(&mut self, program: &Program, jump: u64) -> Option<u64> {
         let limit = if self.count == 0 { MAX_UNBOUNDED_CASES } else { self.count };
+        let origin = self.origin.address(self.table);
         while self.next < limit {
             let may_overrun = self.may_overrun();
             let entry = self.table.wrapping_add(u64::from(self.next) * u64::from(self.entry_bytes));
@@ -41,14 +42,14 @@ impl Cases {
                 4 => program.memory().u32(entry)? as i32 as u64,
                 _ => program.word(entry)?,
             };
-            let target = program.arch.wrap(self.origin.address(self.table).wrapping_add(value));
+            let target = program.arch.wrap(origin.wrapping_add(value));
             if !program.may_be_code(target) {
                 return None;
             }
             if !may_overrun || target.abs_diff(jump) < NEAR_BYTES {
                 // Most cases begin after other code has ended. An entry of the next table seldom does,
-                // since it counts from another origin.
-                let is_odd = may_overrun && !program.may_begin_code(target);
+                // if each counts from its own table.
+                let is_odd = may_overrun && origin == self.table && !program.may_begin_code(target);
                 self.odd_entries = self.odd_entries.saturating_add(is_odd.into());
                 return Some(target);
             }

@@ -19,22 +19,21 @@ bitflags::bitflags! {
         const WAS_CALLED = 1 << 12;
         const IS_LIVE = 1 << 13;
         const SAME_FRAME = 1 << 14;
+        const WAS_EPILOGUE = 1 << 15;
     }
 }
 
 impl Assumptions {
     /// That the calls on a path return. Nearly all do.
     pub(crate) const RETURNS: Self = Self::RETURNS_HERE.union(Self::CALLEE_RETURNS);
-    pub(crate) const LIKELY: Self = Self::RETURNS.union(Self::CASE_IN_TABLE);
+    pub(crate) const LIKELY: Self =
+        Self::RETURNS.union(Self::CASE_IN_TABLE).union(Self::WAS_EPILOGUE);
     pub(crate) const POPS: Self = Self::USUAL_POPS.union(Self::OTHER_POPS);
     /// Those that fail about as often as they hold.
     pub(crate) const UNLIKELY: Self = Self::TAIL_CALL.union(Self::RUNS_ON).union(Self::COMES_BACK);
     /// All that a path through the code can make.
-    pub(crate) const OF_PATHS: Self = Self::RETURNS
-        .union(Self::POPS)
-        .union(Self::CASE_IN_TABLE)
-        .union(Self::IN_HANDLER)
-        .union(Self::UNLIKELY);
+    pub(crate) const OF_PATHS: Self =
+        Self::LIKELY.union(Self::POPS).union(Self::IN_HANDLER).union(Self::UNLIKELY);
 
     /// What each one says, in the order of the bits.
     pub(super) const WORDS: &str = "\
@@ -52,7 +51,8 @@ impl Assumptions {
         the frame pointer points at this frame's own record
         the pc was called, and nothing ran there
         the word was not left by an earlier call
-        the pc is in that function, with the frame of its first call";
+        the pc is in that function, with the frame of its first call
+        what was released before a jump is the whole frame";
 
     /// Whether a path with these nearly always runs as it was followed.
     pub(crate) fn are_safe(self) -> bool {

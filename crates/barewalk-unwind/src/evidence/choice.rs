@@ -10,7 +10,7 @@ const DISCHARGES: &[(A, F)] = &[
     (A::FRAME_SIZE, F::CALL_LEADS_HERE.union(F::NO_RIVAL)),
     (A::RETURNS_HERE.union(A::IS_ENTRY), F::CONVENTIONAL),
     (A::RETURNS_HERE, F::NO_RIVAL),
-    (A::LIKELY.union(A::IS_ENTRY), F::ENTRY_RETURNS),
+    (A::RETURNS.union(A::IS_ENTRY), F::ENTRY_RETURNS),
     (A::LIKELY.union(A::USUAL_POPS).union(A::IN_HANDLER), F::CONVENTIONAL.union(F::NO_RIVAL)),
     (A::LIKELY, F::CONVENTIONAL.union(F::CALLER_RESOLVES)),
     (A::LIKELY, F::NO_RIVAL.union(F::CALLER_RESOLVES)),
@@ -99,7 +99,9 @@ impl Evidence {
             }
             _ if self.facts.intersects(F::ILL_FORMED | F::LACKS_REGISTER) => return None,
             _ if has_bad_word && self.has_sure_rule() => Standing::SureRuleBadWord,
-            _ if has_bad_word && is_discharged => Standing::ProvedRuleBadWord,
+            finder if has_bad_word && is_discharged && finder != Finder::Start => {
+                Standing::ProvedRuleBadWord
+            }
             _ if self.facts.intersects(F::NO_CALLER | F::FOLLOWS_NO_CALL) => return None,
             _ if self.is_contradicted() => Standing::Contradicted,
             Finder::Start | Finder::Chain if is_discharged => Standing::DisputedStart,

@@ -54,14 +54,12 @@ impl Evidence {
             && (self.assumptions.is_empty() || (likely.contains(self.assumptions) && is_shown))
     }
 
-    /// Whether paths that assume more could not do better.
-    pub(crate) fn is_last_word(self) -> bool {
-        self.is_credible() && (self.assumptions.is_empty() || !self.is_contradicted())
-    }
-
     /// Estimates, handlers and unbounded tables mislead too often to speak against another rule.
+    /// A likely entry was picked for the word that it leads to, and stands or falls with it.
     fn can_dispute(self) -> bool {
-        self.is_credible() && (self.assumptions - Assumptions::IS_ENTRY).are_safe()
+        self.is_credible()
+            && (self.assumptions - Assumptions::IS_ENTRY).are_safe()
+            && (self.finder != Finder::Start || self.facts.is_sound())
     }
 
     /// Whether the rule comes from the code alone, and was not made to fit a word on the stack.

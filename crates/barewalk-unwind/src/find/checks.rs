@@ -51,12 +51,8 @@ impl Inquiry<'_> {
             _ if candidate.evidence.facts.contains(Facts::FIRST_FRAME) => facts = Facts::empty(),
             // These were found by their call.
             _ if matches!(candidate.evidence.finder, Finder::Entry | Finder::Scan) => {}
-            // A capture has no time to doubt a rule that assumes nothing, unless the frame repeats.
-            // A table that is a few words off finds the return address that the callee saved.
-            Site::Call(_)
-                if program.is_running
-                    && candidate.evidence.assumptions.is_empty()
-                    && step.return_address() != position.pc.address() => {}
+            // A capture has no time to doubt a rule that assumes nothing.
+            Site::Call(_) if program.is_running && candidate.evidence.assumptions.is_empty() => {}
             Site::Call(callee) if facts.is_empty() => {
                 (facts, from_entry) = call::check(&mut self.machine, position, &candidate, callee);
             }
@@ -121,8 +117,9 @@ fn is_well_formed(program: &Program, rule: &Rule) -> bool {
         slot != return_slot
             && slot.minus(rule.cfa).is_none_or(|above| above < program.convention.home_bytes)
     };
-    !program.is_below_sp(return_slot)
-        && (is_free || rule.saved.iter().filter_map(|saved| saved.slot()).all(is_allowed))
+    let is_in_frame = return_slot.minus(rule.cfa).is_none_or(|above| above < 0);
+    let has_allowed_saves = rule.saved.iter().filter_map(|saved| saved.slot()).all(is_allowed);
+    !program.is_below_sp(return_slot) && (is_free || (is_in_frame && has_allowed_saves))
 }
 
 /// Whether the step climbs the stack to an address that a call could have left, and that call.

@@ -143,10 +143,9 @@ impl<'a> Inquiry<'a> {
             self.propose(candidate);
             self.machine.hold(None);
             // Later paths assume more, and so could settle nothing that this one does not.
-            if self
-                .record
-                .any(|it| it.is_proved() || it.finder == Finder::Forward && it.is_last_word())
-            {
+            let stands =
+                |it: Evidence| it.is_proved() || (it.is_credible() && !it.is_contradicted());
+            if self.record.any(stands) {
                 break;
             }
         }

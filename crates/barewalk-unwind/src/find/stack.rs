@@ -97,9 +97,11 @@ impl Inquiry<'_> {
     pub(super) fn by_calls_on_stack(&mut self) {
         let (program, position) = (self.machine.program, self.position);
         self.record.note_asked(Finder::Entry);
+        // Beyond a candidate that assumes little, nothing better will be found.
         let is_favourite = |it: &&Candidate| {
-            !it.evidence.is_contradicted()
-                && (it.evidence.is_credible() || it.evidence.facts.contains(Facts::LINKED))
+            let Evidence { assumptions, facts, .. } = it.evidence;
+            let is_safe = it.evidence.is_credible() && (assumptions - Assumptions::POPS).are_safe();
+            facts.is_sound() && (is_safe || facts.contains(Facts::LINKED))
         };
         let favourite = self.record.candidates().iter().find(is_favourite).map(reach);
         let mut end =
