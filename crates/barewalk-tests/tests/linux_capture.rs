@@ -46,3 +46,23 @@ fn a_capture_leaves_no_descriptor_open() {
 fn a_library_is_followed_when_no_descriptor_is_free() {
     passes("no-descriptors");
 }
+
+#[test]
+fn closed_standard_descriptors_stay_closed() {
+    passes("closed");
+}
+
+#[test]
+fn output_that_is_redirected_during_a_capture_is_neither_written_nor_closed() {
+    passes("redirected");
+}
+
+#[test]
+fn stray_bytes_in_the_pipe_are_not_taken_for_memory() {
+    passes("stray");
+}
+
+#[test]
+fn a_pipe_that_the_program_closes_raises_no_signal() {
+    passes("broken-pipe");
+}

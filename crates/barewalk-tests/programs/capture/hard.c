@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <link.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -23,11 +24,14 @@ static volatile long calls, pipes;
 // Memory that has gone, though the kernel said a moment ago that it could be read.
 static char *gone;
 static size_t gone_bytes;
+// What another thread does just after a pipe is made.
+static void (*after_pipe)(const int *ends);
 
 long syscall(long number, ...) {
   // What docs/limits.md tells a sandbox to allow.
   static const long allowed[] = {SYS_futex, SYS_mmap, SYS_madvise, SYS_munmap, SYS_getpid, SYS_gettid,
-                                 SYS_sigaltstack, SYS_pipe2, SYS_write, SYS_read, SYS_close};
+                                 SYS_sigaltstack, SYS_pipe2, SYS_write, SYS_read, SYS_close, SYS_fcntl,
+                                 SYS_rt_sigprocmask, SYS_rt_sigtimedwait};
   size_t index = 0;
   while (index < sizeof allowed / sizeof *allowed && allowed[index] != number) index++;
   REQUIRE(index < sizeof allowed / sizeof *allowed);
@@ -36,9 +40,12 @@ long syscall(long number, ...) {
   long words[6];
   for (int word = 0; word < 6; word++) words[word] = va_arg(list, long);
   va_end(list);
+  REQUIRE(number != SYS_write || (int)words[0] > STDERR_FILENO);
   calls++, pipes += number == SYS_pipe2;
   if (number == SYS_futex && (size_t)((char *)words[0] - gone) < gone_bytes) return errno = EAGAIN, -1;
-  return real_syscall(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+  long result = real_syscall(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+  if (number == SYS_pipe2 && !result && after_pipe) after_pipe((int *)words[0]);
+  return result;
 }
 
 // Neither function has a table or returns, and their bodies lie far from their entries.
@@ -169,6 +176,26 @@ static void descriptors(const char *path, int are_used_up) {
   REQUIRE(dup(1) == (are_used_up ? -1 : lowest_free));
 }
 
+static int log_ends[2];
+static void leave_alone(const int *ends) { (void)ends; }
+static void redirect(const int *ends) { (void)ends, dup2(log_ends[1], 1); }
+static void print(const int *ends) { (void)!write(ends[1], "stray", 5); }
+static void close_reader(const int *ends) { close(ends[0]); }
+
+// The program has closed its standard input and output, except where it closes the pipe itself.
+static void meddled_with(const char *path, void (*meddle)(const int *)) {
+  relay *through = dlsym(dlopen(path, RTLD_NOW), "through");
+  REQUIRE(!pipe2(log_ends, O_NONBLOCK));
+  int output = dup(1);
+  if (meddle != close_reader) close(0), close(1);
+  after_pipe = meddle;
+  size_t count = through(check, HERE(0));
+  int has_output = fcntl(1, F_GETFD) != -1;
+  dup2(output, 1);
+  REQUIRE(count > 4 && pipes > 0 && read(log_ends[0], &(char){0}, 1) == -1);
+  REQUIRE(has_output == (meddle == redirect || meddle == close_reader));
+}
+
 int main(int argc, char **argv) {
   REQUIRE(argc == 3);
   real_syscall = dlsym(RTLD_NEXT, "syscall");
@@ -179,6 +206,10 @@ int main(int argc, char **argv) {
   else if (!strcmp(argv[1], "half-unloaded")) half_unloaded(argv[2]);
   else if (!strcmp(argv[1], "descriptors")) descriptors(argv[2], 0);
   else if (!strcmp(argv[1], "no-descriptors")) descriptors(argv[2], 1);
+  else if (!strcmp(argv[1], "closed")) meddled_with(argv[2], leave_alone);
+  else if (!strcmp(argv[1], "redirected")) meddled_with(argv[2], redirect);
+  else if (!strcmp(argv[1], "stray")) meddled_with(argv[2], print);
+  else if (!strcmp(argv[1], "broken-pipe")) meddled_with(argv[2], close_reader);
   else return 2;
   puts("checked");
   fflush(stdout);

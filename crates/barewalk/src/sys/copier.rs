@@ -8,7 +8,7 @@ use barewalk_unwind::Memory;
 
 use super::platform::CopyChannel;
 
-const BLOCK_BYTES: usize = 256;
+pub(super) const BLOCK_BYTES: usize = 256;
 const BLOCKS: usize = 8;
 
 pub(crate) struct Copier {

@@ -52,10 +52,15 @@ pub(super) fn map(bytes: usize, protection: c_int) -> io::Result<NonNull<u8>> {
 
 /// Writes without the signals that would change how the process ends, or stop it.
 pub(super) fn write(descriptor: c_int, bytes: &[u8]) -> io::Result<usize> {
+    write_from(descriptor, bytes.as_ptr().expose_provenance(), bytes.len())
+}
+
+/// As [`write`], from memory that may not be there.
+pub(super) fn write_from(descriptor: c_int, address: usize, bytes: usize) -> io::Result<usize> {
     let _mask = SavedMask::adding(Mask::of(&[libc::SIGPIPE, libc::SIGXFSZ, libc::SIGTTOU]));
     loop {
-        // SAFETY: the kernel only reads `bytes`.
-        let error = match unsafe { syscall!(SYS_write, descriptor, bytes.as_ptr(), bytes.len()) } {
+        // SAFETY: the kernel checks the address, and only reads there.
+        let error = match unsafe { syscall!(SYS_write, descriptor, address, bytes) } {
             Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
             Ok(count) => return Ok(count),
             Err(error) => error,
