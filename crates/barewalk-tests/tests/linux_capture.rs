@@ -66,3 +66,8 @@ fn stray_bytes_in_the_pipe_are_not_taken_for_memory() {
 fn a_pipe_that_the_program_closes_raises_no_signal() {
     passes("broken-pipe");
 }
+
+#[test]
+fn registers_saved_across_a_page_boundary_of_a_coroutine_are_kept() {
+    passes("coroutine");
+}

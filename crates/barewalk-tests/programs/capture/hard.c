@@ -12,6 +12,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #ifdef SYS_mmap2
@@ -196,6 +197,37 @@ static void meddled_with(const char *path, void (*meddle)(const int *)) {
   REQUIRE(has_output == (meddle == redirect || meddle == close_reader));
 }
 
+// Its saved registers lie pages above its stack pointer.
+static NOINLINE void large_frame(const struct truth *caller) {
+#ifdef __x86_64__
+  // The frame pointer is then saved 16 bytes or more below the return address.
+  __asm__ volatile("" ::: "rbp", "r12", "r13");
+#endif
+  volatile char large[3 * 4096];
+  large[0] = check(HERE(caller));
+  (void)large[0];
+}
+
+static NOINLINE void needs_frame_pointer(size_t bytes, const struct truth *caller) {
+  volatile char shift[bytes];
+  shift[0] = 0;
+  large_frame(HERE(caller));
+  (void)shift[0];
+}
+
+static void at_every_offset(void) {
+  for (volatile size_t bytes = 16; bytes <= 4096; bytes += 16) needs_frame_pointer(bytes, 0);
+}
+
+static void on_coroutine(void) {
+  static ucontext_t home, away;
+  getcontext(&away);
+  away.uc_stack = (stack_t){.ss_sp = malloc(1 << 20), .ss_size = 1 << 20};
+  away.uc_link = &home;
+  makecontext(&away, at_every_offset, 0);
+  swapcontext(&home, &away);
+}
+
 int main(int argc, char **argv) {
   REQUIRE(argc == 3);
   real_syscall = dlsym(RTLD_NEXT, "syscall");
@@ -210,6 +242,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(argv[1], "redirected")) meddled_with(argv[2], redirect);
   else if (!strcmp(argv[1], "stray")) meddled_with(argv[2], print);
   else if (!strcmp(argv[1], "broken-pipe")) meddled_with(argv[2], close_reader);
+  else if (!strcmp(argv[1], "coroutine")) on_coroutine();
   else return 2;
   puts("checked");
   fflush(stdout);

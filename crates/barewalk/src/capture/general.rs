@@ -35,14 +35,20 @@ impl Position {
         Key::shortcut(self.pc(), self.is_interrupted)
     }
 
-    fn caller(&self, shortcut: Shortcut, stack: &mut StackWindow) -> Option<Self> {
-        let word = |address| Some(stack.probed_word(address as usize)? as u64);
+    /// The caller, and whether it lacks a register that the walker might have found.
+    fn caller(&self, shortcut: Shortcut, stack: &mut StackWindow) -> Option<(Self, bool)> {
+        let mut drops_registers = shortcut.drops_registers();
+        let word = |address| {
+            let word = stack.probed_word(address as usize);
+            drops_registers |= word.is_none();
+            Some(word? as u64)
+        };
         let mut registers = shortcut.caller(sys::OS, &self.registers, word)?;
         registers.set_pc(sys::without_signature(registers.pc() as usize) as u64);
         let caller = Self { registers, is_interrupted: false };
         // A function that has made no call may have put nothing on the stack.
         (caller.sp() > self.sp() || self.is_interrupted && caller.sp() == self.sp())
-            .then_some(caller)
+            .then_some((caller, drops_registers))
     }
 }
 
@@ -72,10 +78,10 @@ pub(super) fn finish(start: &Registers, output: &mut Output) {
         match found.map(|([layout, saves], _)| Shortcut { layout: Layout(layout), saves }) {
             Some(Shortcut { layout: Layout::NO_FRAME, .. }) => return,
             Some(Shortcut { layout: Layout::ROOT, .. }) => return output.push(at.pc()),
-            Some(shortcut) if let Some(caller) = at.caller(shortcut, &mut stack) => {
+            Some(shortcut) if let Some((caller, drops)) = at.caller(shortcut, &mut stack) => {
                 output.push(at.pc());
                 at = caller;
-                has_dropped_registers |= shortcut.drops_registers();
+                has_dropped_registers |= drops;
             }
             _ => {
                 let Some(next) = walker::advance(&start, &at, has_dropped_registers, output) else {

@@ -72,7 +72,8 @@ impl StackWindow {
         self.word(address).or_else(|| self.move_to(address)?.word(address))
     }
 
-    /// A damaged frame pointer may point anywhere, so only pages close above a coroutine's are probed.
+    /// A damaged frame pointer may point anywhere, so only pages close above a coroutine's are probed,
+    /// and the one below: a frame's saved registers are read after its return address.
     #[cold]
     fn move_to(&mut self, address: usize) -> Option<&Self> {
         let (whole, page) = (Self::around(address), page_of(address));
@@ -81,10 +82,29 @@ impl StackWindow {
             return Some(self);
         }
         let end = self.start.wrapping_add(self.span.next_multiple_of(PAGE_BYTES));
-        let is_near = !self.is_whole && page.wrapping_sub(end) < MAX_PROBED_FRAME_BYTES;
+        let is_below = self.start.wrapping_sub(page) == PAGE_BYTES;
+        let is_near =
+            !self.is_whole && (is_below || page.wrapping_sub(end) < MAX_PROBED_FRAME_BYTES);
         let is_readable = |_: &usize| is_near && page != 0 && platform::is_readable(page);
         let new_end = page.checked_add(PAGE_BYTES).filter(is_readable)?;
-        *self = Self::between(if page == end { self.start } else { page }, new_end);
+        let start = if page == end { self.start } else { page };
+        *self = Self::between(start, if is_below { end } else { new_end });
         Some(self)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_window_on_a_coroutine_grows_down_by_one_page_at_a_time() {
+        let words = vec![7usize; 8 * PAGE_BYTES / WORD];
+        let sp = words.as_ptr().expose_provenance();
+        let (mut window, high) = (StackWindow::around(sp), page_of(sp) + 6 * PAGE_BYTES);
+        assert_eq!(window.probed_word(high), Some(7));
+        assert_eq!(window.probed_word(high - PAGE_BYTES - WORD), None);
+        assert_eq!(window.probed_word(high - WORD), Some(7));
+        assert_eq!(window.word(high), Some(7));
     }
 }
