@@ -71,3 +71,8 @@ fn a_pipe_that_the_program_closes_raises_no_signal() {
 fn registers_saved_across_a_page_boundary_of_a_coroutine_are_kept() {
     passes("coroutine");
 }
+
+#[test]
+fn generated_code_is_no_wild_call_when_no_descriptor_is_free() {
+    passes("generated");
+}

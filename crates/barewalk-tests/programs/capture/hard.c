@@ -228,6 +228,40 @@ static void on_coroutine(void) {
   swapcontext(&home, &away);
 }
 
+static char *generated;
+static void *from_generated[ROOM];
+
+static void on_trap(int signal, siginfo_t *info, void *context) {
+  (void)signal, (void)info;
+  frames = barewalk_capture_from(context, from_generated, ROOM);
+  siglongjmp(back, 1);
+}
+
+// The code puts its argument where a call leaves the return address, and traps.
+static NOINLINE void trap_in_generated_code(void) {
+#if defined __x86_64__
+  static const unsigned char code[] = {0x57, 0x0f, 0x0b};  // push %rdi; ud2
+#elif defined __i386__
+  static const unsigned char code[] = {0xff, 0x74, 0x24, 0x04, 0x0f, 0x0b};  // push 4(%esp); ud2
+#else
+  static const uint32_t code[] = {0xaa0003fe, 0};  // mov x30, x0; udf 0
+#endif
+  generated = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  memcpy(generated += 64, code, sizeof code);
+  __builtin___clear_cache(generated, generated + sizeof code);
+  sigaction(SIGILL, &(struct sigaction){.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO}, 0);
+  size_t (*volatile note)(const struct truth *) = note_caller;
+  note(0);
+  if (!sigsetjmp(back, 1)) ((void (*)(void *))generated)(in_library);
+  REQUIRE(frames >= 1);
+}
+
+static void in_generated_code(void) {
+  REQUIRE(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}));
+  trap_in_generated_code();
+  REQUIRE(frames == 1 || from_generated[1] != in_library);
+}
+
 int main(int argc, char **argv) {
   REQUIRE(argc == 3);
   real_syscall = dlsym(RTLD_NEXT, "syscall");
@@ -243,6 +277,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(argv[1], "stray")) meddled_with(argv[2], print);
   else if (!strcmp(argv[1], "broken-pipe")) meddled_with(argv[2], close_reader);
   else if (!strcmp(argv[1], "coroutine")) on_coroutine();
+  else if (!strcmp(argv[1], "generated")) in_generated_code();
   else return 2;
   puts("checked");
   fflush(stdout);

@@ -139,11 +139,16 @@ impl Target for OwnProcess {
     }
 
     fn is_executable(&self, address: u64) -> Option<bool> {
-        let is_generated_code = || {
-            usize::try_from(address).is_ok_and(sys::may_be_generated_code)
-                && self.read(address, &mut [0]) == 1
-        };
-        self.module(address).is_none().then(is_generated_code)
+        if self.module(address).is_some() {
+            return None;
+        } else if !usize::try_from(address).is_ok_and(sys::may_be_generated_code) {
+            return Some(false);
+        } else if self.read(address, &mut [0]) == 1 {
+            return Some(true);
+        }
+        // What is there but cannot be copied proves neither a wild call nor a return address.
+        let is_unseen = self.cannot_copy() && self.pages.is_readable(address as usize / PAGE_BYTES);
+        (!is_unseen).then_some(false)
     }
 
     fn unindexed_eh_frame(&self, module_base: u64) -> Option<Range<u64>> {

@@ -23,7 +23,7 @@ impl Pages {
         Self { readable: [const { Cell::new(0) }; REMEMBERED_PAGES] }
     }
 
-    fn is_readable(&self, page: usize) -> bool {
+    pub(crate) fn is_readable(&self, page: usize) -> bool {
         let slot = &self.readable[page % REMEMBERED_PAGES];
         let readable =
             page != 0 && (slot.get() == page || platform::is_readable(page * PAGE_BYTES));
