@@ -76,3 +76,8 @@ fn registers_saved_across_a_page_boundary_of_a_coroutine_are_kept() {
 fn generated_code_is_no_wild_call_when_no_descriptor_is_free() {
     passes("generated");
 }
+
+#[test]
+fn a_page_outside_all_modules_is_looked_up_once() {
+    passes("lookups");
+}

@@ -262,9 +262,26 @@ static void in_generated_code(void) {
   REQUIRE(frames == 1 || from_generated[1] != in_library);
 }
 
+static volatile long lookups;
+static int (*real_find_object)(void *, struct dl_find_object *);
+
+// Before glibc 2.35, each of these is a copy of the loader's whole list.
+int _dl_find_object(void *address, struct dl_find_object *found) {
+  lookups += generated && (uintptr_t)address / 4096 == (uintptr_t)generated / 4096;
+  return real_find_object(address, found);
+}
+
+static void few_lookups(void) {
+  trap_in_generated_code();
+  printf("%ld lookups\n", lookups);
+  // A failure's hash also asks about each register and word that points there.
+  REQUIRE(lookups > 0 && lookups <= 6);
+}
+
 int main(int argc, char **argv) {
   REQUIRE(argc == 3);
   real_syscall = dlsym(RTLD_NEXT, "syscall");
+  real_find_object = dlsym(RTLD_NEXT, "_dl_find_object");
   if (!strcmp(argv[1], "unprovable")) unprovable();
   else if (!strcmp(argv[1], "lazy")) lazy();
   else if (!strcmp(argv[1], "handler")) in_handler();
@@ -278,6 +295,7 @@ int main(int argc, char **argv) {
   else if (!strcmp(argv[1], "broken-pipe")) meddled_with(argv[2], close_reader);
   else if (!strcmp(argv[1], "coroutine")) on_coroutine();
   else if (!strcmp(argv[1], "generated")) in_generated_code();
+  else if (!strcmp(argv[1], "lookups")) few_lookups();
   else return 2;
   puts("checked");
   fflush(stdout);

@@ -13,6 +13,7 @@ use super::{general::Position, long_rules, stamp::Stamp};
 use crate::sys::{self, Copier, PAGE_BYTES, Pages};
 
 const REMEMBERED_MODULES: usize = 8;
+const REMEMBERED_GAPS: usize = 16;
 
 pub(super) struct OwnProcess {
     pages: Pages,
@@ -21,6 +22,8 @@ pub(super) struct OwnProcess {
     stack: Cell<(usize, usize)>,
     modules: [Cell<Option<Remembered>>; REMEMBERED_MODULES],
     next_module: Cell<usize>,
+    /// Pages that are in no module, as page 0 is. To learn that may take the loader's whole list.
+    gaps: [Cell<usize>; REMEMBERED_GAPS],
     /// The rule that the walker has proved for the last frame.
     offered: Cell<Option<(long_rules::Place, Rule)>>,
 }
@@ -36,8 +39,9 @@ struct Remembered {
 
 impl OwnProcess {
     pub(super) fn new() -> Self {
-        let (stack, modules, next_module, offered) = Default::default();
-        Self { pages: Pages::new(), copier: Copier::new(), stack, modules, next_module, offered }
+        let (stack, modules, next_module, gaps, offered) = Default::default();
+        let (pages, copier) = (Pages::new(), Copier::new());
+        Self { pages, copier, stack, modules, next_module, gaps, offered }
     }
 
     /// Notes a proved frame, and returns its module's stamp.
@@ -96,7 +100,13 @@ impl OwnProcess {
     fn remembered(&self, address: usize) -> Option<&Cell<Option<Remembered>>> {
         let holds = |known: Remembered| (known.module.start..known.module.end).contains(&address);
         self.modules.iter().find(|place| place.get().is_some_and(holds)).or_else(|| {
-            let module = sys::module_at(&self.pages, &self.copier, address)?;
+            let page = address / PAGE_BYTES;
+            let gap = Some(&self.gaps[page % REMEMBERED_GAPS]).filter(|gap| gap.get() != page)?;
+            // A module begins with a page but may end within one, so the first byte speaks for it.
+            let Some(module) = sys::module_at(&self.pages, &self.copier, page * PAGE_BYTES) else {
+                gap.set(page);
+                return None;
+            };
             let place = &self.modules[self.next_module.get() % REMEMBERED_MODULES];
             self.next_module.set(self.next_module.get() + 1);
             place.set(Some(Remembered {
@@ -105,7 +115,7 @@ impl OwnProcess {
                 stays: module.is_lasting,
                 stamp: None,
             }));
-            Some(place)
+            (address < module.end).then_some(place)
         })
     }
 }
