@@ -34,13 +34,17 @@ impl Failures {
         Some(Self { attempts, stacks })
     }
 
-    /// Whether the walker would fail again.
-    pub(super) fn foretell(own: &OwnProcess, at: &Position) -> bool {
+    /// Whether the walker would fail again. Once `is_retry` is set it never would, since a proof may
+    /// take a second walk through the same frame.
+    pub(super) fn foretell(own: &OwnProcess, at: &Position, is_retry: &mut bool) -> bool {
         static FORETOLD: AtomicU32 = AtomicU32::new(1);
         let Some(Self { attempts, stacks }) = Self::at(at) else { return false };
         let has_failed = |hash| (0..4).any(|index| (stacks >> (16 * index)) as u16 == hash);
-        (attempts >= MAX_ATTEMPTS || has_failed(stack_hash(own, at)))
-            && !FORETOLD.fetch_add(1, Relaxed).is_multiple_of(RETRY_INTERVAL)
+        if *is_retry || attempts < MAX_ATTEMPTS && !has_failed(stack_hash(own, at)) {
+            return false;
+        }
+        *is_retry = FORETOLD.fetch_add(1, Relaxed).is_multiple_of(RETRY_INTERVAL);
+        !*is_retry
     }
 
     pub(super) fn add(own: &OwnProcess, at: &Position) {
@@ -93,4 +97,25 @@ fn stack_hash(own: &OwnProcess, at: &Position) -> u16 {
         code.fold(first, |sum, (index, word)| sys::mix(sys::mix(sum, index as u64), word as u64));
     // Never 0, which stands for no stack.
     ((hash >> 48) as u16).max(1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each test has its own `pc`, since the table is shared.
+    fn failed_at(own: &OwnProcess, pc: u64) -> Position {
+        let registers = barewalk_unwind::Registers::new(sys::ARCH, pc);
+        let at = Position { registers, is_interrupted: false };
+        Failures::add(own, &at);
+        at
+    }
+
+    #[test]
+    fn a_retry_lasts_through_the_second_walk() {
+        let (own, mut is_retry) = (OwnProcess::new(), false);
+        let at = failed_at(&own, 0x100);
+        assert!((0..100 * RETRY_INTERVAL).any(|_| !Failures::foretell(&own, &at, &mut is_retry)));
+        assert!(!Failures::foretell(&own, &at, &mut is_retry));
+    }
 }

@@ -21,18 +21,19 @@ pub(super) fn advance(
     output: &mut Output,
 ) -> Option<Position> {
     let own = OwnProcess::new();
-    if Failures::foretell(&own, at) {
+    let is_retry = &mut false;
+    if Failures::foretell(&own, at, is_retry) {
         output.push(at.pc());
         return None;
     }
     let mut scratch = BorrowedScratch::take()?;
     let first = output.frames();
     let mut last = *at;
-    let mut outcome = walk(&own, &mut scratch, &mut last, first, output);
+    let mut outcome = walk(&own, &mut scratch, &mut last, first, is_retry, output);
     let lacks_callee = CALLEES_POP_ARGUMENTS && first > 0 && output.frames() == first + 1;
     if outcome == Outcome::NoCaller && (has_dropped_registers || lacks_callee) {
         let (reached, mut again) = (output.rewind(0), *start);
-        let second = walk(&own, &mut scratch, &mut again, reached - 1, output);
+        let second = walk(&own, &mut scratch, &mut again, reached - 1, is_retry, output);
         if output.frames() > reached || second == Outcome::Known {
             (outcome, last) = (second, again);
         } else {
@@ -63,6 +64,7 @@ fn walk(
     scratch: &mut Scratch,
     at: &mut Position,
     frames_to_pass: usize,
+    is_retry: &mut bool,
     output: &mut Output,
 ) -> Outcome {
     let mut walk = Walk::new(own, scratch, at.registers).in_running_program();
@@ -95,7 +97,7 @@ fn walk(
             return Outcome::Finished;
         } else if fits_shortcuts && output.frames() > frames_to_pass && should_begin_anew() {
             return Outcome::Known;
-        } else if Failures::foretell(own, at) {
+        } else if Failures::foretell(own, at, is_retry) {
             output.push(at.pc());
             return Outcome::Finished;
         }
