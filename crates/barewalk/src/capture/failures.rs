@@ -56,10 +56,11 @@ impl Failures {
         }
     }
 
-    /// Notes that some stack has been proved here.
-    pub(super) fn forgive(at: &Position) {
-        if let Some(failures) = Self::at(at) {
-            Self { attempts: 1, ..failures }.keep(at);
+    /// Notes that some stack has been proved here. Only in a retry can it be one that has failed,
+    /// and then perhaps under another hash, since a second walk knows more registers.
+    pub(super) fn forgive(at: &Position, is_retry: bool) {
+        if let Some(Self { stacks, .. }) = Self::at(at) {
+            Self { attempts: 1, stacks: if is_retry { 0 } else { stacks } }.keep(at);
         }
     }
 
@@ -117,5 +118,17 @@ mod tests {
         let at = failed_at(&own, 0x100);
         assert!((0..100 * RETRY_INTERVAL).any(|_| !Failures::foretell(&own, &at, &mut is_retry)));
         assert!(!Failures::foretell(&own, &at, &mut is_retry));
+    }
+
+    #[test]
+    fn a_failure_is_forgotten_when_its_retry_succeeds_and_not_when_another_stack_does() {
+        let own = OwnProcess::new();
+        let at = failed_at(&own, 0x200);
+        // Any one of these may be picked for a retry.
+        let is_foretold = || (0..8).any(|_| Failures::foretell(&own, &at, &mut false));
+        Failures::forgive(&at, false);
+        assert!(is_foretold());
+        Failures::forgive(&at, true);
+        assert!(!is_foretold());
     }
 }

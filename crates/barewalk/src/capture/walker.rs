@@ -88,7 +88,7 @@ fn walk(
         if is_slow && !is_kept && (stamp.is_some() || own.module(at.pc() as u64).is_none()) {
             Failures::add(own, at);
         } else {
-            Failures::forgive(at);
+            Failures::forgive(at, *is_retry);
         }
         (*at, fits_shortcuts) = (Position { registers, is_interrupted }, walk.upcoming().is_some());
         // A walk that begins there checks the call that could not be copied.
