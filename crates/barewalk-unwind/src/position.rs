@@ -75,6 +75,7 @@ impl Position {
     }
 
     /// The caller, of which only these registers are known.
+    #[inline(never)]
     pub(crate) fn caller(&self, return_address: u64, sp: u64) -> Self {
         let arch = self.registers.arch();
         let mut registers = Registers::new(arch, return_address);

@@ -8,19 +8,10 @@ use core::{
 use crate::{
     Arch, Image, Memory, Os, Register, Target, Witness,
     cpu::{Convention, Cpu, Tail},
+    evidence::Explain,
     image::Table,
     term::Term,
 };
-
-/// Writes a line of the explanation, if one was asked for.
-macro_rules! note {
-    ($program:expr, $($line:tt)*) => {
-        if $program.is_explaining() {
-            $program.note(format_args!($($line)*));
-        }
-    };
-}
-pub(crate) use note;
 
 /// A stack seldom passes through more modules than this between two visits to one.
 const REMEMBERED_MODULES: usize = 4;
@@ -31,7 +22,8 @@ pub(crate) struct Program<'a> {
     pub(crate) os: Os,
     pub(crate) cpu: &'static Cpu,
     pub(crate) convention: &'static Convention,
-    pub(crate) witness: Option<&'a dyn Witness>,
+    /// With the function that prints a record, which a program that explains nothing then leaves out.
+    pub(crate) witness: Option<(&'a dyn Witness, Explain)>,
     /// Whether stray stack words must not be followed out of the modules, since the program runs on
     /// and may unmap what they point to.
     pub(crate) is_running: bool,
@@ -73,6 +65,7 @@ impl<'a> Program<'a> {
         self.target
     }
 
+    #[inline(never)]
     pub(crate) fn word(&self, address: u64) -> Option<u64> {
         self.memory().word(self.cpu.word_bytes, address)
     }
@@ -139,6 +132,7 @@ impl<'a> Program<'a> {
     }
 
     /// Whether `address` is executable, or lies in a module of which nothing more is known.
+    #[inline(never)]
     pub(crate) fn may_be_code(&self, address: u64) -> bool {
         self.is_executable(address).unwrap_or_else(|| self.target.module(address).is_some())
     }
@@ -149,6 +143,7 @@ impl<'a> Program<'a> {
         tail.as_ref().is_some_and(self.cpu.code.may_end_code)
     }
 
+    #[inline(never)]
     pub(crate) fn is_readable(&self, address: u64) -> bool {
         self.memory().array::<1>(address).is_some()
     }
@@ -165,7 +160,7 @@ impl<'a> Program<'a> {
     }
 
     pub(crate) fn note(&self, line: fmt::Arguments<'_>) {
-        if let Some(witness) = self.witness {
+        if let Some((witness, _)) = self.witness {
             witness.note(self.depth, line);
         }
     }

@@ -54,6 +54,7 @@ impl Rule {
     pub(crate) const EVALUATED: Self = Self { ending: Ending::Lost, ..Self::EMPTY };
 
     /// The rule of a function that has done nothing yet.
+    #[inline(never)]
     pub(crate) fn at_entry(program: &Program) -> Self {
         let cfa = program.sp().plus(program.call_bytes());
         Self::new(program, Method::Code, cfa, program.first_return_address(), Term::of)
@@ -93,6 +94,7 @@ impl Rule {
     }
 
     /// Whether the two differ in nothing but their entry.
+    #[inline(never)]
     pub(crate) fn is_like(&self, other: &Self) -> bool {
         *self == Self { bytes_from_entry: self.bytes_from_entry, ..*other }
     }

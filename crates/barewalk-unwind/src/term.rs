@@ -74,6 +74,7 @@ impl Term {
         alike.then(|| self.offset() - other.offset())
     }
 
+    #[inline(never)]
     pub(crate) fn evaluate(self, program: &Program, registers: &Registers) -> Result<u64, Lack> {
         let add = |value: u64, bytes: i64| program.arch.wrap(value.wrapping_add_signed(bytes));
         let mut value =

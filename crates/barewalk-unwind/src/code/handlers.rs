@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     evidence::Assumptions,
-    instruction::{Effect, Expression, Operand, Transfer},
+    instruction::{Address, Effect, Expression, Operand, Transfer},
     term::Term,
 };
 
@@ -49,7 +49,7 @@ impl Search {
             let is_padding = matches!(instruction.transfer, Transfer::Nop | Transfer::Breakpoint);
             if !is_reached && !is_padding && !machine.has_visited(self.lane, address) {
                 let is_aligned = address.is_multiple_of(program.cpu.code.function_alignment_bytes);
-                if (is_aligned && is_after_padding) || begins_with_save(machine, address) {
+                if (is_aligned && is_after_padding) || builds_frame(machine, address) {
                     return Flow::End;
                 }
                 let rest =
@@ -73,8 +73,8 @@ impl Search {
     }
 }
 
-/// Whether the code at `address` first of all saves a register, as only a function's start does.
-fn begins_with_save(machine: &mut Machine, mut address: u64) -> bool {
+/// Whether the code at `address` first of all builds a frame, as only a function's start does.
+fn builds_frame(machine: &mut Machine, mut address: u64) -> bool {
     let program = machine.program;
     // A mark for indirect branches, and one that signs the return address, may come first.
     for _ in 0..3 {
@@ -88,6 +88,11 @@ fn begins_with_save(machine: &mut Machine, mut address: u64) -> bool {
         Effect::Set(Operand::Memory(slot), Expression::Word(Operand::Register(saved))) => {
             slot.base == Some(program.cpu.sp) && is_saved_register(program, Term::of(saved))
         }
+        // Elsewhere that may make room for arguments.
+        Effect::Set(
+            Operand::Register(to),
+            Expression::Subtract(..) | Expression::AddressOf(Address { displacement: ..0, .. }),
+        ) => to == program.cpu.sp && program.convention.popping.is_none(),
         _ => false,
     })
 }

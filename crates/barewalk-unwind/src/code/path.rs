@@ -58,6 +58,7 @@ impl Path {
         trail: Trail::EMPTY,
     };
 
+    #[inline(never)]
     pub(super) fn at(pc: u64) -> Self {
         Self { pc, state: State::initial(), ..Self::EMPTY }
     }
@@ -118,6 +119,7 @@ impl Path {
     }
 
     /// The candidate for a rule that this path, from `start`, gives.
+    #[inline(never)]
     pub(super) fn candidate(
         &self,
         program: &Program,

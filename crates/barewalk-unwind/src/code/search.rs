@@ -73,6 +73,7 @@ pub(super) enum Flow {
 }
 
 impl Search {
+    #[inline(never)]
     pub(super) fn new(
         machine: &mut Machine,
         outer: Option<Lane>,

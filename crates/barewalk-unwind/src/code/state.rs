@@ -52,6 +52,7 @@ impl State {
     };
 
     /// Every register holds its own first value.
+    #[inline(never)]
     pub(super) fn initial() -> Self {
         Self {
             registers: core::array::from_fn(|number| Term::of(Register(number as u8)).into()),
@@ -119,6 +120,7 @@ impl State {
     }
 
     /// Keeps what is true of both.
+    #[inline(never)]
     pub(super) fn merge(&mut self, other: &Self) {
         for (own, others) in self.registers.iter_mut().zip(other.registers) {
             if *own != others {

@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::program::{Program, note};
+use crate::program::Program;
 
 const MAX_MARKS: usize = 1024;
 const MAX_SHOWN: usize = 24;
@@ -47,7 +47,7 @@ impl Trails {
         let count = latest_first().count();
         for (position, index) in (0..count).rev().enumerate() {
             if position.min(index) == MAX_SHOWN / 2 && position <= index {
-                note!(program, "    ...");
+                program.note(format_args!("    ..."));
             }
             let Some(&(address, _)) =
                 latest_first().nth(index).filter(|_| position.min(index) < MAX_SHOWN / 2)
@@ -55,10 +55,10 @@ impl Trails {
                 continue;
             };
             let spelt = fmt::from_fn(|out| (program.cpu.code.spell)(program, address, out));
-            note!(program, "    {address:#x}  {spelt}");
+            program.note(format_args!("    {address:#x}  {spelt}"));
         }
         if trail.0 == Trail::CUT.0 {
-            note!(program, "    (the path is too long to list)");
+            program.note(format_args!("    (the path is too long to list)"));
         }
     }
 }

@@ -115,6 +115,7 @@ pub(super) enum Entry {
 }
 
 impl<'a> Machine<'a> {
+    #[inline(never)]
     pub(crate) fn new(program: &'a Program<'a>, work: &'a mut Workspace) -> Self {
         work.trails.clear();
         let allowance = if program.is_running {

@@ -72,6 +72,7 @@ impl Evidence {
         self.left_open_by(if self.facts.contains(F::DISPUTED) { F::FRAME_FITS } else { F::all() })
     }
 
+    #[inline(never)]
     fn left_open_by(self, counted: F) -> A {
         let held = DISCHARGES.iter().filter(|(_, facts)| (self.facts & counted).contains(*facts));
         held.fold(self.assumptions, |open, &(discharged, _)| open - discharged)

@@ -3,6 +3,8 @@
 use super::{Assumptions, Candidate, Choice, Facts, Finder, Place, Record};
 use crate::{call_site::Site, code::Trails, position::Pc, program::Program};
 
+pub(crate) type Explain = fn(&Record, &Program, &Trails, Pc, Choice);
+
 const FINDERS: [(Finder, &str); 9] = [
     (Finder::Known, ""),
     (Finder::WildCall, ""),

@@ -7,6 +7,7 @@ mod facts;
 
 pub(crate) use assumptions::Assumptions;
 pub(crate) use choice::Choice;
+pub(crate) use explain::Explain;
 pub(crate) use facts::Facts;
 
 use crate::{Rule, code::Trail};
@@ -144,11 +145,13 @@ impl Record {
         &mut self.candidates[..self.count.min(MAX_CANDIDATES)]
     }
 
-    pub(crate) fn any(&self, holds: impl Fn(Evidence) -> bool) -> bool {
+    #[inline(never)]
+    pub(crate) fn any(&self, holds: fn(Evidence) -> bool) -> bool {
         self.candidates().iter().any(|candidate| holds(candidate.evidence))
     }
 
     /// Adds a checked candidate, and sets it against the others.
+    #[inline(never)]
     pub(crate) fn add(&mut self, mut new: Candidate) {
         for old in self.candidates_mut() {
             if old.place != new.place {
@@ -170,6 +173,7 @@ impl Record {
         self.candidates[self.count - 1] = new;
     }
 
+    #[inline(never)]
     pub(crate) fn choose(&self) -> Choice {
         choice::choose(self.candidates().iter().map(|candidate| candidate.evidence))
     }

@@ -91,8 +91,8 @@ impl<'a> Inquiry<'a> {
             turn(self);
         }
         let choice = self.record.choose();
-        if program.is_explaining() {
-            self.record.explain(program, self.machine.trails(), self.position.pc, choice);
+        if let Some((_, explain)) = program.witness {
+            explain(self.record, program, self.machine.trails(), self.position.pc, choice);
         }
         self.carry_out(choice)
     }

@@ -134,6 +134,18 @@ impl Inquiry<'_> {
                 ),
                 (None, Site::Call(callee)) => {
                     match entry::follow(&mut self.machine, callee, word.slot, position) {
+                        // What was taken for a handler may be the next function, called by that rival.
+                        Arrival::Fits(mut candidate)
+                            if rivals[0].is_some()
+                                && candidate
+                                    .evidence
+                                    .assumptions
+                                    .contains(Assumptions::IN_HANDLER) =>
+                        {
+                            candidate.evidence.facts -= Facts::FRAME_FITS;
+                            leading = leading.or(Some(word));
+                            (true, Some(candidate))
+                        }
                         Arrival::Fits(candidate) => return self.propose(candidate),
                         Arrival::InDoubt(candidate) => {
                             leading = leading.or(Some(word));

@@ -6,7 +6,7 @@ mod windows;
 use crate::{
     Context, Method, Os, Registers,
     position::{Position, Step},
-    program::{Program, note},
+    program::Program,
 };
 
 /// The interrupted frame, if `position` is the system's frame for a signal or an exception.
@@ -16,7 +16,8 @@ pub(crate) fn resume(program: &Program, position: &Position) -> Option<Step> {
         Os::Windows => (Context::Windows, windows::saved_context(program, position)?),
     };
     let caller = Position::interrupted(read_context(program, context, address)?);
-    note!(program, "signal: the system saved the interrupted registers at {address:#x}");
+    program
+        .note(format_args!("signal: the system saved the interrupted registers at {address:#x}"));
     Some(Step {
         caller,
         frame: None,

@@ -9,7 +9,7 @@ use crate::{
     evidence::Record,
     find::{self, Inquiry, NoCaller},
     position::{Pc, Position, Step},
-    program::{Program, note},
+    program::Program,
     shortcut::Shortcut,
     signal,
     table::EntryBuffer,
@@ -139,7 +139,7 @@ impl<'a> Walk<'a> {
     /// Tells `witness` the reasons for each frame.
     #[doc(hidden)]
     pub fn explained_to(mut self, witness: &'a dyn Witness) -> Self {
-        self.program.witness = Some(witness);
+        self.program.witness = Some((witness, Record::explain));
         self
     }
 
@@ -186,7 +186,7 @@ impl<'a> Walk<'a> {
         let step = match &result {
             Ok(step) => step,
             Err(none) => {
-                note!(self.program, "end: {}", none.end.description());
+                self.program.note(format_args!("end: {}", none.end.description()));
                 (self.next, self.is_ended_by_table) = (Err(none.end), rule_of(&result).is_some());
                 return none.frame;
             }
@@ -261,11 +261,10 @@ impl Iterator for Walk<'_> {
     fn next(&mut self) -> Option<Frame> {
         let found = self.next.as_ref().ok()?;
         if self.program.depth == 0 {
-            note!(
-                self.program,
+            self.program.note(format_args!(
                 "context: the thread's own registers, with sp = {:#x}",
                 found.position.sp()
-            );
+            ));
         }
         let (pc, method) = (found.position.pc.address(), found.method);
         let guess = !found.is_proved;
