@@ -116,3 +116,6 @@ impl Evidence {
         })
     }
 }
+
+#[cfg(test)]
+mod tests;
