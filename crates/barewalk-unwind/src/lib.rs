@@ -4,6 +4,7 @@
 //! Implement [`Target`] for the program, then iterate over a [`Walk`].
 #![no_std]
 #![forbid(unsafe_code)]
+#![expect(clippy::result_large_err, reason = "there is no heap to box a rule in")]
 
 mod call_site;
 mod code;

@@ -18,6 +18,7 @@ use crate::{
 const MAX_SECOND_LOOK_BYTES: u64 = 16 * 1024;
 /// The pc's own function may be among those passed, if its way to the pc could not be followed.
 const MAX_OTHER_FUNCTIONS: usize = 3;
+const MAX_PADDED_PLACES: usize = 128;
 const MAX_VALIDATION_INSTRUCTIONS: u32 = 1500;
 const MAX_DETOUR_INSTRUCTIONS: u32 = 600;
 const MAX_PROLOGUE_INSTRUCTIONS: usize = 48;
@@ -169,10 +170,18 @@ fn before(
     let program = machine.program;
     let mut best: Option<Start> = None;
     let mut lowest = last.saturating_sub(entry::MAX_FUNCTION_BYTES);
-    let mut other_functions = 0;
+    let (mut other_functions, mut padded_places) = (0, 0);
     for address in boundaries(program, last) {
         let max_other_functions = if best.is_some() { 1 } else { MAX_OTHER_FUNCTIONS };
         if address < lowest || other_functions >= max_other_functions || !machine.spend(1) {
+            break;
+        }
+        // No function has so much padding within it.
+        let is_padding = machine
+            .decode(address)
+            .is_some_and(|it| matches!(it.transfer, Transfer::Nop | Transfer::Breakpoint));
+        padded_places = if is_padding { padded_places + 1 } else { 0 };
+        if padded_places > MAX_PADDED_PLACES {
             break;
         }
         if !begins_like_function(machine, address) {

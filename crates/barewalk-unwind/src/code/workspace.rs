@@ -23,8 +23,7 @@ const MAX_VISITS_PER_BLOCK: usize = 3;
 const WINDOW_BYTES: usize = 128;
 const INSTRUCTIONS_PER_FINDER: u32 = 400_000;
 const INSTRUCTIONS_PER_SECOND_OPINION: u32 = 25_000;
-/// For all finders of one frame together, in a capture.
-const INSTRUCTIONS_PER_CAPTURED_FRAME: u32 = 20_000;
+const INSTRUCTIONS_PER_FINDER_IN_CAPTURE: u32 = 60_000;
 const INSTRUCTIONS_PER_WALK: u32 = 8_000_000;
 
 pub(crate) struct Workspace {
@@ -119,7 +118,7 @@ impl<'a> Machine<'a> {
     pub(crate) fn new(program: &'a Program<'a>, work: &'a mut Workspace) -> Self {
         work.trails.clear();
         let allowance = if program.is_running {
-            INSTRUCTIONS_PER_CAPTURED_FRAME
+            INSTRUCTIONS_PER_FINDER_IN_CAPTURE
         } else {
             INSTRUCTIONS_PER_FINDER
         };
@@ -154,11 +153,9 @@ impl<'a> Machine<'a> {
         self.frame_budget < self.allowance / 2
     }
 
-    /// Gives the next finder a budget of its own, as far as the walk's allows. A capture gets none.
+    /// Gives the next finder a budget of its own, as far as the walk's allows.
     pub(crate) fn renew_budget(&mut self) {
-        if !self.program.is_running {
-            self.frame_budget = self.allowance;
-        }
+        self.frame_budget = self.allowance;
     }
 
     /// From here on the searches only check a result that is good already.

@@ -51,8 +51,8 @@ impl Inquiry<'_> {
             _ if candidate.evidence.facts.contains(Facts::FIRST_FRAME) => facts = Facts::empty(),
             // These were found by their call.
             _ if matches!(candidate.evidence.finder, Finder::Entry | Finder::Scan) => {}
-            // A capture has no time to doubt a rule that assumes nothing.
-            Site::Call(_) if program.is_running && candidate.evidence.assumptions.is_empty() => {}
+            // A capture has no time to doubt a rule that is proved without its call.
+            Site::Call(_) if program.is_running && candidate.evidence.is_proved() => {}
             Site::Call(callee) if facts.is_empty() => {
                 (facts, from_entry) = call::check(&mut self.machine, position, &candidate, callee);
             }

@@ -108,18 +108,24 @@ impl Inquiry<'_> {
             position.sp().saturating_add(MAX_FRAME_BYTES).min(favourite.unwrap_or(u64::MAX));
         let (mut rivals, mut leading) = ([None; 2], None);
         let (mut fitted, mut near_calls) = (0, 0);
+        // Without a favourite, most of the words are other frames'. A capture has no time for those.
+        let max_judged = if program.is_running && favourite.is_none() {
+            MAX_NEAR_CALLS
+        } else {
+            MAX_JUDGED_CALLS
+        };
         let all =
             link_register(program, position).into_iter().chain(words(program, position.sp(), end));
         for (count, word) in all.enumerate() {
             // A large frame is full of stale words. Its own function mostly begins just before the pc.
             let is_near = matches!(word.site, Site::Call(it) if position.pc.inside().wrapping_sub(it.entry) < MAX_FUNCTION_BYTES);
-            if count >= MAX_JUDGED_CALLS {
+            if count >= max_judged {
                 end = end.min(word.slot);
             }
             if is_near && near_calls < MAX_NEAR_CALLS {
                 near_calls += 1;
                 self.machine.renew_budget();
-            } else if count >= MAX_JUDGED_CALLS {
+            } else if count >= max_judged {
                 continue;
             }
             let judged = self

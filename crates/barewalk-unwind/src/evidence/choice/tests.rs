@@ -79,7 +79,8 @@ fn two_candidates() {
 
 #[test]
 fn nothing_that_a_check_contradicts_is_proved() {
-    let (against, in_favour) = (F::BAD_RULE | F::BAD_WORD, !(F::BAD_RULE | F::BAD_WORD | F::DISPUTED));
+    let (against, in_favour) =
+        (F::BAD_RULE | F::BAD_WORD, !(F::BAD_RULE | F::BAD_WORD | F::DISPUTED));
     for assumptions in A::all().iter().chain([SURE]) {
         assert_eq!(choice(&[(Forward, assumptions, in_favour)]), Proved(0));
         for fact in against.iter() {
