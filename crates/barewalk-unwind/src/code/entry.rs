@@ -230,8 +230,9 @@ pub(super) fn rules<'a>(
             // The call that the frame stands at has overwritten the link register.
             let is_overwritten = Some(register) == program.cpu.link && matches!(pc, Pc::Return(_));
             match saved {
-                _ if state.is_untouched(register) && !is_overwritten => Term::of(register),
+                // Other paths to the pc may have changed a register that this one has only saved.
                 Some(&(slot, _)) => locate(slot).map_or(Term::UNKNOWN, Term::load),
+                None if state.is_untouched(register) && !is_overwritten => Term::of(register),
                 None => Term::UNKNOWN,
             }
         };

@@ -203,6 +203,12 @@ fn with_registers(word: Word, effects: &mut Effects) {
 }
 
 fn load_or_store(word: Word, effects: &mut Effects) {
+    // ldr with a scaled index, as from a table of addresses.
+    if word.matches(0xffe0_1c00, 0xf860_1800) {
+        let element =
+            Address { index: Some((word.register(16), 8)), ..Address::at(word.register(5), 0) };
+        return effects.copy(word.operand(0), Operand::Memory(element));
+    }
     let (base, is_vector, size) = (word.register(5), word.has(26), word.bits(30, 2));
     let mut transfer = |low: u32, is_load: bool, is_word: bool, offset: Option<i64>| {
         let place =
