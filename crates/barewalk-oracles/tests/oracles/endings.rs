@@ -21,9 +21,8 @@ fn dies_with_exact_stacks(target: Target, build: Build, endings: &[(&str, Signal
         let score = stepping::judge(target, &program, &[ending], stepping::Stacks::Last);
         let summary = format!("{} {ending}: {score}", program.twin.display());
         assert_eq!(score.fatal_signal, Some(signal as i32), "{summary}");
-        assert!(score.is_last_exact, "{summary}");
-        // Only a table leads into a cleanup, so nothing in the code proves its frame.
-        if let Some(doubt) = score.last_doubt.filter(|_| ending != "cleanup") {
+        assert!(score.frames > 0 && score.misses() == 0, "{summary}");
+        if let Some(doubt) = score.last_doubt {
             panic!("{summary}\nunproved beyond {doubt}");
         }
     }

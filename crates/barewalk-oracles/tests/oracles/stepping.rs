@@ -1,4 +1,7 @@
-use crate::judge::{is_full, program, random, stepping};
+use crate::judge::{
+    is_full, program, random,
+    stepping::{self, Score, Stacks},
+};
 use barewalk_tests::{Build, Target};
 
 const X86_TARGETS: [Target; 4] =
@@ -14,31 +17,47 @@ fn levels(random: &mut fastrand::Rng, count: usize) -> Vec<&'static str> {
     levels
 }
 
-/// Judges each build, and holds all of them together to the product's promise.
-fn all_exact(runs: impl IntoIterator<Item = (String, Target, Build, &'static [&'static str])>) {
-    let (mut stacks, mut frames, mut misses, mut unflagged, mut log) = (0, 0, 0, 0, String::new());
-    for (name, target, build, arguments) in runs {
-        let score = stepping::judge(
-            target,
-            &build.target(target).build(),
-            arguments,
-            stepping::Stacks::All,
-        );
-        log += &format!("{} {name}: {score}\n", target.triple);
-        assert!(
-            score.stacks > 30 && score.misses.len() * 50 <= score.stacks,
-            "under 98% exact:\n{log}"
-        );
-        stacks += score.stacks;
-        frames += score.frames;
-        misses += score.misses.len();
-        unflagged += score.unflagged;
+/// One run of one build.
+struct Run {
+    name: String,
+    target: Target,
+    build: Build,
+    arguments: &'static [&'static str],
+}
+
+impl Run {
+    fn new(name: String, target: Target, build: Build) -> Self {
+        Self { name, target, build: build.target(target), arguments: &[] }
     }
-    println!(
-        "{log}in all: {stacks} stacks, {misses} not exact; {frames} frames, {unflagged} unflagged wrong"
-    );
-    assert!(misses * 200 <= stacks, "under 99.5% exact");
-    assert!(unflagged * 5000 <= frames, "over 0.02% unflagged wrong frames");
+
+    fn judge(&self) -> Score {
+        stepping::judge(self.target, &self.build.build(), self.arguments, Stacks::All)
+    }
+}
+
+/// The product's promise for stacks without tables. The limit on guesses keeps a walker from
+/// meeting it by marking every frame.
+#[test]
+fn stacks_without_tables_are_exact_and_no_error_is_unmarked() {
+    let runs = [c_by_gcc_and_mingw(), c_by_clang(), hardened_c(), cpp_with_exceptions(), rust()];
+    let (mut all, mut broken) = (Score::default(), Vec::new());
+    for run in runs.into_iter().flatten() {
+        let (score, name) = (run.judge(), format!("{} {}", run.target.triple, run.name));
+        println!("{name}: {score}");
+        assert!(score.stacks > 30, "{name} hardly ran");
+        if score.misses() * 100 > score.stacks {
+            broken.push(format!("{name} is under 99% exact"));
+        }
+        all += score;
+    }
+    println!("in all: {all}");
+    let limits = [
+        (all.misses() * 2000 <= all.stacks, "under 99.95% exact in all"),
+        (all.unmarked.is_empty(), "an error is not marked"),
+        (all.guessed.len() * 100 <= all.stacks, "over 1% of the stacks have a guess"),
+    ];
+    broken.extend(limits.iter().filter(|(holds, _)| !holds).map(|(_, limit)| limit.to_string()));
+    assert!(broken.is_empty(), "{broken:#?}");
 }
 
 fn optimised(source: &str, level: &str) -> Build {
@@ -54,41 +73,36 @@ fn by_clang(build: Build, target: Target, driver: &str) -> Build {
         .flags(target.is_windows().then_some(runtime))
 }
 
-#[test]
-fn c_by_gcc_and_mingw() {
-    let mut random = random();
-    all_exact(X86_TARGETS.into_iter().flat_map(|target| {
-        levels(&mut random, 2).into_iter().map(move |level| {
-            (format!("gcc -O{level}"), target, optimised("shapes.c", level), &[][..])
-        })
-    }));
+fn c_by_gcc_and_mingw() -> Vec<Run> {
+    let (mut runs, mut random) = (Vec::new(), random());
+    for target in X86_TARGETS {
+        for level in levels(&mut random, 2) {
+            runs.push(Run::new(format!("gcc -O{level}"), target, optimised("shapes.c", level)));
+        }
+    }
+    runs
 }
 
-#[test]
-fn c_by_clang() {
-    let mut random = random().fork();
-    all_exact(X86_TARGETS.into_iter().flat_map(|target| {
-        levels(&mut random, 2).into_iter().map(move |level| {
+fn c_by_clang() -> Vec<Run> {
+    let (mut runs, mut random) = (Vec::new(), random().fork());
+    for target in X86_TARGETS {
+        for level in levels(&mut random, 2) {
             let build = by_clang(optimised("shapes.c", level), target, "clang-19");
-            (format!("clang -O{level}"), target, build, &[][..])
-        })
-    }));
+            runs.push(Run::new(format!("clang -O{level}"), target, build));
+        }
+    }
+    runs
 }
 
-#[test]
-fn hardened_c() {
+fn hardened_c() -> Vec<Run> {
     let flags =
         ["-fstack-clash-protection", "-fstack-protector-all", "-fcf-protection", "-fno-plt"];
-    let build = || optimised("shapes.c", "2").flags(flags);
-    all_exact(
-        [Target::LINUX_64, Target::LINUX_32]
-            .map(|target| ("hardened".into(), target, build(), &[][..])),
-    );
+    let run = |target| Run::new("hardened".into(), target, optimised("shapes.c", "2").flags(flags));
+    [Target::LINUX_64, Target::LINUX_32].map(run).into()
 }
 
-#[test]
-fn cpp_with_exceptions() {
-    let mut random = random();
+fn cpp_with_exceptions() -> Vec<Run> {
+    let (mut runs, mut random) = (Vec::new(), random());
     let by_gcc = X86_TARGETS.map(|target| (target, false));
     let mut builds = [&by_gcc[..], &[(Target::LINUX_64, true)]].concat();
     // A throw takes a few hundred thousand steps.
@@ -96,41 +110,36 @@ fn cpp_with_exceptions() {
         random.shuffle(&mut builds);
         builds.truncate(2);
     }
-    all_exact(builds.into_iter().flat_map(|(target, is_clang)| {
-        levels(&mut random, 1).into_iter().map(move |level| {
+    for (target, is_clang) in builds {
+        for level in levels(&mut random, 1) {
             let build = optimised("objects.cpp", level);
-            let (name, build) = if is_clang {
-                ("clang++", by_clang(build, target, "clang++-19"))
-            } else {
-                ("g++", build)
+            let (name, build) = match is_clang {
+                true => ("clang++", by_clang(build, target, "clang++-19")),
+                false => ("g++", build),
             };
-            (format!("{name} -O{level}"), target, build, &[][..])
-        })
-    }));
+            runs.push(Run::new(format!("{name} -O{level}"), target, build));
+        }
+    }
+    runs
 }
 
-#[test]
-fn rust() {
-    let mut random = random();
-    all_exact(X86_TARGETS.into_iter().flat_map(|target| {
-        levels(&mut random, 1).into_iter().flat_map(move |level| {
+fn rust() -> Vec<Run> {
+    let (mut runs, mut random) = (Vec::new(), random());
+    for target in X86_TARGETS {
+        for level in levels(&mut random, 1) {
             let build = || program("traits.rs").flags([format!("-Copt-level={level}")]);
-            let run = |arguments: &'static [&'static str]| {
-                (format!("rustc -O{level} {arguments:?}"), target, build(), arguments)
-            };
-            [run(&[]), run(&["panic"])].into_iter().take(if is_full() { 2 } else { 1 })
-        })
-    }));
+            runs.push(Run::new(format!("rustc -O{level}"), target, build()));
+            if is_full() {
+                let run = Run::new(format!("rustc -O{level} with a panic"), target, build());
+                runs.push(Run { arguments: &["panic"], ..run });
+            }
+        }
+    }
+    runs
 }
 
 #[test]
 fn helpers_that_rebuild_their_callers_frame() {
-    let target = Target::WINDOWS_32;
-    let score = stepping::judge(
-        target,
-        &program("helpers.c").target(target).build(),
-        &[],
-        stepping::Stacks::All,
-    );
-    assert!(score.stacks > 40 && score.misses.is_empty(), "{score}");
+    let score = Run::new("helpers".into(), Target::WINDOWS_32, program("helpers.c")).judge();
+    assert!(score.stacks > 40 && score.misses() == 0, "{score}");
 }

@@ -1,14 +1,17 @@
 //! Judges the machine-code method by two truths that owe nothing to it: the compiler's own table,
 //! and a shadow stack of the calls that a program really makes.
 //!
-//! The tests take a seeded sample. `BAREWALK_ORACLES=full` takes everything, and `BAREWALK_SEED`
-//! picks another sample.
+//! The tests take a seeded sample. `BAREWALK_ORACLES=full` takes every build and a far larger
+//! sample of instructions, and `BAREWALK_SEED` picks another sample.
 
 pub(crate) mod decoding;
+mod paths;
 mod process;
+mod rigged;
 pub(crate) mod stepping;
 pub(crate) mod tables;
 mod tracee;
+mod unsound_entries;
 
 use std::{cell::RefCell, env, fmt, path::Path};
 
@@ -31,6 +34,14 @@ pub(crate) fn program(source: &str) -> Build {
     Build::new(Path::new(env!("CARGO_MANIFEST_DIR")).join("programs").join(source))
 }
 
+/// A few of `faults`, evenly spaced, since neighbours mostly have one cause. `BAREWALK_SHOWN` says
+/// how many.
+fn spread(faults: &[String]) -> impl Iterator<Item = &String> {
+    let count = env::var("BAREWALK_SHOWN").map_or(Ok(4), |count| count.parse());
+    let count = count.ok().filter(|&count| count > 0).expect("BAREWALK_SHOWN must be 1 or more");
+    faults.iter().step_by(faults.len().div_ceil(count).max(1))
+}
+
 /// How the walker sought the frame at `depth`.
 fn explanation(
     target: &dyn Target,
@@ -47,6 +58,6 @@ fn explanation(
         }
     }
     let lines = Lines(depth, RefCell::default());
-    Walk::new(target, scratch, registers).explained_to(&lines).nth(depth);
+    Walk::new(target, scratch, registers).explained_to(&lines).nth(depth - 1);
     lines.1.into_inner()
 }

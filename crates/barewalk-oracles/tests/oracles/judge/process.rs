@@ -1,7 +1,7 @@
 //! A stopped tracee's memory, as it is or with every module's unwind table hidden.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::HashMap,
     fs::{self, File},
     ops::Range,
@@ -23,7 +23,7 @@ pub(crate) struct Process {
     rules: RefCell<HashMap<(u64, RuleKey), Rule>>,
     pub(crate) regions: Vec<Region>,
     pub(crate) modules: Vec<Module>,
-    pub(crate) hides_tables: bool,
+    pub(crate) hides_tables: Cell<bool>,
 }
 
 pub(crate) struct Region {
@@ -53,7 +53,7 @@ impl Process {
             rules: RefCell::default(),
             regions: Vec::new(),
             modules: Vec::new(),
-            hides_tables: true,
+            hides_tables: Cell::new(true),
         };
         process.read_maps();
         process
@@ -159,7 +159,7 @@ impl Memory for Process {
         }
         let has_headers =
             |module: &&Module| address.wrapping_sub(module.addresses.start) < PAGE_BYTES;
-        if self.hides_tables
+        if self.hides_tables.get()
             && let Some(module) = self.modules.iter().find(has_headers)
         {
             for hidden in module.table_fields.iter().flat_map(|&field| field..field + 4) {

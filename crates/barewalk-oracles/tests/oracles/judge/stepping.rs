@@ -1,7 +1,10 @@
 //! Single-steps a program, and at each new instruction compares a walk that sees no tables with a
 //! shadow stack of the calls that were really made.
+//!
+//! The shadow stack begins at the program's first mark, so the frames from `main` down are not
+//! judged.
 
-use std::{collections::HashSet, fmt};
+use std::{collections::HashSet, fmt, ops::AddAssign};
 
 use barewalk_tests::{Program, Target};
 use barewalk_unwind::{End, Frame, Method, Registers, Scratch, Walk};
@@ -10,45 +13,64 @@ use nix::sys::signal::Signal;
 
 use super::{process::Process, tracee::Tracee};
 
-/// A quick run stops judging after so many stacks with a guess.
-const MAX_QUICK_GUESSES: usize = 60;
-const MAX_STEPS: usize = 2_000_000;
+const MAX_STEPS: usize = 20_000_000;
 
 /// How the walks fared.
 #[derive(Default)]
 pub(crate) struct Score {
     /// Walks made, one at each instruction.
     pub(crate) stacks: usize,
-    /// True caller frames in them.
+    /// Instructions that ran only while a return address was out of its slot, as in a `longjmp`.
+    pub(crate) without_truth: usize,
+    /// True caller frames in the walks.
     pub(crate) frames: usize,
-    /// Each walk that was not exact, with the reason for its first false step.
-    pub(crate) misses: Vec<String>,
-    /// False frames that were not marked as guesses.
-    pub(crate) unflagged: usize,
-    /// Walks that needed a guess, which is never cached and so costs a long search each time.
-    guessed: usize,
-    first_guess: Option<String>,
+    /// Frames that were right, and marked as guesses.
+    pub(crate) right_guesses: usize,
+    /// Each walk with a false frame, a skipped frame or a false root that nothing marks.
+    pub(crate) unmarked: Vec<String>,
+    /// Each other walk that was not exact.
+    pub(crate) marked: Vec<String>,
+    /// For each walk with a guess, the last proved frame.
+    pub(crate) guessed: Vec<String>,
     /// The signal that the program died of.
     pub(crate) fatal_signal: Option<i32>,
-    /// Whether the last walk was exact.
-    pub(crate) is_last_exact: bool,
     /// Why the walk at the fatal signal guessed or stopped short of the root, if it did.
     pub(crate) last_doubt: Option<String>,
 }
 
 impl fmt::Display for Score {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { stacks, frames, unflagged, .. } = self;
+        let Self { stacks, without_truth, frames, right_guesses, .. } = self;
         write!(
             out,
-            "{stacks} stacks, {} not exact; {frames} frames, {unflagged} unflagged wrong",
-            self.misses.len()
+            "{stacks} stacks, {} not exact, {} unmarked, {} with a guess; \
+             {frames} frames, {right_guesses} right but guessed; {without_truth} without a truth",
+            self.misses(),
+            self.unmarked.len(),
+            self.guessed.len(),
         )?;
-        if let Some(place) = &self.first_guess {
-            write!(out, "; {} with a guess, first beyond {place}", self.guessed)?;
+        let mut places = self.guessed.clone();
+        places.dedup();
+        let kinds =
+            [("unmarked", &self.unmarked), ("marked", &self.marked), ("guess beyond", &places)];
+        for (kind, faults) in kinds {
+            for fault in super::spread(faults) {
+                write!(out, "\n  {kind}: {fault}")?;
+            }
         }
-        let ends = [self.misses.first(), self.misses.last().filter(|_| self.misses.len() > 1)];
-        ends.iter().flatten().try_for_each(|miss| write!(out, "\n  {miss}"))
+        Ok(())
+    }
+}
+
+impl AddAssign for Score {
+    fn add_assign(&mut self, other: Self) {
+        self.stacks += other.stacks;
+        self.without_truth += other.without_truth;
+        self.frames += other.frames;
+        self.right_guesses += other.right_guesses;
+        self.unmarked.extend(other.unmarked);
+        self.marked.extend(other.marked);
+        self.guessed.extend(other.guessed);
     }
 }
 
@@ -78,7 +100,7 @@ pub(crate) fn judge(
     let mut scratch = Box::new(Scratch::new());
     let (mut score, mut seen, mut calls) = (Score::default(), HashSet::new(), Vec::new());
     let (mut previous, mut signal, mut are_maps_stale) = (None, None, false);
-    let mut is_landing = false;
+    let (mut is_landing, mut without_truth) = (false, HashSet::new());
     for _ in 0..MAX_STEPS {
         let registers = tracee.registers();
         let pc = registers.pc();
@@ -102,15 +124,15 @@ pub(crate) fn judge(
             }
             let instruction = process.decode(pc);
             if instruction.mnemonic() == Mnemonic::Int3 {
-                return score;
+                return Score { without_truth: without_truth.difference(&seen).count(), ..score };
             }
-            if stacks == Stacks::All
-                && !is_landing
-                && (score.guessed < MAX_QUICK_GUESSES || super::is_full())
-                && seen.insert(pc)
-                && is_plain(&calls, &process, &registers)
-            {
-                score.add(&mut process, &mut scratch, registers, &calls);
+            if stacks == Stacks::All && !calls.is_empty() && !seen.contains(&pc) {
+                if !is_landing && is_plain(&calls, &process, &registers) {
+                    seen.insert(pc);
+                    score.add(&mut process, &mut scratch, registers, &calls);
+                } else {
+                    without_truth.insert(pc);
+                }
             }
             are_maps_stale = matches!(
                 instruction.mnemonic(),
@@ -129,7 +151,7 @@ pub(crate) fn judge(
             }
         };
     }
-    score
+    panic!("{} {arguments:?} took over {MAX_STEPS} steps", program.twin.display());
 }
 
 fn doubt(process: &Process, scratch: &mut Scratch, registers: Registers) -> Option<String> {
@@ -181,10 +203,15 @@ fn is_plain(calls: &[Call], process: &Process, registers: &Registers) -> bool {
     let is_in_slot = |call: &Call| {
         Some(call.slot) >= registers.sp() && process.word(call.slot) == Some(call.return_address)
     };
-    !calls.is_empty() && calls.iter().all(is_in_slot)
+    calls.iter().all(is_in_slot)
 }
 
 impl Score {
+    /// The walks that were not exact.
+    pub(crate) fn misses(&self) -> usize {
+        self.unmarked.len() + self.marked.len()
+    }
+
     fn add(
         &mut self,
         process: &mut Process,
@@ -195,29 +222,32 @@ impl Score {
         process.forget_writable_pages();
         let returns = calls.iter().rev().map(|call| call.return_address);
         let truth: Vec<u64> = [registers.pc()].into_iter().chain(returns).collect();
-        let frames: Vec<Frame> = Walk::new(process, scratch, registers).take(truth.len()).collect();
-
+        let mut walk = Walk::new(process, scratch, registers);
+        let frames: Vec<Frame> = walk.by_ref().take(truth.len()).collect();
+        let end = walk.end();
         assert!(frames.iter().all(|frame| frame.method != Method::Table), "a table was not hidden");
 
-        let walked = |depth: usize| frames.get(depth).map(|frame| frame.pc);
-        let first_false = (0..truth.len()).find(|&depth| walked(depth) != Some(truth[depth]));
-        if let Some(depth) = frames.iter().position(|frame| frame.guess) {
-            self.guessed += 1;
-            self.first_guess.get_or_insert_with(|| process.describe(frames[depth - 1].pc));
-        }
+        let depth = frames.iter().zip(&truth).take_while(|(frame, pc)| frame.pc == **pc).count();
         self.stacks += 1;
         self.frames += calls.len();
-        self.is_last_exact = first_false.is_none() && !calls.is_empty();
-        let Some(depth) = first_false else { return };
-        let judged =
-            frames.iter().take_while(|frame| Some(&frame.pc) != truth.last()).take(truth.len());
-        self.unflagged += judged.filter(|frame| !frame.guess && !truth.contains(&frame.pc)).count();
-        self.misses.push(format!(
-            "frame {} at {} was called from {}, not {}{}",
+        self.right_guesses += frames[..depth].iter().filter(|frame| frame.guess).count();
+        if let Some(first_guess) = frames.iter().position(|frame| frame.guess) {
+            self.guessed.push(process.describe(frames[first_guess - 1].pc));
+        }
+        if depth == truth.len() {
+            return;
+        }
+        // A mark spreads to all that lies beyond, so the first false step decides.
+        let (is_unmarked, found) = match frames.get(depth) {
+            Some(frame) => (!frame.guess, process.describe(frame.pc)),
+            None => (end == End::Root && !frames[depth - 1].guess, end.name().into()),
+        };
+        let faults = if is_unmarked { &mut self.unmarked } else { &mut self.marked };
+        faults.push(format!(
+            "frame {} at {} was called from {}, not {found}{}",
             depth - 1,
             process.describe(truth[depth - 1]),
             process.describe(truth[depth]),
-            walked(depth).map_or("nowhere".into(), |pc| process.describe(pc)),
             super::explanation(process, scratch, registers, depth),
         ));
     }

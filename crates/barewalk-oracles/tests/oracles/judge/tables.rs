@@ -1,45 +1,69 @@
 //! At each instruction of a library, compares the slot that machine code gives for the return
 //! address with the one that the compiler's table gives.
 //!
-//! Every word of the stack is a valid return address, so no check can steer the walker away from
-//! a wrong rule: this measures the proofs alone.
+//! Every word of the stack follows an indirect call, so every check of the stack passes, for a wrong
+//! rule as for a right one, and no call names the function's entry. This measures the paths through
+//! the code alone: how often they give the slot, and whether a wrong one would be called proved if
+//! a stale return address lay where it points. It is the worst case, not the rate on real stacks.
 
 use std::{fmt, ops::Range};
 
-use barewalk_unwind::{Memory, Method, Os, Registers, Scratch, Target, Walk};
+use barewalk_unwind::{Frame, Method, Scratch};
 use iced_x86::{FlowControl, Mnemonic, OpKind};
 
-use super::{process::Process, tracee::Tracee};
+use super::{
+    paths,
+    process::{Module, Process},
+    rigged::{Rigged, Slot},
+    tracee::Tracee,
+    unsound_entries,
+};
 
-/// Three stretches, each far larger than a frame: the stack around `sp`, around the frame pointer,
-/// and the code that every word returns to.
-const STRETCH_BYTES: u64 = 1 << 20;
-const CODE_BYTES: u64 = 32;
-/// call eax; ret
-const CALLER: [u8; 3] = [0xff, 0xd0, 0xc3];
-
-/// The instructions of one library, by outcome.
+/// The instructions of one library at which its table gives a slot, by outcome.
 #[derive(Default)]
 pub(crate) struct Tally {
-    /// The two agree.
-    pub(crate) right: usize,
-    /// The code gave another slot, and did not mark it as a guess.
-    pub(crate) wrong: Vec<String>,
-    /// The code gave nothing, or a guess.
-    pub(crate) gave_up: usize,
-    /// One counts from the stack pointer and the other from the frame pointer.
+    /// The code proves the table's slot.
+    pub(crate) proved: usize,
+    /// The code gives the table's slot, as a guess.
+    pub(crate) guessed: usize,
+    /// The code gives no slot, or another one as a guess.
+    pub(crate) missed: Vec<String>,
+    /// The code proves another slot.
+    pub(crate) unmarked: Vec<String>,
+    /// The code proves another slot, and [`paths::refute_table`] bears it out.
+    pub(crate) wrong_table: usize,
+    /// The table's entry is one of the [`unsound_entries`], and so no judge.
+    pub(crate) unsound_entry: usize,
+    /// One counts from the stack pointer and the other from the frame pointer, whose true distance
+    /// is unknown.
     pub(crate) incomparable: usize,
+}
+
+impl Tally {
+    /// The instructions at which the table can judge the code.
+    pub(crate) fn judged(&self) -> usize {
+        self.proved + self.guessed + self.missed.len() + self.unmarked.len()
+    }
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { right, gave_up, incomparable, .. } = self;
+        let Self { proved, guessed, wrong_table, unsound_entry, incomparable, .. } = self;
         write!(
             out,
-            "{right} right, {} wrong, {gave_up} gave up, {incomparable} by another register",
-            self.wrong.len()
+            "{} judged: {proved} proved, {guessed} right as a guess, {} missed, {} unmarked; \
+             {wrong_table} with a wrong table, {unsound_entry} with an unsound entry, \
+             {incomparable} by another register",
+            self.judged(),
+            self.missed.len(),
+            self.unmarked.len(),
         )?;
-        self.wrong.iter().take(3).try_for_each(|wrong| write!(out, "\n  {wrong}"))
+        for (kind, faults) in [("unmarked", &self.unmarked), ("missed", &self.missed)] {
+            for fault in super::spread(faults) {
+                write!(out, "\n  {kind}: {fault}")?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -47,44 +71,59 @@ impl fmt::Display for Tally {
 pub(crate) fn judge(target: barewalk_tests::Target, library: &str, sample: usize) -> Tally {
     let loader = super::program("load.c").target(target).build();
     let tracee = Tracee::at_mark(target, &loader, &[library]);
-    let arch = tracee.registers().arch();
-    let mut rigged = Rigged::new(Process::of(&tracee), arch.word_bytes());
-    let (mut scratch, mut tally, mut random) =
-        (Box::new(Scratch::new()), Tally::default(), super::random());
-    let mut pcs = instructions(&rigged.process, library);
-    random.shuffle(&mut pcs);
-    for pc in pcs.into_iter().take(sample) {
-        let mut registers = Registers::new(arch, pc);
-        registers.set(arch.sp(), rigged.start + STRETCH_BYTES / 4);
-        registers.set(arch.fp(), rigged.start + STRETCH_BYTES * 3 / 2);
-        let mut frame_by = |method: Method| {
-            rigged.process.hides_tables = method == Method::Code;
-            let mut walk = Walk::new(&rigged, &mut scratch, registers);
-            let (own, caller) = (walk.next()?, walk.next()?);
-            own.frame.filter(|_| caller.method == method && !caller.guess)
-        };
-        let Some(by_table) = frame_by(Method::Table) else { continue };
-        match frame_by(Method::Code) {
-            None => tally.gave_up += 1,
-            Some(by_code) if by_code == by_table => tally.right += 1,
-            Some(by_code) if by_code.abs_diff(by_table) > STRETCH_BYTES / 2 => {
-                tally.incomparable += 1
-            }
-            Some(by_code) => tally.wrong.push(format!(
-                "{}: {} bytes off{}",
-                rigged.process.describe(pc),
-                by_code.wrapping_sub(by_table).cast_signed(),
-                super::explanation(&rigged, &mut scratch, registers, 1),
-            )),
+    let rigged = Rigged::new(Process::of(&tracee), tracee.registers().arch());
+    let is_wanted = |module: &&Module| module.path.contains(&format!("/{library}"));
+    let module = rigged.process.modules.iter().find(is_wanted);
+    let module = module.unwrap_or_else(|| panic!("{library} is not loaded"));
+    let unsound = if target.is_windows() { Vec::new() } else { unsound_entries::of(&module.path) };
+    let mut pcs = instructions(&rigged.process, &module.addresses);
+    super::random().shuffle(&mut pcs);
+    pcs.truncate(sample);
+    pcs.sort_unstable();
+    let (mut scratch, mut tally) = (Box::new(Scratch::new()), Tally::default());
+    for pc in pcs {
+        match unsound.iter().any(|entry| entry.contains(&(pc - module.addresses.start))) {
+            true => tally.unsound_entry += 1,
+            false => compare(&rigged, &mut scratch, pc, &mut tally),
         }
     }
     tally
 }
 
+fn compare(rigged: &Rigged, scratch: &mut Scratch, pc: u64, tally: &mut Tally) {
+    let Some(expected) = by_table(rigged, scratch, pc) else { return };
+    let place = rigged.process.describe(pc);
+    // A scan takes the first word, which is right only by chance.
+    let found = rigged.step(scratch, pc).filter(|(_, caller)| caller.method != Method::Scan);
+    let Some((by_code, Frame { guess, .. })) = found else {
+        return tally.missed.push(format!("{place}: {expected:?} by table, none by code"));
+    };
+    let difference = format!("{place}: {expected:?} by table, {by_code:?} by code");
+    let mut table = |pc| by_table(rigged, scratch, pc);
+    match (expected, by_code) {
+        _ if by_code == expected && guess => tally.guessed += 1,
+        _ if by_code == expected => tally.proved += 1,
+        (Slot::Sp(_), Slot::Fp(_)) | (Slot::Fp(_), Slot::Sp(_)) => tally.incomparable += 1,
+        _ if guess => tally.missed.push(difference),
+        (_, Slot::Sp(bytes)) if paths::refute_table(&rigged.process, pc, bytes, &mut table) => {
+            tally.wrong_table += 1
+        }
+        _ => {
+            let reasons = super::explanation(rigged, scratch, rigged.registers(pc), 1);
+            tally.unmarked.push(difference + &reasons);
+        }
+    }
+}
+
+fn by_table(rigged: &Rigged, scratch: &mut Scratch, pc: u64) -> Option<Slot> {
+    rigged.process.hides_tables.set(false);
+    let step = rigged.step(scratch, pc);
+    rigged.process.hides_tables.set(true);
+    step.filter(|(_, caller)| caller.method == Method::Table).map(|(slot, _)| slot)
+}
+
 /// The library's instructions, but for padding, which never runs.
-fn instructions(process: &Process, library: &str) -> Vec<u64> {
-    let module = process.modules.iter().find(|module| module.path.contains(&format!("/{library}")));
-    let module = &module.unwrap_or_else(|| panic!("{library} is not loaded")).addresses;
+fn instructions(process: &Process, module: &Range<u64>) -> Vec<u64> {
     let mut found = Vec::new();
     for region in process
         .regions
@@ -117,59 +156,4 @@ fn instructions(process: &Process, library: &str) -> Vec<u64> {
         }
     }
     found
-}
-
-/// The process, with a made-up stack in a gap of its address space.
-struct Rigged {
-    process: Process,
-    start: u64,
-    word_bytes: u64,
-}
-
-impl Rigged {
-    fn new(process: Process, word_bytes: u64) -> Self {
-        let mut gaps =
-            process.regions.windows(2).map(|pair| pair[0].addresses.end..pair[1].addresses.start);
-        let gap = gaps.find(|gap| gap.end - gap.start >= 3 * STRETCH_BYTES).unwrap();
-        Self { process, start: gap.start, word_bytes }
-    }
-
-    fn stack(&self) -> Range<u64> {
-        self.start..self.start + 2 * STRETCH_BYTES
-    }
-
-    fn code(&self) -> Range<u64> {
-        let start = self.stack().end + STRETCH_BYTES / 2;
-        start..start + CODE_BYTES
-    }
-}
-
-impl Memory for Rigged {
-    fn read(&self, address: u64, into: &mut [u8]) -> usize {
-        if !self.stack().contains(&address) && !self.code().contains(&address) {
-            return self.process.read(address, into);
-        }
-        let call = self.code().start + CODE_BYTES / 2;
-        for (byte, at) in into.iter_mut().zip(address..) {
-            *byte = match self.stack().contains(&at) {
-                true => (call + 2).to_le_bytes()[(at % self.word_bytes) as usize],
-                false => *CALLER.get(at.wrapping_sub(call) as usize).unwrap_or(&0xcc),
-            };
-        }
-        into.len()
-    }
-}
-
-impl Target for Rigged {
-    fn os(&self) -> Os {
-        self.process.os()
-    }
-
-    fn module(&self, address: u64) -> Option<Range<u64>> {
-        self.process.module(address)
-    }
-
-    fn is_executable(&self, address: u64) -> Option<bool> {
-        Some(self.code().contains(&address) || self.process.is_executable(address)?)
-    }
 }
