@@ -12,6 +12,10 @@ use barewalk_unwind::{
 
 pub(crate) const MODULE: u64 = 0x40_0000;
 pub(crate) const CODE: u64 = MODULE + 0x1000;
+/// Code that does not fit at `CODE` makes the module grow from here.
+pub(crate) const MORE_CODE: u64 = MODULE + MODULE_BYTES as u64;
+/// Executable memory that belongs to no module.
+pub(crate) const GENERATED: u64 = 0x5000_0000;
 pub(crate) const STACK: u64 = 0x7000_0000;
 const MODULE_BYTES: usize = 0x3000;
 
@@ -19,6 +23,7 @@ pub(crate) struct MadeUp {
     pub(crate) os: Os,
     pub(crate) registers: Registers,
     pub(crate) module: Vec<u8>,
+    pub(crate) generated: Vec<u8>,
     pub(crate) stack: Vec<u8>,
     /// False for a dump whose binaries are missing.
     pub(crate) has_code: bool,
@@ -41,6 +46,7 @@ impl MadeUp {
             os: Os::Linux,
             registers,
             module,
+            generated: Vec::new(),
             stack: stack.collect(),
             has_code: true,
             reads: Cell::new(0),
@@ -87,6 +93,7 @@ impl Memory for MadeUp {
         self.reads.set(self.reads.get() + 1);
         let (start, bytes) = match address {
             STACK.. => (STACK, &self.stack),
+            GENERATED.. => (GENERATED, &self.generated),
             MODULE.. if self.has_code => (MODULE, &self.module),
             _ => return 0,
         };
@@ -116,10 +123,15 @@ impl Target for MadeUp {
     }
 
     fn module(&self, address: u64) -> Option<Range<u64>> {
-        Some(MODULE..MODULE + MODULE_BYTES as u64).filter(|module| module.contains(&address))
+        Some(MODULE..MODULE + self.module.len() as u64).filter(|module| module.contains(&address))
     }
 
     fn is_executable(&self, address: u64) -> Option<bool> {
-        Some((CODE..CODE + 0x1000).contains(&address))
+        let executable = [
+            CODE..CODE + 0x1000,
+            MORE_CODE..MODULE + self.module.len() as u64,
+            GENERATED..GENERATED + self.generated.len() as u64,
+        ];
+        Some(executable.iter().any(|code| code.contains(&address)))
     }
 }

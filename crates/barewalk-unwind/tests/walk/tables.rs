@@ -5,7 +5,7 @@ use crate::made_up::{CODE, MODULE, MadeUp, STACK};
 pub(crate) const TABLE: u64 = MODULE + 0x2000;
 const CALLER: u64 = CODE + 0x802;
 
-fn le32(values: &[u32]) -> Vec<u8> {
+pub(crate) fn le32(values: &[u32]) -> Vec<u8> {
     values.iter().flat_map(|value| value.to_le_bytes()).collect()
 }
 

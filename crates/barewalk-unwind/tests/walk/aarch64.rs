@@ -1,0 +1,116 @@
+//! A64 code. The true return address lies in one place only, so the callers show which was read.
+
+use barewalk_unwind::{Arch, Register};
+
+use crate::{
+    listing::{CALLER, Listing, STALE},
+    made_up::MadeUp,
+    verdict::assert_proved_callers,
+};
+
+const LINK: Register = Register(30);
+const SIGNATURE: u64 = 0x002a << 48;
+
+/// `outer` makes no frame record, so it is found only if its callee's rule gives its stack pointer.
+fn functions() -> Listing {
+    Listing::new(
+        Arch::Aarch64,
+        "
+        000 <recorded>:
+            3f 23 03 d5  paciasp
+        004 <signed>:
+            fd 7b be a9  stp x29, x30, [sp, -32]!
+        008 <stored>:
+            fd 03 00 91  mov x29, sp
+            5d 00 00 94  bl leaf
+        010 <in_recorded>:
+            fd 7b c2 a8  ldp x29, x30, [sp], 32
+        014 <reloaded>:
+            bf 23 03 d5  autiasp
+        018 <returning>:
+            c0 03 5f d6  ret
+        100 <unrecorded>:
+            ff 83 00 d1  sub sp, sp, 32
+            fe 0b 00 f9  str x30, [sp, 16]
+            1e 00 00 94  bl leaf
+        10c <in_unrecorded>:
+            fe 0b 40 f9  ldr x30, [sp, 16]
+            ff 83 00 91  add sp, sp, 32
+            c0 03 5f d6  ret
+        140 <dying>:
+            fe 0f 1f f8  str x30, [sp, -16]!
+            ff 43 00 d1  sub sp, sp, 16
+            0e 00 00 94  bl leaf
+        14c <in_dying>:
+            00 7d 20 d4  brk 1000
+        180 <leaf>:
+            ff 43 00 d1  sub sp, sp, 16
+        184 <in_leaf>:
+            ff 43 00 91  add sp, sp, 16
+            c0 03 5f d6  ret
+        1c0 <outer>:
+            fe 0f 1f f8  str x30, [sp, -16]!
+            8f ff ff 97  bl recorded
+        1c8 <after_recorded>:
+            ce ff ff 97  bl unrecorded
+        1cc <after_unrecorded>:
+            dd ff ff 97  bl dying
+        1d0 <after_dying>:
+            ec ff ff 97  bl leaf
+        1d4 <after_leaf>:
+            fe 07 41 f8  ldr x30, [sp], 16
+            c0 03 5f d6  ret
+        ",
+    )
+}
+
+/// `words` lie below the frame of `outer`.
+fn stopped(code: &Listing, pc: &str, link: u64, words: &[u64]) -> MadeUp {
+    code.stopped(pc, &[words, &[CALLER, 0]].concat()).with_register(LINK, link).with_fp(0)
+}
+
+#[test]
+fn a_leaf_returns_through_the_link_register_and_releases_its_frame() {
+    let code = functions();
+    let caller = code.at("after_leaf");
+    assert_proved_callers(&stopped(&code, "leaf", caller, &[]), &[caller, CALLER]);
+    assert_proved_callers(&stopped(&code, "in_leaf", caller, &[STALE, STALE]), &[caller, CALLER]);
+}
+
+/// The frame pointer leads past three frames, to the record of one that `STALE` called.
+fn assert_not_skipped(in_function: &str, in_outer: &str) {
+    let code = functions();
+    let (inner, outer) = (code.at(in_function), code.at(in_outer));
+    let program = code.stopped("leaf", &[0, STALE, outer, STALE, CALLER, 0, 0, STALE]);
+    let program = program.with_register(LINK, inner).with_fp(code.slot(6));
+    assert_proved_callers(&program, &[inner, outer, CALLER, STALE]);
+}
+
+#[test]
+fn a_frame_without_a_record_is_not_skipped() {
+    assert_not_skipped("in_unrecorded", "after_unrecorded");
+}
+
+#[test]
+fn nor_is_one_that_never_returns() {
+    assert_not_skipped("in_dying", "after_dying");
+}
+
+#[test]
+fn each_place_in_a_prologue_and_an_epilogue_has_its_rule_with_or_without_a_signature() {
+    let code = functions();
+    let caller = code.at("after_recorded");
+    for signed in [caller, caller | SIGNATURE] {
+        let frame = [0, signed, STALE, STALE];
+        let programs = [
+            stopped(&code, "recorded", caller, &[]),
+            stopped(&code, "signed", signed, &[]),
+            stopped(&code, "stored", signed, &frame),
+            // The link register still holds the address that the leaf returned to.
+            stopped(&code, "in_recorded", code.at("in_recorded"), &frame).with_fp(code.slot(0)),
+            stopped(&code, "reloaded", signed, &[]),
+            stopped(&code, "returning", caller, &[]),
+        ];
+        programs.iter().for_each(|program| assert_proved_callers(program, &[caller, CALLER]));
+    }
+}

@@ -1,0 +1,67 @@
+//! A function with so many branches that a search must put off thousands of paths.
+
+use barewalk_unwind::Arch;
+
+use crate::{
+    listing::{CALLER, Listing, STALE},
+    made_up::{MORE_CODE, MadeUp},
+    verdict::{Verdict::Proved, assert_steps},
+};
+
+const BRANCHES: u64 = 3000;
+const BRANCH_BYTES: u64 = 8;
+const BLOCK_BYTES: u64 = 5;
+const BLOCKS: u64 = MORE_CODE + BRANCHES * BRANCH_BYTES + 2;
+
+/// Its body lies at `MORE_CODE`.
+fn outline() -> Listing {
+    Listing::new(
+        Arch::X86_64,
+        "
+        000 <function>:
+            48 83 ec 18     sub rsp, 24
+        004 <body>:
+            e9 f7 1f 00 00  jmp function+0x2000
+        020 <epilogue>:
+            48 83 c4 18     add rsp, 24
+            c3              ret
+        040 <dies>:
+            0f 0b           ud2
+        080 <caller>:
+            50              push rax
+            e8 7a ff ff ff  call function
+        086 <returned>:
+            59              pop rcx
+            c3              ret
+        ",
+    )
+}
+
+/// Each branch leads to a block of its own. Block `way_out` jumps to `target`, and the others trap.
+fn with_body(mut program: MadeUp, way_out: u64, target: u64) -> MadeUp {
+    let distance = |end: u64, target: u64| (target.wrapping_sub(end) as u32).to_le_bytes();
+    let body = &mut program.module;
+    for index in 0..BRANCHES {
+        body.extend(b"\xff\xcf\x0f\x84"); // dec edi; je block
+        body.extend(distance(MORE_CODE + (index + 1) * BRANCH_BYTES, BLOCKS + index * BLOCK_BYTES));
+    }
+    body.extend(b"\x0f\x0b"); // ud2
+    for index in 0..BRANCHES {
+        if index == way_out {
+            body.push(0xe9); // jmp target
+            body.extend(distance(BLOCKS + (index + 1) * BLOCK_BYTES, target));
+        } else {
+            body.extend(b"\x0f\x0b\xcc\xcc\xcc"); // ud2; padding
+        }
+    }
+    program
+}
+
+#[test]
+fn the_one_path_in_thousands_that_returns_is_found() {
+    let code = outline();
+    for way_out in [0, BRANCHES / 2, BRANCHES - 1] {
+        let program = code.stopped("body", &[STALE, STALE, 0, CALLER]);
+        assert_steps(&with_body(program, way_out, code.at("epilogue")), &[Proved(3)]);
+    }
+}
