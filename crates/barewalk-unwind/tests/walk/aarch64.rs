@@ -4,7 +4,8 @@ use barewalk_unwind::{Arch, Register};
 
 use crate::{
     listing::{CALLER, Listing, STALE},
-    made_up::MadeUp,
+    made_up::{MODULE, MadeUp},
+    tables::{TABLE, with_eh_frame},
     verdict::assert_proved_callers,
 };
 
@@ -113,4 +114,66 @@ fn each_place_in_a_prologue_and_an_epilogue_has_its_rule_with_or_without_a_signa
         ];
         programs.iter().for_each(|program| assert_proved_callers(program, &[caller, CALLER]));
     }
+}
+
+/// As glibc's `_dl_runtime_resolve`, whose table leaves out the 16 bytes that the PLT pushed.
+fn resolver() -> Listing {
+    Listing::new(
+        Arch::Aarch64,
+        "
+        000 <resolver>:
+            ff 43 00 d1  sub sp, sp, 16
+            3f 00 00 94  bl fix_up
+        008 <resolved>:
+            f0 03 00 aa  mov x16, x0
+            ff 43 00 91  add sp, sp, 16
+            f1 7b c1 a8  ldp x17, x30, [sp], 16
+            00 02 1f d6  br x16
+        100 <fix_up>:
+            c0 03 5f d6  ret
+        140 <plt>:
+            f0 7b bf a9  stp x16, x30, [sp, -16]!
+            af ff ff 17  b resolver
+        180 <small>:
+            fd 7b bf a9  stp x29, x30, [sp, -16]!
+            fd 03 00 91  mov x29, sp
+            ee ff ff 97  bl plt
+        18c <in_small>:
+            fd 7b c1 a8  ldp x29, x30, [sp], 16
+            c0 03 5f d6  ret
+        1c0 <large>:
+            ff 83 00 d1  sub sp, sp, 32
+            fe 0b 00 f9  str x30, [sp, 16]
+            de ff ff 97  bl plt
+        1cc <in_large>:
+            fe 0b 40 f9  ldr x30, [sp, 16]
+            ff 83 00 91  add sp, sp, 32
+            c0 03 5f d6  ret
+        ",
+    )
+}
+
+fn in_resolver(code: &Listing, words: &[u64]) -> MadeUp {
+    // "zR", with sp as the CFA.
+    let cie = b"\x01zR\0\x04\x78\x1e\x01\x1b\x0c\x1f\0\0\0\0\0";
+    let program = code.stopped("fix_up", words).with_register(LINK, code.at("resolved"));
+    // def_cfa_offset 16; x30 is at CFA + 8
+    let program = with_eh_frame(program, b"\x0e\x10\x11\x1e\x7f");
+    program.with(MODULE + 18, &[183]).with(TABLE + 0x108, cie)
+}
+
+#[test]
+fn a_table_that_is_16_bytes_off_gives_the_right_frame_and_not_a_repeated_one() {
+    let code = resolver();
+    let caller = code.at("in_small");
+    let program = in_resolver(&code, &[0, 0, 0, caller, 0, CALLER]).with_fp(code.slot(4));
+    assert_proved_callers(&program, &[code.at("resolved"), caller, CALLER]);
+}
+
+#[test]
+fn nor_does_it_lead_to_a_stale_word_in_the_callers_frame() {
+    let code = resolver();
+    let caller = code.at("in_large");
+    let program = in_resolver(&code, &[0, 0, 0, caller, STALE, 0, CALLER, 0]).with_fp(0);
+    assert_proved_callers(&program, &[code.at("resolved"), caller, CALLER]);
 }
