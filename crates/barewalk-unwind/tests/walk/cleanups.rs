@@ -168,3 +168,32 @@ fn nor_is_one_that_follows_without_padding_and_saves_a_register() {
     );
     assert_steps(&code.stopped("pc", &[0, CALLER, code.at("returned_earlier")]), &[Proved(1)]);
 }
+
+#[test]
+fn nor_is_one_that_follows_without_padding_and_saves_nothing() {
+    // As in unoptimised code. Both frames together end just where the stale call lies.
+    let code = Listing::new(
+        Arch::X86_64,
+        "
+        000 <before>:
+            48 83 ec 08     sub rsp, 8
+            ff d0           call rax
+            48 83 c4 08     add rsp, 8
+            c3              ret
+        00b <function>:
+            48 83 ec 08     sub rsp, 8
+        00f <pc>:
+            e8 2c 00 00 00  call die
+        040 <die>:
+            0f 0b           ud2
+        080 <caller>:
+            50              push rax
+            e8 7a ff ff ff  call before
+        086 <returned_earlier>:
+            59              pop rcx
+            c3              ret
+        ",
+    );
+    let earlier = code.at("returned_earlier");
+    assert_steps(&code.stopped("pc", &[0, CALLER, earlier]), &[Proved(1)]);
+}
