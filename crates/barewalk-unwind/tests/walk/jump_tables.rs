@@ -92,6 +92,34 @@ fn a_table_with_no_range_check_leads_to_its_first_case() {
 }
 
 #[test]
+fn a_table_that_may_have_ended_gives_way_to_the_call_on_the_stack() {
+    let code = Listing::new(
+        Arch::X86,
+        "
+        000 <function>:
+            53                    push ebx
+        001 <pc>:
+            ff 24 85 00 20 40 00  jmp dword [table+eax*4]
+        008 <dies>:
+            0f 0b                 ud2
+        040 <other_function>:
+            c3                    ret
+        080 <caller>:
+            83 ec 0c              sub esp, 12
+            e8 78 ff ff ff        call function
+        088 <returned>:
+            83 c4 0c              add esp, 12
+            c3                    ret
+        1000 <table>:
+            08 10 40 00           .long dies
+        1004 <other_table>:
+            40 10 40 00           .long other_function
+        ",
+    );
+    assert_steps(&code.stopped("pc", &[STALE, code.at("returned")]), &[Proved(1)]);
+}
+
+#[test]
 fn a_position_independent_table_counts_from_itself_on_x86_64() {
     let code = Listing::new(
         Arch::X86_64,
