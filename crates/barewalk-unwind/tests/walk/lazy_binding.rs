@@ -172,6 +172,11 @@ fn the_i386_resolver_is_passed_before_and_after_it_binds_the_slot() {
 }
 
 #[test]
+fn a_call_through_an_unbound_slot_proves_the_i386_resolvers_frame() {
+    assert_steps(&in_i386_fix_up(&i386(), STALE), &[Proved(0), Proved(6), Proved(10)]);
+}
+
+#[test]
 fn the_i386_resolvers_ret_is_a_jump() {
     let code = i386();
     let words = [code.at("callee"), STALE, STALE, STALE, code.at("returned")];
