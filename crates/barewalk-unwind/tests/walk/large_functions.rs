@@ -65,3 +65,12 @@ fn the_one_path_in_thousands_that_returns_is_found() {
         assert_steps(&with_body(program, way_out, code.at("epilogue")), &[Proved(3)]);
     }
 }
+
+#[test]
+fn the_one_path_in_thousands_that_leads_to_the_pc_is_found() {
+    let code = outline();
+    for way_out in [0, BRANCHES / 2, BRANCHES - 1] {
+        let program = code.stopped("dies", &[STALE, STALE, 0, code.at("returned")]);
+        assert_steps(&with_body(program, way_out, code.at("dies")), &[Proved(3)]);
+    }
+}
