@@ -50,6 +50,38 @@ fn padding_after_an_unknown_callee_ends_the_function() {
 }
 
 #[test]
+fn a_callee_that_can_return_does_not_where_the_next_function_follows() {
+    // As glibc's `error`, which exits unless its first argument is 0.
+    let code = Listing::new(
+        Arch::X86_64,
+        "
+        000 <function>:
+            48 83 ec 18     sub rsp, 24
+            bf 01 00 00 00  mov edi, 1
+        009 <pc>:
+            e8 32 00 00 00  call error
+        00e <next_function>:
+            31 c0           xor eax, eax
+            c3              ret
+        040 <error>:
+            85 ff           test edi, edi
+            75 01           jne exits
+            c3              ret
+        045 <exits>:
+            0f 0b           ud2
+        080 <caller>:
+            50              push rax
+            e8 7a ff ff ff  call function
+        086 <returned>:
+            59              pop rcx
+            c3              ret
+        ",
+    );
+    let words = [STALE, 0, 0, code.at("returned"), 0, CALLER];
+    assert_steps(&code.stopped("pc", &words), &[Proved(3), Proved(5)]);
+}
+
+#[test]
 fn a_branch_that_returns_is_preferred_to_one_that_dies() {
     let code = Listing::new(
         Arch::X86_64,
