@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use iced_x86::{
-    FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
+    Code, FlowControl, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
 };
 
 use super::{process::Process, rigged::Slot};
@@ -12,8 +12,8 @@ const MAX_INSTRUCTIONS: usize = 4096;
 
 /// Whether the return address at `pc` lies `bytes` above the stack pointer, whatever the table says
 /// there. That is so if a path from `pc` leads to a `ret` that pops this slot, or to a row of the
-/// same table that names it. The path may hold no call, no indirect jump and no trap, and may move
-/// the stack pointer only by constants, so nothing about it is assumed.
+/// same table that names it. The path may move the stack pointer only by constants, and may hold no
+/// trap, call or indirect jump but those of [`first_case`], so nothing about it is assumed.
 pub(super) fn refute_table(
     process: &Process,
     pc: u64,
@@ -30,6 +30,7 @@ pub(super) fn refute_table(
         if (flow == FlowControl::Return && bytes == 0) || table(pc) == Some(Slot::Sp(bytes)) {
             return true;
         }
+        pending.extend(first_case(process, pc).map(|case| (case, bytes)));
         let Some(bytes) = sp_change(&instruction).map(|change| bytes - change) else { continue };
         if matches!(flow, FlowControl::ConditionalBranch | FlowControl::UnconditionalBranch) {
             pending.push((instruction.near_branch_target(), bytes));
@@ -39,6 +40,26 @@ pub(super) fn refute_table(
         }
     }
     false
+}
+
+/// The first target of the jump through a table that `pc` is a part of, as i386 glibc's string
+/// routines write one: `call get_pc; add ebx, table - .; add ebx, [ebx+ecx*4]; jmp ebx`
+fn first_case(process: &Process, pc: u64) -> Option<u64> {
+    const STARTS: [u64; 4] = [0, 5, 11, 14];
+    STARTS.into_iter().find_map(|back| {
+        let [call, add, load, jump] = STARTS.map(|offset| process.decode(pc - back + offset));
+        let codes = [Code::Call_rel32_32, Code::Add_rm32_imm32, Code::Add_r32_rm32, Code::Jmp_rm32];
+        if [call, add, load, jump].map(|it| it.code()) != codes {
+            return None;
+        }
+        let get_pc = process.decode(call.near_branch_target());
+        let is_idiom =
+            [get_pc, add, load, jump].iter().all(|it| it.op0_register() == Register::EBX)
+                && (get_pc.memory_base(), load.memory_base()) == (Register::ESP, Register::EBX);
+        let table = call.next_ip32().wrapping_add(add.immediate32());
+        let entry = process.word(table.into()).filter(|_| is_idiom)?;
+        Some(table.wrapping_add(entry as u32).into())
+    })
 }
 
 /// What the instruction adds to the stack pointer, if that is a constant.
