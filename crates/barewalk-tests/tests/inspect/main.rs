@@ -3,6 +3,7 @@
 mod bad_input;
 mod binaries;
 mod cores;
+mod damaged;
 mod limits;
 mod made_up;
 mod minidumps;

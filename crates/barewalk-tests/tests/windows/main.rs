@@ -13,3 +13,4 @@ mod pid;
 mod reference;
 mod run;
 mod support;
+mod unloaded;

@@ -1,0 +1,20 @@
+//! A crash in a library that is no longer there.
+
+use crate::support::{FROM_MAIN, Mode, finish_with_reports, matches, source, target};
+
+#[test]
+fn the_callers_of_a_library_that_unloads_itself_do_not_vanish_unmarked() {
+    let (program, library) =
+        (source("closes_leaver.c").build(), source("leaver.c").library().build());
+    let mut command = Mode::Run.direct_command(&program);
+    let (outcome, reports) = finish_with_reports(command.arg(target().path(&library.path)));
+    let [report] = &reports[..] else { panic!("{outcome:?}") };
+
+    let (frames, names) = (report.frames(0), report.stack(0, &[&program]));
+    assert_eq!(frames[0].module, None, "{report:?}");
+    // With its code gone, nothing shows how large the library's frame was.
+    assert!(frames[1..].iter().all(|frame| frame.guess), "{names:?} in {report:?}");
+    // The scan may meet stale words in that frame first.
+    let callers = Vec::from_iter(names.iter().skip_while(|name| *name != "close_library").cloned());
+    assert!(matches(&callers, &format!("close_library {FROM_MAIN}")), "{names:?} in {report:?}");
+}
