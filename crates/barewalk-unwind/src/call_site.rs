@@ -1,6 +1,10 @@
 //! Whether a word is a return address, judged by the code before it.
 
-use crate::{program::Program, signal};
+use crate::{
+    instruction::{Effect, Effects, Expression, Operand},
+    program::Program,
+    signal,
+};
 
 /// What stands before a return address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -11,6 +15,8 @@ pub(crate) enum Site {
     IndirectCall,
     /// The kernel's way back from a signal handler.
     SignalReturn,
+    /// Generated code that expects a return, though no call precedes it.
+    Resumption,
     /// Code that is not at hand.
     Unreadable,
     /// Code that no call precedes.
@@ -38,12 +44,15 @@ impl Site {
         if is_uncalled && signal::is_return_trampoline(program, return_address) {
             return Self::SignalReturn;
         }
+        if site == Self::NoCall && resumes_frame(program, return_address) {
+            return Self::Resumption;
+        }
         site
     }
 
     /// Whether the code shows that a function may return here.
     pub(crate) fn is_checked(self) -> bool {
-        matches!(self, Self::Call(_) | Self::IndirectCall | Self::SignalReturn)
+        matches!(self, Self::Call(_) | Self::IndirectCall | Self::SignalReturn | Self::Resumption)
     }
 
     /// Whether nothing speaks against it.
@@ -56,9 +65,23 @@ impl Site {
             Self::Call(_) => "follows a call",
             Self::IndirectCall => "follows an indirect call",
             Self::SignalReturn => "returns from a signal",
+            Self::Resumption => "takes up an interpreter's frame",
             Self::Unreadable => "lies in code that is not at hand",
             Self::NoCall => "follows no call",
             Self::Data => "is not in executable memory",
         }
     }
+}
+
+/// HotSpot's interpreter calls by a push and a jump. The code that it has a callee return to begins
+/// by reading the stack pointer back from the frame.
+fn resumes_frame(program: &Program, address: u64) -> bool {
+    let mut effects = Effects::new();
+    program.is_generated(address)
+        && program.decode(address, &mut effects).is_some()
+        && matches!(
+            *effects.as_slice(),
+            [Effect::Set(Operand::Register(to), Expression::Word(Operand::Memory(from)))]
+                if to == program.cpu.sp && from.base == Some(program.cpu.fp)
+        )
 }

@@ -10,6 +10,7 @@ use crate::{
     cpu::{Convention, Cpu, Tail},
     evidence::Explain,
     image::Table,
+    instruction::{Effects, Instruction, MAX_INSTRUCTION_BYTES},
     term::Term,
 };
 
@@ -141,6 +142,20 @@ impl<'a> Program<'a> {
     pub(crate) fn may_begin_code(&self, address: u64) -> bool {
         let tail = self.memory().array(address.wrapping_sub(size_of::<Tail>() as u64));
         tail.as_ref().is_some_and(self.cpu.code.may_end_code)
+    }
+
+    /// Whether the code at `address` was made at run time.
+    pub(crate) fn is_generated(&self, address: u64) -> bool {
+        self.target.module(address).is_none()
+    }
+
+    /// For the few checks that look at an instruction outside a search.
+    #[inline(never)]
+    pub(crate) fn decode(&self, address: u64, effects: &mut Effects) -> Option<Instruction> {
+        let mut bytes = [0; MAX_INSTRUCTION_BYTES];
+        let length = self.memory().read(address, &mut bytes);
+        effects.clear();
+        (self.cpu.code.lower)(self, address, bytes.get(..length)?, effects)
     }
 
     #[inline(never)]
