@@ -109,7 +109,18 @@ impl Forward {
         let slot_below = |cfa: Term| cfa.plus(-program.word_bytes());
         let is_pushed = |slot: Term| program.is_below_sp(slot);
         let is_likely = !path.assumptions.intersects(Assumptions::UNLIKELY | Assumptions::POPS);
+        let record = Term::of(program.cpu.fp);
+        let has_left_generated_frame = path.state.get(program.cpu.fp).term() == record.load()
+            && program.is_generated(position.pc.inside());
         let (cfa, return_address, ending) = match exit {
+            // Once V8 and HotSpot have left a frame, they drop its arguments by hand and move the
+            // return address. HotSpot's interpreter keeps the caller's stack pointer in the frame.
+            _ if has_left_generated_frame => {
+                let slot = record.plus(program.word_bytes());
+                let is_kept = sp.is_loaded() && sp.register() == record.register();
+                let cfa = if is_kept { sp } else { slot.plus(program.word_bytes()) };
+                (cfa, slot.load(), Ending::Unknown)
+            }
             // As in i386's lazy binding, a slot that the path itself filled holds a jump's target.
             Exit::Return { target, .. }
                 if target.term().slot().is_some_and(is_pushed) && is_likely =>
@@ -166,7 +177,10 @@ impl Forward {
         if is_empty && program.convention.popping.is_none() {
             path.assume(Assumptions::RUNS_ON);
         }
-        let saved = |register| path.state.get(register).term();
+        let saved = |register| match path.state.get(register).term() {
+            term if has_left_generated_frame && term == return_address => Term::UNKNOWN,
+            term => term,
+        };
         let rule = Rule { ending, ..Rule::new(program, Method::Code, cfa, return_address, saved) };
         let candidate = path.candidate(program, Finder::Forward, position.pc.address(), rule);
         let is_conventional = calls::fit_below(program, path, cfa);
