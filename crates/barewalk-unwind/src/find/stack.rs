@@ -201,6 +201,10 @@ impl Inquiry<'_> {
             // The frame pointer was either left alone, or saved just below the return address.
             let fp = match position.fp() {
                 Some(fp) if fp > slot => Term::of(program.cpu.fp),
+                // Or its record was passed over, as when Go's signal handler has faked the call.
+                Some(fp) if fp >= position.sp() && program.cpu.link.is_none() => {
+                    Term::of(program.cpu.fp).load()
+                }
                 _ if above_sp == 0 => Term::UNKNOWN,
                 _ => place.plus(-program.word_bytes()).load(),
             };
