@@ -24,7 +24,7 @@ bitflags::bitflags! {
         const CALLER_RESOLVES = 1 << 14;
         const LINKED = 1 << 15;
         const NOT_RETURNED_TO = 1 << 16;
-        const MADE_BY_HAND = 1 << 17;
+        const CALLER_IS_FIRST = 1 << 17;
         const FIRST_FRAME = 1 << 18;
     }
 }
@@ -58,7 +58,7 @@ impl Facts {
         the caller's own frame has a return address
         the chain goes on from there
         no return led to the pc
-        the address was put there to begin a fiber or a thread
+        the caller is the first frame of a fiber or a thread
         this is the thread's first frame";
 
     pub(crate) fn is_sound(self) -> bool {

@@ -1,6 +1,9 @@
 //! The checks, which turn a proposed rule into facts.
 
-use super::{Inquiry, call, root};
+use super::{
+    Inquiry, call, fiber, root,
+    switch::{self, Switch},
+};
 use crate::{
     Method, Rule,
     call_site::Site,
@@ -56,11 +59,19 @@ impl Inquiry<'_> {
             Site::Call(callee) if facts.is_empty() => {
                 (facts, from_entry) = call::check(&mut self.machine, position, &candidate, callee);
             }
+            Site::IndirectCall
+                if facts.is_empty()
+                    && !candidate.evidence.assumptions.is_empty()
+                    && let Some(Switch::Final(_)) =
+                        switch::find(&mut self.machine, &step.caller) =>
+            {
+                facts = Facts::CALLER_IS_FIRST;
+            }
             Site::NoCall
                 if facts == Facts::FOLLOWS_NO_CALL
-                    && root::is_made_by_hand(&mut self.machine, self.entries, &step.caller) =>
+                    && fiber::is_made_by_hand(program, self.entries, &step.caller) =>
             {
-                facts = Facts::MADE_BY_HAND;
+                facts = Facts::CALLER_IS_FIRST;
             }
             _ => {}
         }
@@ -133,6 +144,7 @@ pub(super) fn of_word(program: &Program, position: &Position, step: &Step) -> (F
         _ if root::starts_thread(program, position, step) => Facts::FIRST_FRAME,
         _ if !step.climbs_from(position) => Facts::NO_RETURN_ADDRESS,
         Site::Data => Facts::NO_RETURN_ADDRESS,
+        Site::NoCall if fiber::is_exit_stub(program, address) => Facts::CALLER_IS_FIRST,
         Site::NoCall => Facts::FOLLOWS_NO_CALL,
         // Where the heap is executable, any pointer into it would pass for code that is not at hand.
         Site::Unreadable

@@ -4,10 +4,13 @@
 mod call;
 mod chain;
 mod checks;
+mod fiber;
 mod root;
 mod stack;
+mod switch;
 
-pub(crate) use root::is_made_by_hand;
+pub(crate) use fiber::is_made_by_hand;
+use switch::Switch;
 
 use crate::{
     End, Method, Rule,
@@ -43,6 +46,7 @@ pub(crate) struct Inquiry<'a> {
     /// The step of a table entry that fits no rule.
     evaluated: Option<Step>,
     rivals: stack::Rivals,
+    switch: Option<Switch>,
 }
 
 impl<'a> Inquiry<'a> {
@@ -60,6 +64,7 @@ impl<'a> Inquiry<'a> {
             position,
             evaluated: None,
             rivals: stack::Rivals::default(),
+            switch: None,
         }
     }
 
@@ -68,6 +73,8 @@ impl<'a> Inquiry<'a> {
         let program = self.machine.program;
         if let Some(&rule) = known {
             self.propose(Candidate::new(Finder::Known, rule, Assumptions::empty()));
+        } else {
+            self.switch = switch::find(&mut self.machine, self.position);
         }
         let [first, second] = match program.convention.has_exact_tables {
             true => [Self::by_table, Self::by_forward_path],
@@ -77,11 +84,13 @@ impl<'a> Inquiry<'a> {
             Self::by_wild_call,
             first,
             second,
+            Self::by_switch,
             Self::by_chain,
             Self::by_calls_on_stack,
             Self::by_start,
             Self::by_scan,
             Self::check_callers,
+            Self::by_entry_point,
         ];
         for turn in turns {
             if self.record.any(Evidence::is_proved) {
@@ -116,6 +125,8 @@ impl<'a> Inquiry<'a> {
         self.record.note_asked(Finder::Table);
         let candidate = |rule| Candidate::new(Finder::Table, rule, Assumptions::empty());
         match table::look_up(program, self.entries, self.position) {
+            Some(Answer::Rule(rule))
+                if self.switch.is_some() && rule.cfa.minus(program.sp()).is_some() => {}
             Some(Answer::Rule(rule)) => self.propose(candidate(rule)),
             Some(Answer::Direct(step)) => {
                 self.evaluated = step.ok();
@@ -130,6 +141,9 @@ impl<'a> Inquiry<'a> {
         self.record.note_asked(Finder::Forward);
         if !self.has_code() {
             return;
+        }
+        if let (Some(Switch::Final(start)), []) = (self.switch, self.record.candidates()) {
+            return self.propose(root::root(start));
         }
         if let Some(root) = root::at_entry_point(&mut self.machine, position) {
             return self.propose(root);
@@ -155,6 +169,23 @@ impl<'a> Inquiry<'a> {
             && !self.record.any(|it| it.facts.contains(Facts::LACKS_REGISTER))
             && let Some(root) = root::after_clone(&mut self.machine, position)
         {
+            self.propose(root);
+        }
+    }
+
+    fn by_switch(&mut self) {
+        if self.switch == Some(Switch::Temporary)
+            && let Some((step, assumptions)) = switch::step_back(&mut self.machine, self.position)
+        {
+            // The distance to the record depends on the caller, so this is no rule for other frames.
+            self.evaluated = Some(step);
+            let candidate = Candidate::new(Finder::Entry, Rule::EVALUATED, assumptions);
+            self.propose_step(candidate, Ok(step));
+        }
+    }
+
+    fn by_entry_point(&mut self) {
+        if let Some(root) = root::beyond_entry_point(&mut self.machine, self.position) {
             self.propose(root);
         }
     }
@@ -219,7 +250,7 @@ impl<'a> Inquiry<'a> {
             (Choice::Damaged(_), _) => End::BadReturnAddress,
             (Choice::Guess(_), _) if !self.is_near_a_stack() => End::UnreadableStack,
             (_, Some(mut step)) => {
-                step.caller.is_first = facts.contains(Facts::MADE_BY_HAND);
+                step.caller.is_first = facts.contains(Facts::CALLER_IS_FIRST);
                 // A chain that leaves the stack pointer in doubt is no rule for other frames.
                 let rule = rule
                     .filter(|rule| rule.method != Method::FramePointer || step.caller.sp_is_exact);

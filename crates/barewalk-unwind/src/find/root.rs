@@ -1,4 +1,4 @@
-//! The marks that systems and runtimes leave on the first frame of a thread or a fiber.
+//! The marks that systems and runtimes leave on the first frame of a thread.
 
 use super::stack;
 use crate::{
@@ -8,7 +8,6 @@ use crate::{
     instruction::{Effect, Expression, Operand, Transfer},
     position::{Pc, Position, Step},
     program::Program,
-    table::{self, Answer, EntryBuffer},
 };
 
 /// A thread's first function calls the next within so many bytes.
@@ -16,7 +15,7 @@ const MAX_START_BYTES: u64 = 128;
 /// Few frames are larger.
 const MAX_FRAME_BYTES: u64 = 4096;
 
-fn root(start: u64) -> Candidate {
+pub(super) fn root(start: u64) -> Candidate {
     let rule = Rule { method: Method::Code, ..Rule::EMPTY };
     let mut candidate = Candidate::new(Finder::Root, rule, Assumptions::empty());
     candidate.path.0 = start;
@@ -29,6 +28,17 @@ pub(super) fn at_entry_point(machine: &mut Machine, position: &Position) -> Opti
     let entry = program.module(pc).filter(|_| program.os == Os::Linux)?.image.entry();
     (pc.wrapping_sub(entry) < MAX_START_BYTES && runs_straight(machine, entry, pc))
         .then(|| root(entry))
+}
+
+/// The same where the entry point jumps to a longer function, as Go's does. Only the last resort can
+/// afford to follow that, and a library's entry point may be any function.
+pub(super) fn beyond_entry_point(machine: &mut Machine, position: &Position) -> Option<Candidate> {
+    let (program, pc) = (machine.program, position.pc.inside());
+    let entry = program.module(pc).filter(|_| program.os == Os::Linux)?.image.entry();
+    (matches!(machine.decode(entry)?.transfer, Transfer::Jump(_))
+        && start::reaches(machine, entry, position.pc)
+        && is_nothing_above(program, position.sp()))
+    .then(|| root(entry))
 }
 
 /// Whether the code from `address` to `pc` neither returns nor stops, as an entry point's does.
@@ -72,46 +82,6 @@ pub(super) fn after_clone(machine: &mut Machine, position: &Position) -> Option<
             && start::reaches(machine, address, position.pc)
     };
     (pc.saturating_sub(MAX_START_BYTES)..=pc).rev().find(begins_thread).map(root)
-}
-
-/// Whether `caller`, which made no call, stands at the address that `makecontext`, Boost.Context or
-/// Go put on a new stack for its first function to return to.
-pub(crate) fn is_made_by_hand(
-    machine: &mut Machine,
-    entries: &mut EntryBuffer,
-    caller: &Position,
-) -> bool {
-    let (program, start) = (machine.program, caller.pc.address());
-    let about_to_run = Position { pc: Pc::Interrupted(start), ..*caller };
-    if matches!(table::look_up(program, entries, &about_to_run), Some(Answer::Rule(rule)) if rule.is_outermost() && rule.entry(start) == Some(start))
-    {
-        return true;
-    }
-    if !program.may_begin_code(start) {
-        return false;
-    };
-    // Go begins the function with one nop, so that the address lies inside it as a true one would.
-    let function = start.wrapping_sub(program.cpu.code.alignment_bytes);
-    let follows_nop = function.is_multiple_of(program.cpu.code.function_alignment_bytes)
-        && machine.decode(function).is_some_and(|it| {
-            it.transfer == Transfer::Nop && function + u64::from(it.length) == start
-        });
-    let (mut address, mut has_just_called) = (start, false);
-    while address.wrapping_sub(start) < MAX_START_BYTES
-        && let Some(instruction) = machine.decode(address)
-    {
-        match instruction.transfer {
-            Transfer::Call(_) if follows_nop && address == start => return true,
-            // No compiler ends a call that never returns so.
-            Transfer::Halt => return has_just_called,
-            Transfer::Call(_) | Transfer::Next | Transfer::Nop => {}
-            _ if instruction.condition.is_some() => {}
-            _ => break,
-        }
-        has_just_called = matches!(instruction.transfer, Transfer::Call(_));
-        address = address.wrapping_add(instruction.length.into());
-    }
-    false
 }
 
 /// Windows gives a thread's first function the return address 0. So does a smashed stack, but there

@@ -229,9 +229,8 @@ impl Walk<'_> {
         if Site::before(&self.program, address).is_possible() {
             return true;
         }
-        let machine = &mut Machine::new(&self.program, &mut self.scratch.code);
         found.position.is_first = self.program.may_be_code(address)
-            && find::is_made_by_hand(machine, &mut self.scratch.entry, &found.position);
+            && find::is_made_by_hand(&self.program, &mut self.scratch.entry, &found.position);
         found.position.is_first
     }
 

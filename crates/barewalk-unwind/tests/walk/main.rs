@@ -17,6 +17,7 @@ mod made_up;
 mod never_returning;
 mod outside_modules;
 mod popping;
+mod roots;
 mod signals;
 mod tables;
 mod verdict;

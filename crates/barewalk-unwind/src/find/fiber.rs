@@ -1,0 +1,94 @@
+//! The addresses that runtimes put on a new stack for its first function to return to.
+
+use crate::{
+    instruction::{Effect, Effects, Expression, Operand, Transfer},
+    position::{Pc, Position},
+    program::Program,
+    table::{self, Answer, EntryBuffer},
+};
+
+/// The code that ends a fiber, or begins a program, is no longer.
+const MAX_STUB_BYTES: u64 = 64;
+
+/// Whether `caller`, which made no call, is the first frame of a fiber or a goroutine.
+pub(crate) fn is_made_by_hand(
+    program: &Program,
+    entries: &mut EntryBuffer,
+    caller: &Position,
+) -> bool {
+    let start = caller.pc.address();
+    let about_to_run = Position { pc: Pc::Interrupted(start), ..*caller };
+    let is_by_table = match table::look_up(program, entries, &about_to_run) {
+        Some(Answer::Rule(rule)) if rule.entry(start) != Some(start) => false,
+        Some(Answer::Rule(rule)) if rule.is_outermost() => !is_at_entry_point(program, start),
+        Some(Answer::Rule(rule)) => {
+            rule.cfa == program.sp().plus(program.call_bytes()) && tests_successor(program, start)
+        }
+        _ => false,
+    };
+    is_by_table || is_exit_stub(program, start)
+}
+
+/// Whether a function begins by branching on a callee-saved register, which no caller could have
+/// set for it. glibc's `makecontext` for AArch64 leaves the fiber's successor in one.
+fn tests_successor(program: &Program, mut address: u64) -> bool {
+    let mut effects = Effects::new();
+    let mut has_read = false;
+    // The first instruction may mark a branch target.
+    for _ in 0..3 {
+        let Some(instruction) = program.decode(address, &mut effects) else { break };
+        match *effects.as_slice() {
+            [] if instruction.condition.is_some() => return has_read,
+            [] => {}
+            [Effect::Set(Operand::Register(_), Expression::Word(Operand::Register(from)))] => {
+                has_read = program.callee_saved().any(|register| register == from);
+            }
+            _ => break,
+        }
+        address = address.wrapping_add(instruction.length.into());
+    }
+    false
+}
+
+/// Whether the code at `start` is of the kind that ends a fiber or a goroutine.
+pub(super) fn is_exit_stub(program: &Program, start: u64) -> bool {
+    if !program.may_begin_code(start) {
+        return false;
+    }
+    let mut effects = Effects::new();
+    // Go begins its stub with one nop, so that the address lies inside it as a true one would.
+    let function = start.wrapping_sub(program.cpu.code.alignment_bytes);
+    let mut decode = |address| program.decode(address, &mut effects);
+    let follows_nop = function.is_multiple_of(program.cpu.code.function_alignment_bytes)
+        && program.may_begin_code(function)
+        && decode(function).is_some_and(|it| {
+            it.transfer == Transfer::Nop && function + u64::from(it.length) == start
+        });
+    let (mut offset, mut call_offset) = (0, None);
+    while offset < MAX_STUB_BYTES
+        && let address = start.wrapping_add(offset)
+        && let Some(instruction) = decode(address)
+    {
+        match instruction.transfer {
+            Transfer::Nop => return follows_nop && call_offset == Some(0),
+            // glibc and Boost.Context halt after they call `exit`. No compiler does.
+            Transfer::Halt => return call_offset.is_some() && !is_at_entry_point(program, address),
+            Transfer::Call(_) => call_offset = Some(offset),
+            Transfer::Next => call_offset = None,
+            // glibc's stub for i386 jumps over one instruction.
+            Transfer::Jump(_) if instruction.condition.is_some() || call_offset.is_some() => {
+                call_offset = None;
+            }
+            _ => break,
+        }
+        offset += u64::from(instruction.length);
+    }
+    false
+}
+
+/// A program's first code looks the same, but nothing returns to it.
+fn is_at_entry_point(program: &Program, address: u64) -> bool {
+    program
+        .module(address)
+        .is_some_and(|it| address.wrapping_sub(it.image.entry()) < MAX_STUB_BYTES)
+}
