@@ -10,5 +10,6 @@ mod minidumps;
 mod mutations;
 mod pid;
 mod run;
+mod runtimes;
 mod support;
 mod terminal;

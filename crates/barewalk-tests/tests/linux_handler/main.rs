@@ -3,6 +3,7 @@
 mod api;
 mod costs;
 mod docs;
+mod fibers;
 mod files;
 mod host_only;
 mod inside;

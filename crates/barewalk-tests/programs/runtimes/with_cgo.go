@@ -1,0 +1,4 @@
+// Added to a program, this makes the runtime start its threads through the C library.
+package main
+
+import "C"
