@@ -82,6 +82,7 @@ pub(crate) struct Effects {
 }
 
 impl Effects {
+    #[inline(never)]
     pub(crate) const fn new() -> Self {
         Self { list: [Effect::Forget(0); _], count: 0 }
     }

@@ -90,6 +90,8 @@ pub(crate) struct Place {
 }
 
 impl Candidate {
+    // Out of line for size.
+    #[inline(never)]
     pub(crate) const fn new(finder: Finder, rule: Rule, assumptions: Assumptions) -> Self {
         Self {
             evidence: Evidence { finder, assumptions, facts: Facts::empty() },

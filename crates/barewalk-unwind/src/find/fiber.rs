@@ -1,5 +1,6 @@
 //! The addresses that runtimes put on a new stack for its first function to return to.
 
+use super::root;
 use crate::{
     instruction::{Effect, Effects, Expression, Operand, Transfer},
     position::{Pc, Position},
@@ -88,7 +89,6 @@ pub(super) fn is_exit_stub(program: &Program, start: u64) -> bool {
 
 /// A program's first code looks the same, but nothing returns to it.
 fn is_at_entry_point(program: &Program, address: u64) -> bool {
-    program
-        .module(address)
-        .is_some_and(|it| address.wrapping_sub(it.image.entry()) < MAX_STUB_BYTES)
+    root::entry_point(program, address)
+        .is_some_and(|entry| address.wrapping_sub(entry) < MAX_STUB_BYTES)
 }

@@ -15,6 +15,8 @@ const MAX_START_BYTES: u64 = 128;
 /// Few frames are larger.
 const MAX_FRAME_BYTES: u64 = 4096;
 
+// Out of line for size.
+#[inline(never)]
 pub(super) fn root(start: u64) -> Candidate {
     let rule = Rule { method: Method::Code, ..Rule::EMPTY };
     let mut candidate = Candidate::new(Finder::Root, rule, Assumptions::empty());
@@ -22,10 +24,17 @@ pub(super) fn root(start: u64) -> Candidate {
     candidate
 }
 
+/// That of the module at `address`, on Linux.
+// Out of line for size.
+#[inline(never)]
+pub(super) fn entry_point(program: &Program, address: u64) -> Option<u64> {
+    Some(program.module(address).filter(|_| program.os == Os::Linux)?.image.entry())
+}
+
 /// The frame stands in the code at its module's entry point, which Linux enters without a call.
 pub(super) fn at_entry_point(machine: &mut Machine, position: &Position) -> Option<Candidate> {
     let (program, pc) = (machine.program, position.pc.inside());
-    let entry = program.module(pc).filter(|_| program.os == Os::Linux)?.image.entry();
+    let entry = entry_point(program, pc)?;
     (pc.wrapping_sub(entry) < MAX_START_BYTES && runs_straight(machine, entry, pc))
         .then(|| root(entry))
 }
@@ -34,7 +43,7 @@ pub(super) fn at_entry_point(machine: &mut Machine, position: &Position) -> Opti
 /// afford to follow that, and a library's entry point may be any function.
 pub(super) fn beyond_entry_point(machine: &mut Machine, position: &Position) -> Option<Candidate> {
     let (program, pc) = (machine.program, position.pc.inside());
-    let entry = program.module(pc).filter(|_| program.os == Os::Linux)?.image.entry();
+    let entry = entry_point(program, pc)?;
     (matches!(machine.decode(entry)?.transfer, Transfer::Jump(_))
         && start::reaches(machine, entry, position.pc)
         && is_nothing_above(program, position.sp()))
@@ -103,6 +112,8 @@ pub(super) fn may_end_chain(program: &Program, position: &Position, fp: u64) -> 
 }
 
 /// Whether the stack holds no further frame from `address` up.
+// Out of line for size.
+#[inline(never)]
 pub(super) fn is_nothing_above(program: &Program, address: u64) -> bool {
     !stack::words(program, address, address.saturating_add(MAX_FRAME_BYTES))
         .any(|word| word.site.is_checked())

@@ -65,6 +65,8 @@ pub(super) fn find(machine: &mut Machine, position: &Position) -> Option<Switch>
 }
 
 /// For the instruction that was decoded last.
+// Out of line for size.
+#[inline(never)]
 fn source_of_sp(machine: &Machine) -> Option<Source> {
     let cpu = machine.program.cpu;
     let is_foreign = |register: Register| register != cpu.sp && register != cpu.fp;
