@@ -35,6 +35,9 @@ pub(crate) enum Transfer {
     Jump(Operand),
     /// A jump that is known to leave its function.
     TailCall(Operand),
+    /// A PLT's jump to the resolver for lazy binding. The effects are what the resolver has done by
+    /// the time that it jumps to the function.
+    Bind(Operand),
     /// The effects leave the stack pointer as it was at the call. Then so many bytes of arguments go.
     Return {
         target: Operand,

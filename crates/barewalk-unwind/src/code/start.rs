@@ -82,6 +82,7 @@ impl Start {
         let distance = pc.address().wrapping_sub(entry);
         let is_stub = entry.is_multiple_of(program.cpu.code.function_alignment_bytes)
             && distance < MAX_STUB_BYTES
+            && self.candidate.evidence.assumptions.is_empty()
             && rule.return_address == program.first_return_address()
             && matches!(pc, Pc::Interrupted(_));
         let is_conventional = self.is_aligned
@@ -93,7 +94,10 @@ impl Start {
             };
         let mut candidate = self.candidate;
         candidate.evidence.assumptions |= Assumptions::IS_ENTRY;
-        candidate.evidence.facts.set(Facts::CONVENTIONAL, is_conventional);
+        candidate
+            .evidence
+            .facts
+            .set(Facts::CONVENTIONAL, is_conventional && program.may_begin_code(entry));
         candidate.evidence.facts.set(Facts::ENTRY_RETURNS, self.is_borne_out);
         candidate
     }
@@ -190,7 +194,9 @@ fn before(
         match examine(machine, address, last - address, position, accepts) {
             Ok(start)
                 if best.is_some_and(|best| {
-                    start.weight > best.weight.max(1) && (!start.is_borne_out || start.is_heavy)
+                    best.is_aligned
+                        && start.weight > best.weight.max(1)
+                        && (!start.is_borne_out || start.is_heavy)
                 }) => {}
             Ok(start) if start.is_borne_out => return Some(start),
             // Bytes of the padding before a function decode to instructions that change nothing.
@@ -265,7 +271,9 @@ fn begins_like_function(machine: &mut Machine, start: u64) -> bool {
                     || start.is_multiple_of(program.cpu.code.function_alignment_bytes);
             }
             Transfer::Return { .. } => return depth == Some(0),
-            Transfer::Jump(_) | Transfer::TailCall(_) if instruction.condition.is_none() => {
+            Transfer::Jump(_) | Transfer::TailCall(_) | Transfer::Bind(_)
+                if instruction.condition.is_none() =>
+            {
                 return true;
             }
             _ => state.apply(program, machine.effects()),
@@ -361,7 +369,9 @@ fn examine(
             let aligns =
                 |sp: Term| calls::is_aligned(program, sp) || sp.minus(program.sp()).is_none();
             let is_aligned = search.validated_call_sp.map_or(start.is_aligned, aligns)
-                && !start.candidate.rule.loses_registers(program);
+                && !start.candidate.rule.loses_registers(program)
+ // An aligned address may lie within an instruction, whose last bytes then read as a push.
+ && program.may_begin_code(entry);
             Ok(Start { is_borne_out, is_aligned, ..start })
         }
         None if has_frame && arrivals == 0 => Err(Rejected::OtherFunction),

@@ -69,6 +69,14 @@ impl Search {
                     instruction.transfer == Transfer::TailCall(operand),
                 );
             }
+            Transfer::Bind(resolver) if matches!(self.purpose, Purpose::Reach(_)) => {
+                self.is_complete = false;
+                return self.jump(machine, self.path.state.read(program, resolver), true);
+            }
+            Transfer::Bind(_) => {
+                self.path.state.apply(program, machine.effects());
+                return Flow::Exit(Exit::Jump);
+            }
             Transfer::Return { target, pops } => {
                 let target = self.path.state.read(program, target);
                 self.path.state.apply(program, machine.effects());
@@ -210,7 +218,9 @@ fn shapes_frame(machine: &Machine, instruction: Instruction) -> bool {
     };
     match instruction.transfer {
         Transfer::Jump(_) => instruction.condition.is_none(),
-        Transfer::Call(_) | Transfer::TailCall(_) | Transfer::Return { .. } => true,
+        Transfer::Call(_) | Transfer::TailCall(_) | Transfer::Bind(_) | Transfer::Return { .. } => {
+            true
+        }
         _ => machine.effects().iter().any(moves_frame),
     }
 }

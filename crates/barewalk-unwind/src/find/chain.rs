@@ -42,8 +42,20 @@ pub(super) fn find(program: &Program, position: &Position) -> Option<Candidate> 
         Some((_, next)) => Site::before(program, next).is_possible(),
         None => false,
     };
-    let is_linked = program.convention.reserves_fp || (!program.is_running && has_second_link());
+    let is_linked = !holds_copy(program, fp, return_address)
+        && (program.convention.reserves_fp || (!program.is_running && has_second_link()));
     Some(candidate.with(if is_linked { Facts::LINKED } else { Facts::empty() }))
+}
+
+/// Whether the record is that of a frame which GCC has realigned. That holds a copy of the return
+/// address, and below it a pointer to where the frame really ends.
+fn holds_copy(program: &Program, fp: u64, return_address: u64) -> bool {
+    const MAX_ALIGNMENT_BYTES: u64 = 256;
+    let ends_frame = |end: u64| {
+        end.wrapping_sub(program.words_from(fp, 3)) < MAX_ALIGNMENT_BYTES
+            && program.word(program.words_from(end, -1)) == Some(return_address)
+    };
+    (-6..0).any(|words| program.word(program.words_from(fp, words)).is_some_and(ends_frame))
 }
 
 fn climbs(from: u64, to: u64) -> bool {

@@ -14,6 +14,7 @@ use switch::Switch;
 
 use crate::{
     End, Method, Rule,
+    call_site::Site,
     code::{Forward, Machine, start},
     evidence::{Assumptions, Candidate, Choice, Evidence, Facts, Finder, Record},
     position::{Pc, Position, Step},
@@ -202,23 +203,34 @@ impl<'a> Inquiry<'a> {
             return;
         }
         self.record.note_asked(Finder::Start);
-        let (program, position, record) = (self.machine.program, self.position, &*self.record);
-        if record.any(|it| it.is_credible() && !it.is_contradicted()) {
+        if self.record.any(|it| it.is_credible() && !it.is_contradicted()) {
             self.machine.economize();
         }
-        // Any block can pass for a start, so it must lead to a return address or bear another rule out.
-        let accepts = |start: &Candidate| {
-            start.rule.apply(program, position).is_ok_and(|step| {
-                let is_borne_out =
-                    |it: &Candidate| it.evidence.is_credible() && it.place == step.place();
-                checks::of_word(program, position, &step).0.is_sound()
-                    || record.candidates().iter().any(is_borne_out)
-            })
-        };
-        let is_alone = !record.any(|it| it.finder == Finder::Forward && !it.is_contradicted());
-        if let Some(start) = start::find(&mut self.machine, position, is_alone, &accepts) {
+        let is_alone = !self.record.any(|it| it.finder != Finder::Chain && !it.is_contradicted());
+        // No direct call on the stack has fitted. If the first start relies on one, try without.
+        for takes_direct_calls in [true, false] {
+            let (program, position, record) = (self.machine.program, self.position, &*self.record);
+            // Any block can pass for a start, so it must lead to a return address or bear another rule out.
+            let accepts = |start: &Candidate| {
+                start.rule.apply(program, position).is_ok_and(|step| {
+                    let is_borne_out =
+                        |it: &Candidate| it.evidence.is_credible() && it.place == step.place();
+                    let (facts, site) = checks::of_word(program, position, &step);
+                    (facts.is_sound() && (takes_direct_calls || !matches!(site, Site::Call(_))))
+                        || record.candidates().iter().any(is_borne_out)
+                })
+            };
+            let Some(start) = start::find(&mut self.machine, position, is_alone, &accepts) else {
+                return;
+            };
             self.machine.renew_budget();
             self.propose(start);
+            if !self.record.any(|it| {
+                it.finder == Finder::Start
+                    && it.facts.intersects(Facts::LEADS_ELSEWHERE | Facts::OTHER_FRAME)
+            }) {
+                return;
+            }
         }
     }
 

@@ -114,7 +114,7 @@ pub(super) fn lower(
             && program.memory().u32(address.wrapping_sub(16)) == Some(PLT_HEADER) =>
         {
             effects.offset(SP, SP, 16);
-            transfer = Transfer::TailCall(Operand::Opaque);
+            transfer = Transfer::Bind(word.operand(5));
         }
         Transfer::Next => match word.bits(25, 4) {
             0b1000 | 0b1001 => with_immediate(word, address, effects),

@@ -39,17 +39,12 @@ pub(super) fn lower(
             }
         }
         Op::Jump(Operand::Memory(slot)) if is_resolver_jump(program, address, slot) => {
-            // The resolver removes the two words that the PLT pushed, and jumps to the function.
+            // The resolver removes the two words that the PLT pushed.
             effects.offset(SP, SP, 2 * word);
-            Transfer::TailCall(Operand::Opaque)
+            Transfer::Bind(Operand::Memory(in_got(program, address, slot)))
         }
-        // In position-independent i386 code only a PLT entry jumps through ebx.
-        Op::Jump(Operand::Memory(Address { base: Some(BX), index: None, displacement }))
-            if is_i386_linux =>
-        {
-            let got = program.module(address).and_then(|it| it.image.plt_got(program.memory()));
-            let slot = got.map_or(0, |got| got.wrapping_add_signed(displacement));
-            Transfer::Jump(Operand::Memory(Address::absolute(slot)))
+        Op::Jump(Operand::Memory(slot)) if is_i386_linux => {
+            Transfer::Jump(Operand::Memory(in_got(program, address, slot)))
         }
         Op::Jump(target) if decoded.is_marked_tail_call => Transfer::TailCall(target),
         Op::Jump(target) => Transfer::Jump(target),
@@ -128,6 +123,15 @@ fn lower_data(op: Op, word: i64, effects: &mut Effects) {
         _ => return,
     };
     effects.add(Effect::Set(to, value));
+}
+
+/// In position-independent i386 code only a PLT entry jumps through ebx, which points at the GOT.
+fn in_got(program: &Program, address: u64, slot: Address) -> Address {
+    if (program.arch, slot.base, slot.index) != (Arch::X86, Some(BX), None) {
+        return slot;
+    }
+    let got = program.module(address).and_then(|it| it.image.plt_got(program.memory()));
+    Address::absolute(got.map_or(0, |got| got.wrapping_add_signed(slot.displacement)))
 }
 
 fn at(base: Register, bytes: i64) -> Operand {

@@ -59,6 +59,8 @@ enum Standing {
     DisputedStart,
     ProvedRuleBadWord,
     Unproved {
+        /// A frame pointer that nothing bears out may hold anything.
+        is_chance: bool,
         is_scanned: bool,
         is_unsupported: bool,
         has_rival: bool,
@@ -110,6 +112,10 @@ impl Evidence {
             Finder::Start | Finder::Chain if is_discharged => Standing::DisputedStart,
             _ if is_discharged => Standing::Disputed,
             finder => Standing::Unproved {
+                is_chance: finder == Finder::Chain
+                    && !self.facts.intersects(
+                        F::LINKED | F::NO_RIVAL | F::CALL_LEADS_HERE | F::CALLER_RESOLVES,
+                    ),
                 is_scanned: finder == Finder::Scan,
                 is_unsupported: !self.is_credible() && !self.facts.contains(F::CALL_LEADS_HERE),
                 has_rival: !self.facts.contains(F::NO_RIVAL),
