@@ -58,16 +58,16 @@ pub(crate) fn find(
 ) -> Option<Candidate> {
     let program = machine.program;
     let near = before(machine, position.pc.inside(), position, accepts);
-    // A start that passes a call whose return is in doubt may be the function before a cold half.
+    // A start that passes a call whose return is in doubt, or enters a handler, may be the function before a cold half.
     let is_certain =
         |near: Start| near.weight == 0 && (near.is_aligned || !program.convention.must_align_calls);
     let best = match near {
-        Some(near) if near.is_borne_out || is_certain(near) => near,
+        Some(near) if (near.is_borne_out && !near.is_heavy) || is_certain(near) => near,
         _ => {
             machine.renew_budget();
             let far = find_through_jump(machine, position, accepts);
             far.filter(|far| far.is_borne_out)
-                .or(near.filter(|near| near.is_aligned))
+                .or(near.filter(|near| near.is_aligned || near.is_borne_out))
                 .or(far)
                 .or(near)?
         }

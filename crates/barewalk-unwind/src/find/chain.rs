@@ -2,8 +2,9 @@
 
 use super::root;
 use crate::{
-    Method, Rule,
+    Method, Register, Rule,
     call_site::Site,
+    cpu::MAX_REGISTERS,
     evidence::{Assumptions, Candidate, Facts, Finder},
     position::Position,
     program::Program,
@@ -42,20 +43,23 @@ pub(super) fn find(program: &Program, position: &Position) -> Option<Candidate> 
         Some((_, next)) => Site::before(program, next).is_possible(),
         None => false,
     };
-    let is_linked = !holds_copy(program, fp, return_address)
+    let is_linked = !holds_copy(program, position, fp, return_address)
         && (program.convention.reserves_fp || (!program.is_running && has_second_link()));
     Some(candidate.with(if is_linked { Facts::LINKED } else { Facts::empty() }))
 }
 
 /// Whether the record is that of a frame which GCC has realigned. That holds a copy of the return
-/// address, and below it a pointer to where the frame really ends.
-fn holds_copy(program: &Program, fp: u64, return_address: u64) -> bool {
+/// address, and below it or in a register a pointer to where the frame really ends.
+fn holds_copy(program: &Program, position: &Position, fp: u64, return_address: u64) -> bool {
     const MAX_ALIGNMENT_BYTES: u64 = 256;
     let ends_frame = |end: u64| {
         end.wrapping_sub(program.words_from(fp, 3)) < MAX_ALIGNMENT_BYTES
             && program.word(program.words_from(end, -1)) == Some(return_address)
     };
-    (-6..0).any(|words| program.word(program.words_from(fp, words)).is_some_and(ends_frame))
+    let saved = (-6..0).filter_map(|words| program.word(program.words_from(fp, words)));
+    let held =
+        (0..MAX_REGISTERS as u8).filter_map(|number| position.registers.get(Register(number)));
+    saved.chain(held).any(ends_frame)
 }
 
 fn climbs(from: u64, to: u64) -> bool {

@@ -213,8 +213,11 @@ impl<'a> Inquiry<'a> {
             // Any block can pass for a start, so it must lead to a return address or bear another rule out.
             let accepts = |start: &Candidate| {
                 start.rule.apply(program, position).is_ok_and(|step| {
-                    let is_borne_out =
-                        |it: &Candidate| it.evidence.is_credible() && it.place == step.place();
+                    let is_borne_out = |it: &Candidate| {
+                        it.evidence.finder != Finder::Start
+                            && it.evidence.is_credible()
+                            && it.place == step.place()
+                    };
                     let (facts, site) = checks::of_word(program, position, &step);
                     (facts.is_sound() && (takes_direct_calls || !matches!(site, Site::Call(_))))
                         || record.candidates().iter().any(is_borne_out)
