@@ -66,6 +66,10 @@ impl Pending {
         let merged =
             (!self.paths[worst].is_heavy()).then(|| self.merge_one(program, own, path)).flatten();
         if let Some(free) = merged.or((self.ranks[worst] > rank).then_some(worst)) {
+            // Its pcs would be taken for the next host's.
+            if matches!(self.paths[free].next, Next::Merged) {
+                self.top.merged = share.start.merged;
+            }
             (self.paths[free], self.ranks[free]) = (*path, rank);
         }
         merged.is_some()

@@ -137,7 +137,7 @@ impl<'a> Machine<'a> {
     }
 
     /// Takes so many instructions from the budgets, if they hold that many.
-    pub(super) fn spend(&mut self, instructions: u32) -> bool {
+    pub(crate) fn spend(&mut self, instructions: u32) -> bool {
         let has_enough = self.frame_budget.min(self.work.walk_budget) >= instructions;
         self.frame_budget = self.frame_budget.saturating_sub(instructions);
         self.work.walk_budget = self.work.walk_budget.saturating_sub(instructions);
@@ -146,6 +146,10 @@ impl<'a> Machine<'a> {
 
     pub(super) fn is_spent(&self) -> bool {
         self.frame_budget.min(self.work.walk_budget) == 0
+    }
+
+    pub(crate) fn is_walk_spent(&self) -> bool {
+        self.work.walk_budget == 0
     }
 
     /// Whether so much is spent that what is left should go to the frame's own function.

@@ -99,7 +99,9 @@ impl Inquiry<'_> {
         let passes = |step: Result<Step, Lack>| {
             step.is_ok_and(|step| of_word(program, frame, &step).0.is_sound())
         };
-        match table::look_up(program, self.entries, frame) {
+        match table::look_up(program, self.entries, frame)
+            .or_else(|| table::look_up_in_file(program, frame))
+        {
             Some(Answer::Rule(rule)) => rule.is_outermost() || passes(rule.apply(program, frame)),
             Some(Answer::Direct(step)) => passes(step),
             None => {

@@ -74,8 +74,6 @@ impl<'a> Inquiry<'a> {
         let program = self.machine.program;
         if let Some(&rule) = known {
             self.propose(Candidate::new(Finder::Known, rule, Assumptions::empty()));
-        } else {
-            self.switch = switch::find(&mut self.machine, self.position);
         }
         let [first, second] = match program.convention.has_exact_tables {
             true => [Self::by_table, Self::by_forward_path],
@@ -125,7 +123,12 @@ impl<'a> Inquiry<'a> {
         let program = self.machine.program;
         self.record.note_asked(Finder::Table);
         let candidate = |rule| Candidate::new(Finder::Table, rule, Assumptions::empty());
-        match table::look_up(program, self.entries, self.position) {
+        let answer = table::look_up(program, self.entries, self.position).or_else(|| {
+            // Only here, since the search is slow and Go has no table that is loaded.
+            self.switch = switch::find(&mut self.machine, self.position);
+            table::look_up_in_file(program, self.position)
+        });
+        match answer {
             Some(Answer::Rule(rule))
                 if self.switch.is_some() && rule.cfa.minus(program.sp()).is_some() => {}
             Some(Answer::Rule(rule)) => self.propose(candidate(rule)),
@@ -176,6 +179,7 @@ impl<'a> Inquiry<'a> {
 
     fn by_switch(&mut self) {
         if self.switch == Some(Switch::Temporary)
+            && self.evaluated.is_none()
             && let Some((step, assumptions)) = switch::step_back(&mut self.machine, self.position)
         {
             // The distance to the record depends on the caller, so this is no rule for other frames.

@@ -15,6 +15,7 @@ use crate::{
 /// How much of the stack is searched for a call whose callee's frame fits.
 const MAX_FRAME_BYTES: u64 = 256 * 1024;
 const MAX_JUDGED_CALLS: usize = 64;
+const MAX_SEEN_CALLS: usize = 1024;
 const MAX_NEAR_CALLS: usize = 8;
 /// Candidates that were made to fit a word seldom win, and must leave room for the rest.
 const MAX_FITTED_CANDIDATES: usize = 4;
@@ -117,10 +118,14 @@ impl Inquiry<'_> {
         let all =
             link_register(program, position).into_iter().chain(words(program, position.sp(), end));
         for (count, word) in all.enumerate() {
+            self.machine.spend(1);
             // A large frame is full of stale words. Its own function mostly begins just before the pc.
             let is_near = matches!(word.site, Site::Call(it) if position.pc.inside().wrapping_sub(it.entry) < MAX_FUNCTION_BYTES);
             if count >= max_judged {
                 end = end.min(word.slot);
+                if count == MAX_SEEN_CALLS || self.machine.is_walk_spent() {
+                    break;
+                }
             }
             if is_near && near_calls < MAX_NEAR_CALLS {
                 near_calls += 1;

@@ -21,6 +21,7 @@ pub(crate) enum Answer {
     Direct(Result<Step, Lack>),
 }
 
+/// Looks in the tables that are loaded with the module.
 pub(crate) fn look_up(
     program: &Program,
     buffer: &mut EntryBuffer,
@@ -28,7 +29,7 @@ pub(crate) fn look_up(
 ) -> Option<Answer> {
     let module = program.module(position.pc.inside())?;
     let unindexed = || program.target.unindexed_eh_frame(module.base).map(Table::EhFrame);
-    let mapped = match module.table.clone().or_else(unindexed) {
+    match module.table.clone().or_else(unindexed) {
         Some(Table::Pdata(entries)) => {
             program.cpu.formats.pdata?(program, module.base, &entries, position.pc)
                 .map(Answer::Rule)
@@ -36,11 +37,14 @@ pub(crate) fn look_up(
         Some(Table::EhFrameHdr(header)) => eh_frame::look_up(program, buffer, header, position),
         Some(Table::EhFrame(section)) => eh_frame::search(program, buffer, &section, position),
         None => None,
-    };
-    mapped.or_else(|| {
-        let section = program.target.debug_frame(module.base)?;
-        cfi::search_debug_frame(program, section, module.image.bias(), position)
-    })
+    }
+}
+
+/// Looks in the `.debug_frame` of the module's file.
+pub(crate) fn look_up_in_file(program: &Program, position: &Position) -> Option<Answer> {
+    let module = program.module(position.pc.inside())?;
+    let section = program.target.debug_frame(module.base)?;
+    cfi::search_debug_frame(program, section, module.image.bias(), position)
 }
 
 /// The last of `count` sorted rows for which `holds` is true.

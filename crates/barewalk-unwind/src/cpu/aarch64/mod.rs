@@ -114,7 +114,8 @@ fn each_long_jump(
     targets: &Range<u64>,
     found: &mut dyn FnMut(u64, u64),
 ) {
-    for (source, &word) in (address..).step_by(4).zip(bytes.as_chunks().0) {
+    for (index, &word) in bytes.as_chunks().0.iter().enumerate() {
+        let source = address.wrapping_add(4 * index as u64);
         if let (_, Transfer::Jump(Operand::Constant(target))) =
             Word(u32::from_le_bytes(word)).transfer(source)
             && targets.contains(&(target as u64))

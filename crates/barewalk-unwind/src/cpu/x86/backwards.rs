@@ -91,12 +91,13 @@ pub(super) fn each_long_jump(
     targets: &Range<u64>,
     found: &mut dyn FnMut(u64, u64),
 ) {
-    for (start, &[first, opcode, a, b, c, d]) in (address..).zip(bytes.array_windows()) {
+    for (index, &[first, opcode, a, b, c, d]) in bytes.array_windows().enumerate() {
+        let start = address.wrapping_add(index as u64);
         let distance = i32::from_le_bytes([a, b, c, d]);
         let target = start.wrapping_add(6).wrapping_add_signed(distance.into());
         // The range rules out far more bytes than the opcode, and so is predicted better.
         if targets.contains(&target) && matches!([first, opcode], [_, 0xe9] | [0x0f, 0x80..=0x8f]) {
-            found(start + u64::from(opcode == 0xe9), target);
+            found(start.wrapping_add((opcode == 0xe9).into()), target);
         }
     }
 }

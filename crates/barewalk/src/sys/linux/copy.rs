@@ -60,8 +60,8 @@ fn above_standard(end: c_int) -> Option<File> {
     let control =
         |command: c_int| unsafe { syscall!(SYS_fcntl, end, command, libc::STDERR_FILENO + 1) };
     let moved = control(libc::F_DUPFD_CLOEXEC).ok().map(|moved| File(moved as c_int));
-    // `dup2` clears the flag. The number is then the program's, and `moved` may be its file.
-    if matches!(control(libc::F_GETFD), Ok(0)) {
+    // `dup2` clears the flag, and `close` fails the call. The number is then the program's, and `moved` may be its file.
+    if !matches!(control(libc::F_GETFD), Ok(1..)) {
         return None;
     }
     drop(File(end));
