@@ -8,5 +8,6 @@ mod linking;
 mod manual;
 mod pages;
 mod prefix;
+mod released;
 mod schema;
 mod support;
