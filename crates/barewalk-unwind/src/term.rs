@@ -37,6 +37,7 @@ impl Term {
     }
 
     /// The word at this address.
+    #[inline(never)]
     pub(crate) fn load(self) -> Self {
         match (self.loads, i16::try_from(self.offset)) {
             _ if self.base == 0 => Self::UNKNOWN,

@@ -4,6 +4,7 @@
 //! instruction to the pc. [`start`] looks for that instruction where no call names it.
 
 mod calls;
+mod cold;
 pub(crate) mod entry;
 mod forward;
 mod handlers;

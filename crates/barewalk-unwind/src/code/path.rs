@@ -63,6 +63,7 @@ impl Path {
         Self { pc, state: State::initial(), ..Self::EMPTY }
     }
 
+    #[inline(never)]
     pub(super) fn assume(&mut self, assumptions: Assumptions) {
         let added = match assumptions {
             it if it.contains(Assumptions::COMES_BACK) => 16,

@@ -135,6 +135,7 @@ impl Search {
     }
 
     /// Lower is better.
+    #[inline(never)]
     fn rank(&self, path: &Path) -> u64 {
         let within_weight = match self.purpose {
             Purpose::Reach(goal) => distance(path.pc, goal.inside()),
@@ -149,10 +150,12 @@ impl Search {
         u64::from(weight) << 48 | within_weight.min((1 << 48) - 1)
     }
 
+    #[inline(never)]
     pub(super) fn put_off(&mut self, machine: &mut Machine, path: &Path) {
         self.is_complete &= machine.put_off(self.lane, path, self.rank(path));
     }
 
+    #[inline(never)]
     pub(super) fn put_off_current(&mut self, machine: &mut Machine, next: Next) -> Flow {
         self.path.next = next;
         self.is_complete &= machine.put_off(self.lane, &self.path, self.rank(&self.path));

@@ -1,7 +1,9 @@
 //! Looks backwards for the function's entry, where no call on the stack names it.
 
 use super::{
-    Machine, calls, entry,
+    Machine, calls,
+    cold::{Jump, jumps_towards},
+    entry,
     search::{Exit, Purpose, Search},
     value::Value,
 };
@@ -24,11 +26,6 @@ const MAX_DETOUR_INSTRUCTIONS: u32 = 600;
 const MAX_PROLOGUE_INSTRUCTIONS: usize = 48;
 const MAX_ARRIVALS: usize = 3;
 const CHUNK_BYTES: usize = 512;
-/// How far before the pc a jump into a cold half may land.
-const MAX_COLD_BLOCK_BYTES: u64 = 512;
-const MAX_JUMP_SOURCES: usize = 6;
-/// Scanning so many bytes for jumps costs as much as one instruction.
-const BYTES_PER_INSTRUCTION: usize = 128;
 
 /// A function that does nothing but trap is no longer than this.
 const MAX_STUB_BYTES: u64 = 8;
@@ -49,7 +46,7 @@ struct Start {
 type Accepts<'a> = &'a dyn Fn(&Candidate) -> bool;
 
 /// The start of the function at `position`, among those whose rule `accepts` takes. `is_alone` says
-/// that no path from the pc has found a return address.
+/// that no other finder but the chain has found a return address.
 pub(crate) fn find(
     machine: &mut Machine,
     position: &Position,
@@ -58,7 +55,8 @@ pub(crate) fn find(
 ) -> Option<Candidate> {
     let program = machine.program;
     let near = before(machine, position.pc.inside(), position, accepts);
-    // A start that passes a call whose return is in doubt, or enters a handler, may be the function before a cold half.
+    // A start that passes a call whose return is in doubt, or enters a handler, may be the function
+    // before a cold half.
     let is_certain =
         |near: Start| near.weight == 0 && (near.is_aligned || !program.convention.must_align_calls);
     let best = match near {
@@ -115,42 +113,6 @@ fn find_through_jump(
         machine.renew_budget();
         reaches(machine, target, position.pc).then(|| before(machine, source, position, accepts))?
     })
-}
-
-#[derive(Clone, Copy)]
-struct Jump {
-    source: u64,
-    target: u64,
-}
-
-/// Searches the bytes of the pc's segment for the near jumps that land closest before `pc`.
-fn jumps_towards(machine: &mut Machine, pc: u64) -> [Option<Jump>; MAX_JUMP_SOURCES] {
-    let program = machine.program;
-    let mut jumps: [Option<Jump>; MAX_JUMP_SOURCES] = [None; _];
-    // A capture has no time for a whole module.
-    let segment = program
-        .module(pc)
-        .filter(|_| !program.is_running)
-        .and_then(|module| module.image.segment(program.memory(), pc));
-    let mut chunk = [0; CHUNK_BYTES + 5];
-    for address in segment.map_or(0..0, |segment| segment.addresses).step_by(CHUNK_BYTES) {
-        let length = program.memory().read(address, &mut chunk).min(chunk.len());
-        if length == 0 || !machine.spend((CHUNK_BYTES / BYTES_PER_INSTRUCTION) as u32) {
-            break;
-        }
-        let targets = pc.saturating_sub(MAX_COLD_BLOCK_BYTES)..pc.saturating_add(1);
-        let mut keep = |source: u64, target: u64| {
-            let is_further = |other: &Option<Jump>| other.is_none_or(|other| other.target < target);
-            if !(target..=pc).contains(&source)
-                && let Some(place) = jumps.iter().position(is_further)
-            {
-                jumps[place..].rotate_right(1);
-                jumps[place] = Some(Jump { source, target });
-            }
-        };
-        (program.cpu.code.each_long_jump)(&chunk[..length], address, &targets, &mut keep);
-    }
-    jumps
 }
 
 /// Whether a short run leads from `address` to `goal`.

@@ -76,6 +76,7 @@ impl State {
         &self.stores[..usize::from(self.store_count).min(MAX_STORES)]
     }
 
+    #[inline(never)]
     pub(super) fn set(&mut self, program: &Program, register: Register, mut value: Value) {
         if register == program.cpu.sp {
             if !matches!(value, Value::Term(_)) {
@@ -132,6 +133,7 @@ impl State {
         (self.flags, self.cases) = (Flags::Unknown, 0);
     }
 
+    #[inline(never)]
     pub(super) fn move_sp(&mut self, program: &Program, bytes: i64) {
         self.set(program, program.cpu.sp, self.sp(program).plus(bytes).into());
     }
@@ -144,6 +146,7 @@ impl State {
         }
     }
 
+    #[inline(never)]
     fn address(&self, program: &Program, address: Address) -> Value {
         let base = address.base.map_or(Value::Constant(0), |base| self.get(base));
         let sum = match address.index {

@@ -1,7 +1,5 @@
 //! The instructions that shaped a path's frame, recorded for explanations.
 
-use core::fmt;
-
 use crate::program::Program;
 
 const MAX_MARKS: usize = 1024;
@@ -54,7 +52,7 @@ impl Trails {
             else {
                 continue;
             };
-            let spelt = fmt::from_fn(|out| (program.cpu.code.spell)(program, address, out));
+            let spelt = program.arch.spell(program, address);
             program.note(format_args!("    {address:#x}  {spelt}"));
         }
         if trail.0 == Trail::CUT.0 {

@@ -1,6 +1,6 @@
 //! All that the walker knows of a CPU. Each CPU's folder fills in one [`Cpu`].
 
-use core::{fmt, ops::Range};
+use core::ops::Range;
 
 use super::{Register, context::Layouts};
 use crate::{
@@ -116,8 +116,6 @@ pub(crate) struct InstructionSet {
     pub(crate) function_alignment_bytes: u64,
     /// Lowers the instruction at an address, given the bytes from there on.
     pub(crate) lower: fn(&Program, u64, &[u8], &mut Effects) -> Option<Instruction>,
-    /// Writes the instruction at an address, for an explanation.
-    pub(crate) spell: fn(&Program, u64, &mut fmt::Formatter<'_>) -> fmt::Result,
     /// What stands before an address in executable memory.
     pub(crate) call_before: fn(&Program, u64) -> Site,
     /// Whether the bytes may end in padding, or in an instruction that does not run on.

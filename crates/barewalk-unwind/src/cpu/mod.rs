@@ -6,6 +6,9 @@ mod description;
 mod registers;
 mod x86;
 
+use core::fmt;
+
+use crate::program::Program;
 pub use context::{Context, WindowsContext};
 pub(crate) use description::{Convention, Cpu, Tail, UnknownCall};
 pub(crate) use registers::{MAX_REGISTERS, RegisterSet};
@@ -63,6 +66,15 @@ impl Arch {
             Self::X86_64 => &x86::X86_64,
             Self::Aarch64 => &aarch64::AARCH64,
         }
+    }
+
+    /// The instruction at `address`, for an explanation. It is no part of [`Cpu`], so that a program
+    /// that explains nothing leaves it out.
+    pub(crate) fn spell(self, program: &Program, address: u64) -> impl fmt::Display {
+        fmt::from_fn(move |out| match self {
+            Self::X86 | Self::X86_64 => x86::spell(program, address, out),
+            Self::Aarch64 => aarch64::spell(program, address, out),
+        })
     }
 
     /// The name that reports use.

@@ -48,6 +48,7 @@ pub(crate) struct Evidence {
 
 impl Evidence {
     /// Whether the rule is right far more often than not, before the stack is looked at.
+    #[inline(never)]
     pub(crate) fn is_credible(self) -> bool {
         let likely = (Assumptions::OF_PATHS - Assumptions::UNLIKELY) | Assumptions::IS_ENTRY;
         let is_shown = self.facts.intersects(Facts::CONVENTIONAL | Facts::ENTRY_RETURNS);

@@ -241,10 +241,12 @@ impl<'a> Inquiry<'a> {
         }
     }
 
+    #[inline(never)]
     fn has_code(&self) -> bool {
         self.machine.program.is_readable(self.position.pc.inside())
     }
 
+    #[inline(never)]
     fn step_of(&self, candidate: &Candidate) -> Option<Step> {
         match candidate.rule {
             Rule::EVALUATED => self.evaluated,

@@ -41,6 +41,7 @@ pub(crate) fn look_up(
 }
 
 /// Looks in the `.debug_frame` of the module's file.
+#[inline(never)]
 pub(crate) fn look_up_in_file(program: &Program, position: &Position) -> Option<Answer> {
     let module = program.module(position.pc.inside())?;
     let section = program.target.debug_frame(module.base)?;

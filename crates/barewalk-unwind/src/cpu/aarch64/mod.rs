@@ -2,7 +2,7 @@
 
 mod lower;
 
-use core::ops::Range;
+use core::{fmt, ops::Range};
 
 use lower::Word;
 
@@ -83,9 +83,6 @@ pub(super) static AARCH64: Cpu = Cpu {
         alignment_bytes: 4,
         function_alignment_bytes: 16,
         lower: lower::lower,
-        spell: |program, address, out| {
-            write!(out, ".inst {:#x}", program.memory().u32(address).unwrap_or(0))
-        },
         call_before,
         may_end_code: |&[_, _, last @ ..]| {
             let (condition, transfer) = Word(u32::from_le_bytes(last)).transfer(0);
@@ -123,4 +120,8 @@ fn each_long_jump(
             found(source, target as u64);
         }
     }
+}
+
+pub(super) fn spell(program: &Program, address: u64, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    write!(out, ".inst {:#x}", program.memory().u32(address).unwrap_or(0))
 }

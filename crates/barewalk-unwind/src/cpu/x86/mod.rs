@@ -12,11 +12,14 @@ mod pdata;
 mod pops;
 mod reader;
 
+use core::fmt;
+
 use super::{
     Register, WindowsContext,
     context::{Layout, Layouts},
     description::{Convention, Cpu, Formats, InstructionSet, Popping, SignalReturn},
 };
+use crate::program::Program;
 
 const AX: Register = Register(0);
 const BX: Register = Register(3);
@@ -27,10 +30,6 @@ const INSTRUCTIONS: InstructionSet = InstructionSet {
     alignment_bytes: 1,
     function_alignment_bytes: 16,
     lower: lower::lower,
-    spell: |program, address, out| {
-        let decoded = decode::decode_at(program, address);
-        decoded.map_or(Ok(()), |decoded| write!(out, "{}", decoded.op.display(program.arch)))
-    },
     call_before: backwards::call_before,
     may_end_code: backwards::may_end_code,
     each_long_jump: backwards::each_long_jump,
@@ -168,3 +167,8 @@ pub(super) static X86_64: Cpu = Cpu {
     },
     code: INSTRUCTIONS,
 };
+
+pub(super) fn spell(program: &Program, address: u64, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+    let decoded = decode::decode_at(program, address);
+    decoded.map_or(Ok(()), |decoded| write!(out, "{}", decoded.op.display(program.arch)))
+}
