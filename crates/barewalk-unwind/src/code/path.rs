@@ -94,7 +94,7 @@ impl Path {
         };
         is_plain(self)
             && is_plain(other)
-            && Assumptions::LIKELY.contains(self.assumptions ^ other.assumptions)
+            && self.assumptions - Assumptions::LIKELY == other.assumptions - Assumptions::LIKELY
             && self.state.sp(program) == other.state.sp(program)
     }
 
@@ -131,7 +131,7 @@ impl Path {
         let mut assumptions = self.assumptions;
         // A frame register that restores the stack pointer makes up for any estimate before.
         if rule.cfa.register() != Some(program.cpu.sp) {
-            assumptions -= Assumptions::POPS | Assumptions::FRAME_SIZE;
+            assumptions = assumptions - (Assumptions::POPS | Assumptions::FRAME_SIZE);
         }
         Candidate { path: (start, self.trail), ..Candidate::new(finder, rule, assumptions) }
     }

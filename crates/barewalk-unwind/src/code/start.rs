@@ -92,12 +92,10 @@ impl Start {
             };
         let mut candidate = self.candidate;
         candidate.evidence.assumptions |= Assumptions::IS_ENTRY;
+        let fact = |holds: bool, fact| if holds { fact } else { Facts::empty() };
         candidate
-            .evidence
-            .facts
-            .set(Facts::CONVENTIONAL, is_conventional && program.may_begin_code(entry));
-        candidate.evidence.facts.set(Facts::ENTRY_RETURNS, self.is_borne_out);
-        candidate
+            .with(fact(is_conventional && program.may_begin_code(entry), Facts::CONVENTIONAL))
+            .with(fact(self.is_borne_out, Facts::ENTRY_RETURNS))
     }
 }
 

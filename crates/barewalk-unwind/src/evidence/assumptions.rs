@@ -1,25 +1,26 @@
 //! What a finder may have to take for granted.
 
-bitflags::bitflags! {
+use super::set::named_set;
+
+named_set! {
     /// The things that a candidate's rule rests on, and that its finder could not see.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub(crate) struct Assumptions: u16 {
-        const RETURNS_HERE = 1;
-        const CALLEE_RETURNS = 1 << 1;
-        const USUAL_POPS = 1 << 2;
-        const OTHER_POPS = 1 << 3;
-        const CASE_IN_TABLE = 1 << 4;
-        const TAIL_CALL = 1 << 5;
-        const RUNS_ON = 1 << 6;
-        const COMES_BACK = 1 << 7;
-        const IS_ENTRY = 1 << 8;
-        const FRAME_SIZE = 1 << 9;
-        const IN_HANDLER = 1 << 10;
-        const KEEPS_RECORD = 1 << 11;
-        const WAS_CALLED = 1 << 12;
-        const IS_LIVE = 1 << 13;
-        const SAME_FRAME = 1 << 14;
-        const WAS_EPILOGUE = 1 << 15;
+    Assumptions(u16) {
+        RETURNS_HERE = 0, "a callee that can return does so from this call";
+        CALLEE_RETURNS = 1, "a callee that was not seen to return does so";
+        USUAL_POPS = 2, "an unknown callee pops the arguments that it seems to";
+        OTHER_POPS = 3, "an unknown callee pops other arguments than it seems to";
+        CASE_IN_TABLE = 4, "an entry of a jump table of unknown length lies within it";
+        TAIL_CALL = 5, "a jump with no epilogue before it is a tail call";
+        RUNS_ON = 6, "execution runs on through padding or a breakpoint";
+        COMES_BACK = 7, "a callee that switches stacks comes back";
+        IS_ENTRY = 8, "a function begins there";
+        FRAME_SIZE = 9, "estimates of popped arguments are off by just so much";
+        IN_HANDLER = 10, "a block that no jump reaches is an exception handler";
+        KEEPS_RECORD = 11, "the frame pointer points at this frame's own record";
+        WAS_CALLED = 12, "the pc was called, and nothing ran there";
+        IS_LIVE = 13, "the word was not left by an earlier call";
+        SAME_FRAME = 14, "the pc is in that function, with the frame of its first call";
+        WAS_EPILOGUE = 15, "what was released before a jump is the whole frame";
     }
 }
 
@@ -34,25 +35,6 @@ impl Assumptions {
     /// All that a path through the code can make.
     pub(crate) const OF_PATHS: Self =
         Self::LIKELY.union(Self::POPS).union(Self::IN_HANDLER).union(Self::UNLIKELY);
-
-    /// What each one says, in the order of the bits.
-    pub(super) const WORDS: &str = "\
-        a callee that can return does so from this call
-        a callee that was not seen to return does so
-        an unknown callee pops the arguments that it seems to
-        an unknown callee pops other arguments than it seems to
-        an entry of a jump table of unknown length lies within it
-        a jump with no epilogue before it is a tail call
-        execution runs on through padding or a breakpoint
-        a callee that switches stacks comes back
-        a function begins there
-        estimates of popped arguments are off by just so much
-        a block that no jump reaches is an exception handler
-        the frame pointer points at this frame's own record
-        the pc was called, and nothing ran there
-        the word was not left by an earlier call
-        the pc is in that function, with the frame of its first call
-        what was released before a jump is the whole frame";
 
     /// Whether a path with these nearly always runs as it was followed.
     pub(crate) fn are_safe(self) -> bool {

@@ -1,6 +1,6 @@
 //! Prints a frame's record, for `--explain`.
 
-use super::{Assumptions, Candidate, Choice, Facts, Finder, Place, Record};
+use super::{Candidate, Choice, Finder, Place, Record};
 use crate::{call_site::Site, code::Trails, position::Pc, program::Program};
 
 pub(crate) type Explain = fn(&Record, &Program, &Trails, Pc, Choice);
@@ -57,13 +57,10 @@ impl Candidate {
         }
         program.note(format_args!("{method}: rule {number}: {}", self.rule.display(program)));
         let open = evidence.open_assumptions();
-        note_each(
-            program,
-            "assumed, and borne out",
-            Assumptions::WORDS,
-            (evidence.assumptions - open).bits().into(),
-        );
-        note_each(program, "assumed", Assumptions::WORDS, open.bits().into());
+        for (assumption, words) in evidence.assumptions.members() {
+            let backing = if open.contains(assumption) { "" } else { ", and borne out" };
+            program.note(format_args!("assumed{backing}: {words}"));
+        }
         if self.place != Place::default() {
             let Place { slot, return_address } = self.place;
             let site = Site::before(program, return_address).description();
@@ -73,13 +70,8 @@ impl Candidate {
                     .note(format_args!("check: {slot:#x} holds {return_address:#x}, which {site}")),
             }
         }
-        note_each(program, "check", Facts::WORDS, evidence.facts.bits());
-    }
-}
-
-/// Notes the lines of `words` whose bits are set.
-fn note_each(program: &Program, label: &str, words: &str, bits: u32) {
-    for (_, line) in (0..).zip(words.split('\n')).filter(|(bit, _)| bits >> bit & 1 == 1) {
-        program.note(format_args!("{label}: {}", line.trim_ascii_start()));
+        for (_, words) in evidence.facts.members() {
+            program.note(format_args!("check: {words}"));
+        }
     }
 }

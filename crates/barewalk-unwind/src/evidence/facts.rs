@@ -1,31 +1,32 @@
 //! What the checks can find out about a candidate.
 
-bitflags::bitflags! {
+use super::set::named_set;
+
+named_set! {
     /// What was seen, in the code or on the stack, for a candidate or against it.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub(crate) struct Facts: u32 {
+    Facts(u32) {
         // Against the rule.
-        const ILL_FORMED = 1;
-        const LACKS_REGISTER = 1 << 1;
-        const OTHER_FRAME = 1 << 2;
-        const DISPUTED = 1 << 3;
+        ILL_FORMED = 0, "it saves something where the calling convention does not allow";
+        LACKS_REGISTER = 1, "it needs a register that is unknown";
+        OTHER_FRAME = 2, "that call's callee has another frame at the pc";
+        DISPUTED = 3, "another credible rule points at another slot";
         // Against what the stack holds where the rule points.
-        const LACKS_MEMORY = 1 << 4;
-        const NO_RETURN_ADDRESS = 1 << 5;
-        const FOLLOWS_NO_CALL = 1 << 6;
-        const LEADS_ELSEWHERE = 1 << 7;
+        LACKS_MEMORY = 4, "it needs memory that cannot be read";
+        NO_RETURN_ADDRESS = 5, "that is no return address of a frame further up the stack";
+        FOLLOWS_NO_CALL = 6, "no call left that word";
+        LEADS_ELSEWHERE = 7, "that call cannot lead to this function";
         // For the candidate.
-        const FRAME_FITS = 1 << 8;
-        const CALL_LEADS_HERE = 1 << 9;
-        const PROOFS_MEET = 1 << 10;
-        const CONVENTIONAL = 1 << 11;
-        const ENTRY_RETURNS = 1 << 12;
-        const NO_RIVAL = 1 << 13;
-        const CALLER_RESOLVES = 1 << 14;
-        const LINKED = 1 << 15;
-        const NOT_RETURNED_TO = 1 << 16;
-        const CALLER_IS_FIRST = 1 << 17;
-        const FIRST_FRAME = 1 << 18;
+        FRAME_FITS = 8, "that call's callee reaches the pc with exactly this frame";
+        CALL_LEADS_HERE = 9, "that call leads to this function";
+        PROOFS_MEET = 10, "an independent rule points at the same slot";
+        CONVENTIONAL = 11, "the path keeps to the calling convention";
+        ENTRY_RETURNS = 12, "the function returns with the stack as it found it";
+        NO_RIVAL = 13, "no other word nearby could be the return address";
+        CALLER_RESOLVES = 14, "the caller's own frame has a return address";
+        LINKED = 15, "the chain goes on from there";
+        NOT_RETURNED_TO = 16, "no return led to the pc";
+        CALLER_IS_FIRST = 17, "the caller is the first frame of a fiber or a thread";
+        FIRST_FRAME = 18, "this is the thread's first frame";
     }
 }
 
@@ -38,28 +39,6 @@ impl Facts {
     /// Either the rule is wrong, or the stack is damaged.
     pub(crate) const BAD_WORD: Self =
         Self::NO_CALLER.union(Self::FOLLOWS_NO_CALL).union(Self::LEADS_ELSEWHERE);
-
-    /// What each one says, in the order of the bits.
-    pub(super) const WORDS: &str = "\
-        it saves something where the calling convention does not allow
-        it needs a register that is unknown
-        that call's callee has another frame at the pc
-        another credible rule points at another slot
-        it needs memory that cannot be read
-        that is no return address of a frame further up the stack
-        no call left that word
-        that call cannot lead to this function
-        that call's callee reaches the pc with exactly this frame
-        that call leads to this function
-        an independent rule points at the same slot
-        the path keeps to the calling convention
-        the function returns with the stack as it found it
-        no other word nearby could be the return address
-        the caller's own frame has a return address
-        the chain goes on from there
-        no return led to the pc
-        the caller is the first frame of a fiber or a thread
-        this is the thread's first frame";
 
     pub(crate) fn is_sound(self) -> bool {
         !self.intersects(Self::BAD_RULE.union(Self::BAD_WORD))

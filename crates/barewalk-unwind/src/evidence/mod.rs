@@ -4,6 +4,7 @@ mod assumptions;
 mod choice;
 mod explain;
 mod facts;
+mod set;
 
 pub(crate) use assumptions::Assumptions;
 pub(crate) use choice::Choice;

@@ -21,6 +21,8 @@ use crate::{
     table::{self, Answer, EntryBuffer},
 };
 
+/// So many of the finders need no search of the stack.
+const DIRECT_TURNS: usize = 5;
 const MAX_FORWARD_RULES: usize = 12;
 
 /// Why a frame has no caller.
@@ -91,8 +93,12 @@ impl<'a> Inquiry<'a> {
             Self::check_callers,
             Self::by_entry_point,
         ];
-        for turn in turns {
-            if self.record.any(Evidence::is_proved) {
+        for (index, turn) in turns.into_iter().enumerate() {
+            // Beyond a damaged frame, a capture has no time for a search of the stack.
+            let is_damaged = program.is_running
+                && index >= DIRECT_TURNS
+                && self.record.any(Evidence::has_sure_rule);
+            if is_damaged || self.record.any(Evidence::is_proved) {
                 break;
             }
             self.machine.renew_budget();

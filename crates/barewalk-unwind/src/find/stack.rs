@@ -153,7 +153,7 @@ impl Inquiry<'_> {
                                     .assumptions
                                     .contains(Assumptions::IN_HANDLER) =>
                         {
-                            candidate.evidence.facts -= Facts::FRAME_FITS;
+                            candidate.evidence.facts = candidate.evidence.facts - Facts::FRAME_FITS;
                             leading = leading.or(Some(word));
                             (true, Some(candidate))
                         }

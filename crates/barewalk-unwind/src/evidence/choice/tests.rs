@@ -80,17 +80,11 @@ fn two_candidates() {
 #[test]
 fn nothing_that_a_check_contradicts_is_proved() {
     let (against, in_favour) =
-        (F::BAD_RULE | F::BAD_WORD, !(F::BAD_RULE | F::BAD_WORD | F::DISPUTED));
-    for assumptions in A::all().iter().chain([SURE]) {
+        (F::BAD_RULE | F::BAD_WORD, F::all() - (F::BAD_RULE | F::BAD_WORD | F::DISPUTED));
+    for assumptions in A::all().members().map(|it| it.0).chain([SURE]) {
         assert_eq!(choice(&[(Forward, assumptions, in_favour)]), Proved(0));
-        for fact in against.iter() {
+        for (fact, _) in against.members() {
             assert_ne!(choice(&[(Forward, assumptions, in_favour | fact)]), Proved(0), "{fact:?}");
         }
     }
-}
-
-#[test]
-fn each_assumption_and_fact_has_its_words() {
-    assert_eq!(A::WORDS.lines().count(), A::all().iter().count());
-    assert_eq!(F::WORDS.lines().count(), F::all().iter().count());
 }
