@@ -3,7 +3,7 @@
 use super::{
     Machine,
     path::{Next, Path},
-    search::{Flow, Search},
+    search::{Flow, Purpose, Search},
     summary::{self, Sight, Summary},
 };
 use crate::{
@@ -15,12 +15,22 @@ use crate::{
     term::Term,
 };
 
+/// How far into a hooked function the pc is taken to be.
+const MAX_HOOKED_BYTES: u64 = 4096;
+
 impl Search {
     /// Passes the call at the path's pc.
     pub(super) fn call(&mut self, machine: &mut Machine, operand: Operand, length: u8) -> Flow {
         let program = machine.program;
         let end = program.arch.wrap(self.path.pc.wrapping_add(length.into()));
         let callee = self.resolve(machine, operand);
+        // The import may have been hooked since the call, by a function that calls the original.
+        if let (Purpose::Reach(goal), Some(callee)) = (self.purpose, callee)
+            && self.has_read_import
+            && !matches!(operand, Operand::Constant(_))
+        {
+            self.is_complete &= goal.inside().wrapping_sub(callee) >= MAX_HOOKED_BYTES;
+        }
         match (callee, self.summary_of(machine, callee)) {
             (Some(helper), Summary::Helper) if self.path.helper_return == 0 => {
                 self.path.helper_return = end;

@@ -77,18 +77,15 @@ impl<'a> Inquiry<'a> {
         if let Some(&rule) = known {
             self.propose(Candidate::new(Finder::Known, rule, Assumptions::empty()));
         }
-        let [first, second] = match program.convention.has_exact_tables {
-            true => [Self::by_table, Self::by_forward_path],
-            false => [Self::by_forward_path, Self::by_table],
-        };
         let turns = [
             Self::by_wild_call,
-            first,
-            second,
+            Self::by_exact_table,
+            Self::by_forward_path,
             Self::by_switch,
             Self::by_chain,
             Self::by_calls_on_stack,
             Self::by_start,
+            Self::by_inexact_table,
             Self::by_scan,
             Self::check_callers,
             Self::by_entry_point,
@@ -122,6 +119,18 @@ impl<'a> Inquiry<'a> {
                 Candidate::new(Finder::WildCall, Rule::at_entry(program), Assumptions::WAS_CALLED);
             call.path.0 = pc;
             self.propose(call.with(checks::of_wild_pc(program, self.position)));
+        }
+    }
+
+    fn by_exact_table(&mut self) {
+        if self.machine.program.convention.has_exact_tables {
+            self.by_table();
+        }
+    }
+
+    fn by_inexact_table(&mut self) {
+        if !self.machine.program.convention.has_exact_tables {
+            self.by_table();
         }
     }
 
