@@ -86,7 +86,9 @@ pub(super) fn after_clone(machine: &mut Machine, position: &Position) -> Option<
     let clears_fp =
         Effect::Set(Operand::Register(program.cpu.fp), Expression::Word(Operand::Constant(0)));
     let begins_thread = |&address: &u64| {
-        let transfer = machine.decode(address).map(|instruction| instruction.transfer);
+        // The system call that the frame stands at may be the one in `_exit`.
+        let passed = machine.decode(address).filter(|it| pc - address >= it.length.into());
+        let transfer = passed.map(|instruction| instruction.transfer);
         (transfer == Some(Transfer::SystemCall) || machine.effects() == [clears_fp])
             && start::reaches(machine, address, position.pc)
     };

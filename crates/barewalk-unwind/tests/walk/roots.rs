@@ -197,3 +197,13 @@ fn a_frame_that_comes_back_to_its_stack_leads_to_its_caller_there() {
     assert_eq!(outcome(&program), (callers, End::Root));
     assert_eq!(program.walk().0[1].frame, Some(STACK + 8));
 }
+
+#[test]
+fn the_system_call_of_exit_begins_no_thread() {
+    let code = [
+        0x0f, 0x05, // syscall
+        0xf4, // hlt
+    ];
+    let program = MadeUp::new(Arch::X86_64, STUB, &[0]).with(STUB, &code).with_fp(0);
+    assert_ne!(program.walk().1, End::Root);
+}
