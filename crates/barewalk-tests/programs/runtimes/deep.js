@@ -1,4 +1,5 @@
 // Spins at the bottom of a recursion. Argument: its depth.
+/* eslint-env node */
 const { writeSync } = require("fs");
 
 function descend(depth, spins) {
