@@ -85,7 +85,7 @@ static void spin(void) {
 }
 
 FRAME void sabotaged(void) {
-    trapped_page = ((uintptr_t)__builtin_frame_address(0) - 1) & ~4095;
+    trapped_page = (uintptr_t)__builtin_frame_address(0) & ~4095;
     volatile char within_that_page[2 * 4096];
     within_that_page[0] = 0;
     outer();
