@@ -69,9 +69,15 @@ impl Position {
         self.callee.map_or(Ending::Unknown, |(_, ending)| ending)
     }
 
-    /// False after a helper that leaves the stack pointer with another meaning than rules assume.
-    pub(crate) fn fits_rules(&self) -> bool {
+    /// Whether the stack pointer means what it does in other frames at this pc. It does not while a
+    /// callee runs that will move it by an unknown amount.
+    pub(crate) fn has_usual_sp(&self) -> bool {
         self.callee_ending() != Ending::Lost
+    }
+
+    /// Whether `rule` holds for this frame exactly if it holds for others at this pc.
+    pub(crate) fn shares(&self, rule: &Rule) -> bool {
+        self.has_usual_sp() || !rule.reads(self.registers.arch().sp())
     }
 
     /// The caller, of which only these registers are known.

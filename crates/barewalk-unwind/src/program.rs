@@ -32,6 +32,8 @@ pub(crate) struct Program<'a> {
     pub(crate) depth: usize,
     modules: RefCell<[Option<Module>; REMEMBERED_MODULES]>,
     next_module: Cell<usize>,
+    /// The start and end of the executable segment that was last looked up.
+    last_code: Cell<(u64, u64)>,
 }
 
 /// A module whose headers could be read.
@@ -46,7 +48,7 @@ pub(crate) struct Module {
 
 impl<'a> Program<'a> {
     pub(crate) fn new(target: &'a dyn Target, arch: Arch) -> Self {
-        let (modules, next_module) = Default::default();
+        let (modules, next_module, last_code) = Default::default();
         let (os, cpu) = (target.os(), arch.cpu());
         Self {
             target,
@@ -59,6 +61,7 @@ impl<'a> Program<'a> {
             depth: 0,
             modules,
             next_module,
+            last_code,
         }
     }
 
@@ -127,8 +130,13 @@ impl<'a> Program<'a> {
     #[inline(never)]
     pub(crate) fn is_executable(&self, address: u64) -> Option<bool> {
         self.target.is_executable(address).or_else(|| {
+            let (start, end) = self.last_code.get();
+            if (start..end).contains(&address) {
+                return Some(true);
+            }
             let segment = self.module(address)?.image.segment(self.memory(), address);
-            Some(segment.is_some_and(|segment| segment.executable))
+            let code = segment.filter(|segment| segment.executable).map(|code| code.addresses);
+            Some(code.map(|code| self.last_code.set((code.start, code.end))).is_some())
         })
     }
 

@@ -103,6 +103,11 @@ impl Rule {
         self.return_address == Term::UNKNOWN
     }
 
+    pub(crate) fn reads(&self, register: Register) -> bool {
+        let mut terms = [&self.cfa, &self.return_address].into_iter().chain(&self.saved);
+        terms.any(|term| term.register() == Some(register))
+    }
+
     pub(crate) fn loses_registers(&self, program: &Program) -> bool {
         self.saved.iter().zip(program.callee_saved()).any(|(&term, _)| term == Term::UNKNOWN)
     }

@@ -76,6 +76,8 @@ impl Shortcut {
     pub(crate) fn of(program: &Program, rule: &Rule) -> Option<Self> {
         if matches!(rule.ending, Ending::Rebuilt | Ending::Lost) {
             return None;
+        } else if rule.is_outermost() {
+            return Some(Self::ROOT);
         }
         let words = |from, to| words_between(program, from, to);
         let (cfa, return_address) = (rule.cfa, rule.return_address);

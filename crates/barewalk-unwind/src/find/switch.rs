@@ -39,6 +39,10 @@ enum Source {
 pub(super) fn find(machine: &mut Machine, position: &Position) -> Option<Switch> {
     // In 32-bit code, two bytes of some other instruction too often read as a switch.
     let (Pc::Return(pc), 8) = (position.pc, machine.program.cpu.word_bytes) else { return None };
+    // Nothing is kept of generated code, so every capture would search it again.
+    if machine.program.is_running && machine.program.is_generated(position.pc.inside()) {
+        return None;
+    }
     let (switch, source) = (pc.saturating_sub(MAX_SWITCH_BYTES)..pc).find_map(|address| {
         let source = machine.decode(address).and_then(|_| source_of_sp(machine))?;
         start::reaches(machine, address, position.pc).then_some((address, source))

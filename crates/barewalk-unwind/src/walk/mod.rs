@@ -54,7 +54,7 @@ impl Scratch {
         if position.is_first {
             return Err(End::Root.into());
         }
-        let known = position.fits_rules().then(|| self.recent.get(program, position.pc)).flatten();
+        let known = self.recent.get(program, position.pc).filter(|rule| position.shares(rule));
         if known.is_none()
             && let Some(step) = signal::resume(program, position)
         {
@@ -72,7 +72,7 @@ impl Scratch {
             _ => self.inquire(program, position, known.as_ref()),
         };
         if let Some(rule) =
-            rule_of(&found).filter(|&rule| position.fits_rules() && Some(rule) != known.as_ref())
+            rule_of(&found).filter(|&rule| position.shares(rule) && Some(rule) != known.as_ref())
         {
             self.recent.keep(program, position.pc, rule);
         }
@@ -173,13 +173,11 @@ impl<'a> Walk<'a> {
         self.program.depth += 1;
         let result = self.scratch.find_caller(&self.program, &found.position);
         self.shortcut = match &result {
-            _ if !self.program.is_running || !found.position.fits_rules() => None,
-            Err(NoCaller { end: End::Root, rule: Some(rule), .. }) if rule.is_outermost() => {
-                Some(Shortcut::ROOT)
-            }
+            _ if !self.program.is_running => None,
             Err(_) if found.position.is_first => Some(Shortcut::ROOT),
             Ok(Step { rule, .. }) | Err(NoCaller { rule, .. }) => {
-                rule.as_ref().and_then(|rule| Shortcut::of(&self.program, rule))
+                let shared = rule.as_ref().filter(|rule| found.position.shares(rule));
+                shared.and_then(|rule| Shortcut::of(&self.program, rule))
             }
         };
         // A step is large, so it stays where it is.
@@ -248,9 +246,8 @@ impl Walk<'_> {
 
     /// The next frame's registers and whether it is interrupted, if shortcuts may start from it.
     pub fn upcoming(&self) -> Option<(&Registers, bool)> {
-        let Found { position, is_proved, .. } = self.next.as_ref().ok()?;
-        let is_plain = *is_proved && position.sp_is_exact && position.fits_rules();
-        is_plain.then_some((&position.registers, matches!(position.pc, Pc::Interrupted(_))))
+        let position = &self.next.as_ref().ok()?.position;
+        self.upcoming_proved().filter(|_| position.sp_is_exact && position.has_usual_sp())
     }
 }
 

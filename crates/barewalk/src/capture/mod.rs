@@ -74,11 +74,13 @@ struct Output<'a> {
     count: usize,
     skips_first: bool,
     skips_next: bool,
+    /// The walker's work on these frames that the next capture would have to do again.
+    repeated_instructions: u32,
 }
 
 impl<'a> Output<'a> {
     fn new(pcs: &'a mut [usize], skips_first: bool) -> Self {
-        Self { pcs, count: 0, skips_first, skips_next: skips_first }
+        Self { pcs, count: 0, skips_first, skips_next: skips_first, repeated_instructions: 0 }
     }
 
     fn is_full(&self) -> bool {

@@ -8,7 +8,7 @@ use crate::sys::{self, BorrowedScratch};
 
 /// Where a callee may pop its arguments, the walker proves more if it has seen that callee.
 const CALLEES_POP_ARGUMENTS: bool = matches!(sys::ARCH, Arch::X86);
-/// About a tenth of a millisecond's analysis.
+/// How much analysis every capture of one stack may repeat: about a fifth of a millisecond's.
 const MAX_REPEATED_INSTRUCTIONS: u32 = 2000;
 
 /// Puts out the frame `at` and perhaps more, of a capture that began at `start`. Returns the next
@@ -75,17 +75,24 @@ fn walk(
     let mut fits_shortcuts = true;
     loop {
         let (stamp, before) = (own.enter(at), walk.followed_instructions());
+        let was_kept = at.key().find().is_some_and(|(_, kept)| Some(kept) == stamp);
         walk.next();
         output.push(at.pc());
-        let is_kept = fits_shortcuts && stamp.is_some_and(|stamp| keep(own, &walk, at, stamp));
+        let is_new =
+            fits_shortcuts && !was_kept && stamp.is_some_and(|stamp| keep(own, &walk, at, stamp));
+        // What is not kept now is worked out again at every capture. If that is slow, a program gets
+        // no further under a profiler. But a library with no identity would lose all its frames.
+        let is_repeated = !is_new && (stamp.is_some() || own.module(at.pc() as u64).is_none());
+        if is_repeated {
+            output.repeated_instructions += walk.followed_instructions() - before;
+        }
         let Some((&registers, is_interrupted)) = walk.upcoming_proved() else {
-            let is_root = is_kept && walk.end() == End::Root;
+            let is_root = (was_kept || is_new) && walk.end() == End::Root;
             return if is_root { Outcome::Finished } else { Outcome::NoCaller };
         };
-        // A slow proof that cannot be kept would be made at every capture, and under a profiler the
-        // program would get no further. But a library with no identity would lose all its frames.
-        let is_slow = walk.followed_instructions() - before > MAX_REPEATED_INSTRUCTIONS;
-        if is_slow && !is_kept && (stamp.is_some() || own.module(at.pc() as u64).is_none()) {
+        let is_too_slow = output.repeated_instructions > MAX_REPEATED_INSTRUCTIONS;
+        if is_repeated && is_too_slow && output.frames() > frames_to_pass {
+            output.repeated_instructions = 0;
             Failures::add(own, at);
         } else {
             Failures::forgive(at, *is_retry);
@@ -106,9 +113,6 @@ fn walk(
 
 /// Keeps the rule that `walk` has just used `at` a frame, if that holds on every stack.
 fn keep(own: &OwnProcess, walk: &Walk, at: &Position, stamp: Stamp) -> bool {
-    if at.key().find().is_some_and(|(_, kept)| kept == stamp) {
-        return true;
-    }
     // A rule that was found without the frame pointer may fit only this stack. And the library may
     // have been replaced while it was read.
     if at.registers.get(sys::ARCH.fp()).is_none() || !stamp.holds_at(at.pc()) {
