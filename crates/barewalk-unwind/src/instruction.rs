@@ -67,6 +67,8 @@ pub(crate) enum Expression {
     Word(Operand),
     /// The low 32 bits, extended to a word.
     Half(Operand),
+    /// The unsigned byte there.
+    Byte(Address),
     AddressOf(Address),
     Add(Operand, Operand),
     Subtract(Operand, Operand),

@@ -12,6 +12,7 @@ mod jumps;
 mod passed;
 mod path;
 mod pending;
+mod prologue;
 mod search;
 pub(crate) mod start;
 mod state;

@@ -4,6 +4,7 @@ use super::{
     Machine, calls,
     cold::{Jump, jumps_towards},
     entry,
+    prologue::{self, Prologue},
     search::{Exit, Purpose, Search},
     value::Value,
 };
@@ -21,9 +22,10 @@ const MAX_SECOND_LOOK_BYTES: u64 = 16 * 1024;
 /// The pc's own function may be among those passed, if its way to the pc could not be followed.
 const MAX_OTHER_FUNCTIONS: usize = 3;
 const MAX_PADDED_PLACES: usize = 128;
+/// After so much work on blocks that were no entries, the function is taken to be a large one.
+const MAX_INSTRUCTIONS_ON_ANY_BLOCK: u32 = 40_000;
 const MAX_VALIDATION_INSTRUCTIONS: u32 = 1500;
 const MAX_DETOUR_INSTRUCTIONS: u32 = 600;
-const MAX_PROLOGUE_INSTRUCTIONS: usize = 48;
 const MAX_ARRIVALS: usize = 3;
 const CHUNK_BYTES: usize = 512;
 
@@ -135,6 +137,7 @@ fn before(
     let mut best: Option<Start> = None;
     let mut lowest = last.saturating_sub(entry::MAX_FUNCTION_BYTES);
     let (mut other_functions, mut padded_places) = (0, 0);
+    let spent_before = machine.work.followed_instructions();
     for address in boundaries(program, last) {
         let max_other_functions = if best.is_some() { 1 } else { MAX_OTHER_FUNCTIONS };
         if address < lowest || other_functions >= max_other_functions || !machine.spend(1) {
@@ -148,7 +151,10 @@ fn before(
         if padded_places > MAX_PADDED_PLACES {
             break;
         }
-        if !begins_like_function(machine, address) {
+        let is_large =
+            machine.work.followed_instructions() - spent_before > MAX_INSTRUCTIONS_ON_ANY_BLOCK;
+        let wanted = if is_large { Prologue::Full } else { Prologue::Possible };
+        if prologue::at(machine, address) < wanted {
             continue;
         }
         match examine(machine, address, last - address, position, accepts) {
@@ -199,59 +205,6 @@ fn boundaries<'a>(program: &'a Program, last: u64) -> impl Iterator<Item = u64> 
             .map(move |offset| start + offset as u64)
             .filter(move |&address| address <= last)
     })
-}
-
-/// A cheap test that most blocks inside a function fail: before its first call or return, a
-/// function has saved each register that it changes, and has aligned the stack.
-fn begins_like_function(machine: &mut Machine, start: u64) -> bool {
-    let program = machine.program;
-    let mut state = super::state::State::initial();
-    let mut address = start;
-    for _ in 0..MAX_PROLOGUE_INSTRUCTIONS {
-        let Some(instruction) = machine.decode(address).filter(|_| machine.spend(1)) else {
-            return false;
-        };
-        let depth = state.sp(program).minus(program.sp());
-        match instruction.transfer {
-            // Functions may begin with a nop, but padding begins before the aligned address.
-            Transfer::Nop
-                if address == start
-                    && (u64::from(instruction.length) == program.cpu.code.alignment_bytes
-                        || !address.is_multiple_of(program.cpu.code.function_alignment_bytes)) =>
-            {
-                return false;
-            }
-            Transfer::Breakpoint => return address != start,
-            Transfer::Trap | Transfer::Halt => return true,
-
-            // Only a leaf that the compiler knows may be called with no frame.
-            Transfer::Call(_) => {
-                return program.convention.popping.is_some()
-                    || depth != Some(0)
-                    || start.is_multiple_of(program.cpu.code.function_alignment_bytes);
-            }
-            Transfer::Return { .. } => return depth == Some(0),
-            Transfer::Jump(_) | Transfer::TailCall(_) | Transfer::Bind(_)
-                if instruction.condition.is_none() =>
-            {
-                return true;
-            }
-            _ => state.apply(program, machine.effects()),
-        }
-        if state.sp(program).minus(program.sp()).is_some_and(|bytes| bytes > 0) {
-            return false;
-        }
-        let is_lost = |register| {
-            !state.is_untouched(register)
-                && state.stores().iter().all(|&(_, value)| value != Term::of(register).into())
-        };
-
-        if program.callee_saved().any(is_lost) {
-            return false;
-        }
-        address = address.wrapping_add(instruction.length.into());
-    }
-    true
 }
 
 enum Rejected {
@@ -330,8 +283,8 @@ fn examine(
                 |sp: Term| calls::is_aligned(program, sp) || sp.minus(program.sp()).is_none();
             let is_aligned = search.validated_call_sp.map_or(start.is_aligned, aligns)
                 && !start.candidate.rule.loses_registers(program)
- // An aligned address may lie within an instruction, whose last bytes then read as a push.
- && program.may_begin_code(entry);
+                // An aligned address may lie within an instruction, whose end then reads as a push.
+                && program.may_begin_code(entry);
             Ok(Start { is_borne_out, is_aligned, ..start })
         }
         None if has_frame && arrivals == 0 => Err(Rejected::OtherFunction),

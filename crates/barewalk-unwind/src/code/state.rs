@@ -275,6 +275,10 @@ impl State {
                 kept @ (Value::Case { .. } | Value::Constant(..0x8000_0000)) => kept,
                 _ => Value::Unknown,
             },
+            Expression::Byte(address) => {
+                self.cases = self.cases_behind(program, address).unwrap_or(self.cases);
+                Value::Unknown
+            }
             Expression::AddressOf(address) => self.address(program, address),
             Expression::Add(left, right) => {
                 self.read(program, left).sum(self.read(program, right), word_bytes)
@@ -298,6 +302,22 @@ impl State {
             Expression::Borrow if matches!(self.flags, Flags::NoBorrow) => Value::Constant(0),
             Expression::Shifted(_) | Expression::Borrow => Value::Unknown,
         }
+    }
+
+    /// MSVC checks the range of a sparse switch, and then looks its case up in a table of bytes that
+    /// lies among the code. The jump table has only as many entries as those bytes name.
+    #[inline(never)]
+    fn cases_behind(&self, program: &Program, address: Address) -> Option<u16> {
+        let base = match (address.base, address.index) {
+            _ if self.cases == 0 => return None,
+            (Some(_), None) => 0,
+            (Some(base), Some(_)) => self.get(base).amount(program.word_bytes())?,
+            (None, _) => return None,
+        };
+        let table = program.cpu.wrap(base.wrapping_add(address.displacement) as u64);
+        let entries = if program.may_be_code(table) { 0..self.cases } else { 0..0 };
+        let entry = |index: u16| program.memory().array(table.wrapping_add(index.into()));
+        entries.map_while(entry).map(|[case]| u16::from(case) + 1).max()
     }
 
     fn compare(&mut self, program: &Program, left: Operand, right: Operand) {

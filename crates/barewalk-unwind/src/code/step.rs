@@ -15,6 +15,8 @@ use crate::{
     term::Term,
 };
 
+const MAX_BY_VALUE_BYTES: i64 = 64;
+
 impl Search {
     pub(super) fn step(&mut self, machine: &mut Machine) -> Flow {
         let (program, address) = (machine.program, self.path.pc);
@@ -126,22 +128,31 @@ impl Search {
 
     /// A pushed word is an argument, unless it saves a register. Only a search from the entry can tell.
     fn count_arguments(&mut self, program: &Program, effects: &[Effect]) {
-        let [
-            Effect::Set(Operand::Register(moved), _),
-            Effect::Set(Operand::Memory(_), Expression::Word(from)),
-        ] = *effects
-        else {
-            return;
+        let (state, sp) = (&mut self.path.state, Operand::Register(program.cpu.sp));
+        let bytes = match *effects {
+            [Effect::Set(moved, _), Effect::Set(Operand::Memory(_), Expression::Word(from))]
+                if moved == sp =>
+            {
+                let value = state.read(program, from);
+                if self.purpose != Purpose::Leave
+                    && is_saved_register(program, value.term())
+                    && state.stores().iter().all(|&(_, stored)| stored != value)
+                {
+                    state.argument_bytes = 0;
+                    return;
+                }
+                program.word_bytes()
+            }
+            // Among pushed arguments, this makes room for one that is passed by value.
+            [
+                Effect::Set(
+                    moved,
+                    Expression::Subtract(_, Operand::Constant(bytes @ 0..=MAX_BY_VALUE_BYTES)),
+                ),
+            ] if moved == sp && state.argument_bytes > 0 => bytes,
+            _ => return,
         };
-        let state = &mut self.path.state;
-        let value = state.read(program, from);
-        let is_save = self.purpose != Purpose::Leave
-            && is_saved_register(program, value.term())
-            && state.stores().iter().all(|&(_, stored)| stored != value);
-        if moved == program.cpu.sp {
-            let with_it = state.argument_bytes.saturating_add(program.word_bytes() as u16);
-            state.argument_bytes = if is_save { 0 } else { with_it };
-        }
+        state.argument_bytes = state.argument_bytes.saturating_add(bytes as u16);
     }
 
     fn branch(

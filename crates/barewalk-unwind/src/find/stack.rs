@@ -71,12 +71,19 @@ pub(super) struct Rivals {
     end: u64,
     /// The first whose call is known to lead to the pc, though not with what frame.
     leading: Option<Word>,
+    /// The slot of the return address that the frame pointer leads to, and what it holds.
+    in_record: Option<(u64, u64)>,
 }
 
 impl Rivals {
     pub(super) fn facts(&self, candidate: &Candidate) -> Facts {
         let (own, reach) = (candidate.place.slot, reach(candidate));
-        let is_rival = |word: &Word| word.slot != own && word.slot < reach;
+        // A frame that GCC has realigned holds a copy of its return address.
+        let is_copy = |slot| {
+            candidate.rule.cfa.is_loaded()
+                && self.in_record == Some((slot, candidate.place.return_address))
+        };
+        let is_rival = |word: &Word| word.slot != own && word.slot < reach && !is_copy(word.slot);
         let is_alone =
             self.end != 0 && reach <= self.end && !self.lowest.iter().flatten().any(is_rival);
         if is_alone && candidate.evidence.facts.is_sound() {
@@ -178,7 +185,9 @@ impl Inquiry<'_> {
         }
         // A stack that cannot be read from its pointer on may hide any rival.
         if program.is_readable(position.sp()) {
-            self.rivals = Rivals { lowest: rivals, end, leading };
+            let slot = position.fp().map(|fp| program.words_from(fp, 1));
+            let in_record = slot.and_then(|slot| Some((slot, program.word(slot)?)));
+            self.rivals = Rivals { lowest: rivals, end, leading, in_record };
             for candidate in self.record.candidates_mut() {
                 candidate.evidence.facts |= self.rivals.facts(candidate);
             }

@@ -1,6 +1,6 @@
 //! Frames that a helper builds, or whose size is known only as they run.
 
-use barewalk_unwind::{Arch, Register};
+use barewalk_unwind::{Arch, Register, Scratch, Walk};
 
 use crate::{
     headers::as_dll,
@@ -184,4 +184,33 @@ fn a_biased_frame_pointer_is_not_taken_for_a_frame_record() {
     );
     let words = [0, 0, 0, 0, code.slot(6), STALE, 0, CALLER];
     assert_steps(&code.stopped("pc", &words).with_fp(code.slot(4)), &[Proved(7)]);
+}
+
+#[test]
+fn the_frames_of_an_interpreter_that_drops_its_arguments_are_analysed_once() {
+    let code = Listing::new(
+        Arch::X86_64,
+        "
+        000 <interpreter>:
+            55        push rbp
+            48 89 e5  mov rbp, rsp
+            ff d1     call rcx
+        006 <returned>:
+            c9        leave
+            59        pop rcx
+            48 01 dc  add rsp, rbx
+            51        push rcx
+            c3        ret
+        ",
+    );
+    let work = |depth: u64| {
+        let records = (1..=depth).flat_map(|next| [code.slot(2 * next), code.at("returned")]);
+        let program = code.stopped("returned", &Vec::from_iter(records)).with_fp(code.slot(0));
+        let mut scratch = Box::new(Scratch::new());
+        let mut walk = Walk::new(&program, &mut scratch, program.registers).in_running_program();
+        let proved = walk.by_ref().take(depth as usize).filter(|frame| !frame.guess).count();
+        assert_eq!(proved as u64, depth);
+        walk.followed_instructions()
+    };
+    assert_eq!(work(100), work(3));
 }

@@ -218,3 +218,40 @@ fn computed_gotos_are_followed_from_handler_to_handler() {
         assert_steps(&code.stopped(pc, &[STALE, code.at("returned")]), &[Proved(1)]);
     }
 }
+
+#[test]
+fn a_table_behind_one_of_bytes_has_only_the_cases_that_those_name() {
+    // The range check allows two values, and both name the first case.
+    let code = Listing::new(
+        Arch::X86_64,
+        "
+        000 <function>:
+            53                       push rbx
+        001 <pc>:
+            83 f8 01                 cmp eax, 1
+            77 1b                    ja dies
+            48 8d 15 f3 ef ff ff     lea rdx, [module]
+            0f b6 84 02 38 10 00 00  movzx eax, byte [rdx+rax+indices]
+            8b 8c 82 30 10 00 00     mov ecx, [rdx+rax*4+table]
+            48 01 d1                 add rcx, rdx
+            ff e1                    jmp rcx
+        021 <dies>:
+            0f 0b                    ud2
+        030 <table>:
+            21 10 00 00              .long dies-module
+        034 <other_table>:
+            40 10 00 00              .long other_function-module
+        038 <indices>:
+            00 00                    .byte 0, 0
+        040 <other_function>:
+            c3                       ret
+        080 <caller>:
+            50                       push rax
+            e8 7a ff ff ff           call function
+        086 <returned>:
+            59                       pop rcx
+            c3                       ret
+        ",
+    );
+    assert_steps(&code.stopped("pc", &[STALE, code.at("returned")]), &[Proved(1)]);
+}

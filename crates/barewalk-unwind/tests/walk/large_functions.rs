@@ -1,10 +1,10 @@
-//! A function with so many branches that a search must put off thousands of paths.
+//! Functions with thousands of branches or calls.
 
 use barewalk_unwind::Arch;
 
 use crate::{
     listing::{CALLER, Listing, STALE},
-    made_up::{MORE_CODE, MadeUp},
+    made_up::{MODULE, MORE_CODE, MadeUp},
     verdict::{Verdict::Proved, assert_steps},
 };
 
@@ -73,4 +73,36 @@ fn the_one_path_in_thousands_that_leads_to_the_pc_is_found() {
         let program = code.stopped("dies", &[STALE, STALE, 0, code.at("returned")]);
         assert_steps(&with_body(program, way_out, code.at("dies")), &[Proved(3)]);
     }
+}
+
+#[test]
+fn the_entry_is_found_beyond_hundreds_of_blocks_that_could_pass_for_one() {
+    let code = Listing::new(
+        Arch::X86,
+        "
+        000 <get_pc>:
+            8b 2c 24  mov ebp, [esp]
+            c3        ret
+        010 <returns>:
+            83 ec 0c  sub esp, 12
+            ff d0     call eax
+            83 c4 0c  add esp, 12
+            c3        ret
+        ",
+    );
+    let mut program = code.stopped("returns", &[0, 0, 0, 0, 0, 0, 0, CALLER]);
+    let call = |body: &mut Vec<u8>, callee| {
+        let end = MODULE + body.len() as u64 + 5;
+        body.push(0xe8);
+        body.extend((code.at(callee).wrapping_sub(end) as u32).to_le_bytes());
+    };
+    let body = &mut program.module;
+    body.extend([0xcc; 16]);
+    body.push(0x55); // push ebp
+    call(body, "get_pc");
+    body.extend(b"\x57\x56\x83\xec\x10"); // push edi; push esi; sub esp, 16
+    (0..1000).for_each(|_| call(body, "returns"));
+    program.registers.set_pc(MODULE + body.len() as u64);
+    body.extend(b"\x0f\x0b"); // ud2
+    assert_steps(&program, &[Proved(7)]);
 }

@@ -1,6 +1,6 @@
 //! Callees that pop their arguments, on 32-bit x86.
 
-use barewalk_unwind::Arch;
+use barewalk_unwind::{Arch, Method};
 
 use crate::{
     headers::as_dll,
@@ -139,4 +139,22 @@ fn on_linux_a_callee_pops_the_address_of_the_struct_that_it_returns() {
         ",
     );
     assert_steps(&code.stopped("pc", &[0, 0, 0, 0, 0, 0, STALE, CALLER]), &[Proved(7)]);
+}
+
+#[test]
+fn an_unknown_callee_also_pops_the_room_of_an_argument_that_is_passed_by_value() {
+    let code = Listing::new(
+        Arch::X86,
+        "
+        000 <pc>:
+            57        push edi
+            83 ec 08  sub esp, 8
+            51        push ecx
+            ff d2     call edx
+            5e        pop esi
+            c3        ret
+        ",
+    );
+    let program = as_dll(code.stopped("pc", &[0, CALLER, 0, 0]), "a.dll");
+    assert_eq!(program.callers()[0], (CALLER, Method::Code, false));
 }

@@ -97,6 +97,10 @@ impl Truth {
             }
             Op::Move(to, from) => is_of_word(M::Mov, to, from),
             Op::LoadHalf(to, from) => extends(Reg(to), Memory(from)),
+            Op::LoadByte(to, from) => {
+                let is_byte = self.instruction.memory_size().size() == 1;
+                is(M::Movzx, Reg(to), Memory(from)) && is_byte && width >= 4
+            }
             Op::Extend(Register(0), Register(0)) if mnemonic == M::Cdqe => true,
             Op::Extend(to, from) => extends(Reg(to), Reg(from)),
             Op::Lea(to, from) => is_of_word(M::Lea, Reg(to), Memory(from)),

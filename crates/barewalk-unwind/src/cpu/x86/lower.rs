@@ -79,6 +79,7 @@ fn lower_data(op: Op, word: i64, effects: &mut Effects) {
     let (to, value) = match op {
         Op::Move(to, from) => (to, Expression::Word(from)),
         Op::LoadHalf(to, from) => (of(to), Expression::Half(Operand::Memory(from))),
+        Op::LoadByte(to, from) => (of(to), Expression::Byte(from)),
         Op::Extend(to, from) => (of(to), Expression::Half(of(from))),
         Op::Lea(to, from) => (of(to), Expression::AddressOf(from)),
         Op::Add(to, from) => (to, Expression::Add(to, from)),

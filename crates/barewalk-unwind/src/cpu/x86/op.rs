@@ -23,6 +23,8 @@ pub enum Op {
     Move(Operand, Operand),
     /// Loads 32 bits, as from a jump table, into a wider register.
     LoadHalf(Register, Address),
+    /// Loads a byte, and clears the rest of the register.
+    LoadByte(Register, Address),
     /// Extends the low 32 bits of a register.
     Extend(Register, Register),
     Lea(Register, Address),

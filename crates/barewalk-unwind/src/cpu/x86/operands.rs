@@ -77,7 +77,7 @@ impl Parts<'_> {
             (Action::Move | Action::Extend, Reg(to), Reg(from)) if width >= 4 => {
                 Op::Extend(to, from)
             }
-
+            (Action::ExtendByte, Reg(to), Memory(from)) if width >= 4 => Op::LoadByte(to, from),
             _ if !is_word => return None,
             (Action::Lea, Reg(to), Memory(from)) => Op::Lea(to, from),
             (Action::Add, ..) => Op::Add(to, from),

@@ -31,6 +31,8 @@ pub(crate) enum Action {
     Move,
     /// `movsxd` and `cdqe`.
     Extend,
+    /// `movzx` from a byte.
+    ExtendByte,
     Exchange,
     Lea,
     Add,

@@ -21,8 +21,9 @@ pub(super) fn form(opcode: &Opcode, modrm: &ModRm) -> Option<Form> {
         0x00 if reg < 2 => Form::writes(Rm),
         0x00 if reg < 6 || (reg == 6 && opcode.selector == Pf2) => INERT,
         0x01 => system(opcode, modrm),
+        0xb6 => Form::binary(ExtendByte, Reg, Rm),
         // lar, lsl, cmov, imul, movzx, bsf, bsr, movsx; lss, lfs, lgs; popcnt
-        0x02 | 0x03 | 0x40..=0x4f | 0xaf | 0xb6 | 0xb7 | 0xbc..=0xbf => Form::writes(Reg),
+        0x02 | 0x03 | 0x40..=0x4f | 0xaf | 0xb7 | 0xbc..=0xbf => Form::writes(Reg),
         0xb2 | 0xb4 | 0xb5 if is_memory => Form::writes(Reg),
         0xb8 if opcode.selector == Pf3 => Form::writes(Reg),
         0x05 | 0x34 => Form::of(SystemCall),

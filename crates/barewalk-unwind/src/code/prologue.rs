@@ -1,0 +1,79 @@
+//! A cheap test of whether a function may begin at an address, which most blocks inside one fail.
+
+use super::{Machine, state::State};
+use crate::{Register, instruction::Transfer, program::Program, term::Term};
+
+const MAX_INSTRUCTIONS: usize = 48;
+
+/// How much the code looks like a function's beginning.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(super) enum Prologue {
+    Impossible,
+    /// Before its first call or return, it saves each register that it changes.
+    Possible,
+    /// It also saves several registers or makes a frame record, as any large function does.
+    Full,
+}
+
+pub(super) fn at(machine: &mut Machine, start: u64) -> Prologue {
+    let program = machine.program;
+    let is_aligned = start.is_multiple_of(program.cpu.code.function_alignment_bytes);
+    let mut state = State::initial();
+    let mut address = start;
+    let mut at_least = Prologue::Impossible;
+    for _ in 0..MAX_INSTRUCTIONS {
+        let Some(instruction) = machine.decode(address).filter(|_| machine.spend(1)) else {
+            return at_least;
+        };
+        let has_frame = state.sp(program) != program.sp();
+        match instruction.transfer {
+            // Functions may begin with a nop, but padding begins before the aligned address.
+            Transfer::Nop
+                if address == start
+                    && (u64::from(instruction.length) == program.cpu.code.alignment_bytes
+                        || !is_aligned) =>
+            {
+                return at_least;
+            }
+            Transfer::Breakpoint if address == start => return at_least,
+            Transfer::Return { .. } if has_frame => return at_least,
+            // 32-bit code gets its own address from a call, before or within its prologue.
+            Transfer::Call(_) if program.convention.popping.is_some() => {
+                at_least = Prologue::Possible;
+                if is_full(program, &state) {
+                    break;
+                }
+            }
+            // Only a leaf that the compiler knows may be called with no frame.
+            Transfer::Call(_) if !has_frame && !is_aligned => return at_least,
+            Transfer::Call(_)
+            | Transfer::Return { .. }
+            | Transfer::Breakpoint
+            | Transfer::Trap
+            | Transfer::Halt => break,
+            Transfer::Jump(_) | Transfer::TailCall(_) | Transfer::Bind(_)
+                if instruction.condition.is_none() =>
+            {
+                break;
+            }
+            _ => state.apply(program, machine.effects()),
+        }
+        let is_lost = |register| !state.is_untouched(register) && !is_saved(&state, register);
+        if state.sp(program).minus(program.sp()).is_some_and(|bytes| bytes > 0)
+            || program.callee_saved().any(is_lost)
+        {
+            return at_least;
+        }
+        address = address.wrapping_add(instruction.length.into());
+    }
+    if is_full(program, &state) { Prologue::Full } else { Prologue::Possible }
+}
+
+fn is_full(program: &Program, state: &State) -> bool {
+    let saved = program.callee_saved().filter(|&register| is_saved(state, register)).count();
+    saved >= 2 || !state.is_untouched(program.cpu.fp)
+}
+
+fn is_saved(state: &State, register: Register) -> bool {
+    state.stores().iter().any(|&(_, value)| value == Term::of(register).into())
+}
