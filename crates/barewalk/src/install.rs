@@ -2,7 +2,7 @@
 
 use std::{env, io, path::PathBuf};
 
-use crate::handler::{self, Reporter};
+use crate::handler::{self, Order, Reporter};
 use crate::store::{DEFAULT_MAX_REPORTS, Store};
 use crate::{panics, sys};
 
@@ -28,13 +28,6 @@ pub struct Builder {
     handlers: bool,
     /// A pointer, so that a program that never wants the hook need not link it.
     hook_panics: Option<fn()>,
-}
-
-/// Whose turn comes first where the program had a signal handler before ours.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Order {
-    EarlierHandlerFirst,
-    ReportFirst,
 }
 
 impl Default for Builder {
@@ -110,14 +103,14 @@ impl Builder {
         let folder = options.report_dir.or_else(sys::folder_for_lack_of_stderr);
         let store = folder.map(|folder| Store::new(&folder, options.max_reports)).transpose()?;
         handler::set_reporter(Some(Reporter::new(store, options.minidump, &options.version)?));
-        sys::prepare()?;
+        handler::prepare()?;
         let hook_panics = options.hook_panics.filter(|_| options.handlers);
         panics::watch(hook_panics.is_some());
         hook_panics.inspect(|hook| hook());
         if options.handlers {
-            return sys::hook(options.order);
+            return handler::hook(options.order);
         }
-        sys::unhook();
+        handler::unhook();
         Ok(())
     }
 
@@ -139,7 +132,7 @@ impl Builder {
 
 /// Gives the signals or exceptions back to their earlier handlers, and forgets the options.
 pub fn uninstall() {
-    sys::unhook();
+    handler::unhook();
     panics::watch(false);
     handler::set_reporter(None);
 }

@@ -22,11 +22,11 @@ mod store;
 mod sys;
 
 pub use barewalk_unwind::{End, Method};
-pub use capture::{Backtrace, capture};
+pub use capture::{Backtrace, capture, capture_from};
+pub use handler::report;
 pub use install::{Builder, earlier_reports, install, thread_init, uninstall};
 pub use notes::{remove_note, set_note};
 pub use stacks::{Frame, Stacks, Thread, all_threads};
-pub use sys::{capture_from, report};
 
 /// For barewalk's own command and C libraries. It may change in any release.
 #[doc(hidden)]

@@ -45,7 +45,7 @@ pub(crate) fn hook() {
                 }
                 earlier(info);
                 if WATCHING.load(SeqCst) {
-                    sys::panic_reported(info);
+                    handler::panic_reported(info);
                 }
             }));
         });
@@ -77,7 +77,7 @@ fn remember(info: &PanicHookInfo<'_>) {
         Some(kept) if kept.on_main_thread && !on_main_thread => kept.message = message,
         _ => {
             static AT_EXIT: Once = Once::new();
-            AT_EXIT.call_once(|| sys::at_exit(exiting));
+            AT_EXIT.call_once(|| handler::at_exit(exiting));
             let report = cfg!(panic = "unwind").then(|| handler::postpone(&message)).flatten();
             let process = std::process::id();
             *latest = Some(Box::new(Panic { message, on_main_thread, process, report }));

@@ -14,6 +14,8 @@ mod stamp;
 mod table;
 mod walker;
 
+use std::ffi::c_void;
+
 pub use backtrace::Backtrace;
 use barewalk_unwind::Registers;
 
@@ -60,6 +62,20 @@ fn capture_above(here: &sys::Here, pcs: &mut [usize]) -> usize {
 fn finish(here: &sys::Here, mut output: Output) -> usize {
     general::finish(&here.registers(), &mut output);
     output.count
+}
+
+/// As [`capture`], but from the context of a signal or an exception. The first entry is the
+/// interrupted instruction.
+///
+/// # Safety
+/// `context` is null, which gives no frames. Or on Linux it is the third argument of a `SA_SIGINFO`
+/// handler that is still running. On Windows it points to a `CONTEXT` of the calling thread, in an
+/// exception handler, or of a suspended thread of this process.
+#[allow(unsafe_code)]
+pub unsafe fn capture_from(context: *const c_void, pcs: &mut [usize]) -> usize {
+    // SAFETY: as the caller promises.
+    let registers = unsafe { sys::context_registers(context) };
+    registers.map_or(0, |registers| walk_into(&registers, false, pcs))
 }
 
 /// Captures from `registers`, which are of this thread or a suspended one.

@@ -6,20 +6,24 @@ mod output;
 mod postponed;
 mod reporter;
 
+#[allow(unsafe_code)]
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
+mod platform;
+
 use std::time::Duration;
 
 use barewalk_report::Crash;
 use barewalk_unwind::Registers;
 pub(crate) use output::Buffered;
+pub use platform::report;
+pub(crate) use platform::{at_exit, hook, panic_reported, prepare, unhook};
 pub(crate) use postponed::{Postponed, postpone};
 pub(crate) use reporter::Reporter;
 
-use crate::snapshot::since_1970;
 use crate::store::Store;
-use crate::sys::{self, Gate, Held};
+use crate::sys::{self, Gate, Held, MAX_WAIT, since_1970};
 
-/// How long a thread waits for another's report, or for the end that should follow it.
-pub(crate) const MAX_WAIT: Duration = Duration::from_secs(30);
 /// After a report that the program may survive, its handler gets this long to end the process
 /// before another thread's fault is reported.
 const GRACE: Duration = Duration::from_secs(2);
@@ -57,12 +61,21 @@ struct Reported {
     time: Duration,
 }
 
+/// Whose turn comes first where the program had a signal handler before ours.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Order {
+    EarlierHandlerFirst,
+    ReportFirst,
+}
+
 /// A signal or exception, as the platform hands it over.
 pub(crate) struct Fault<'a> {
     /// Its `thread` is the crashed one, which need not be the one that writes.
     pub(crate) crash: Crash<'a>,
     pub(crate) registers: Registers,
     pub(crate) origin: Origin,
+    /// Whether the process ends with the report, so that its other threads need never go on.
+    pub(crate) is_last_act: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

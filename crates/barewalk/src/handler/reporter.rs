@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fmt::Write;
 use std::io;
+use std::mem::ManuallyDrop;
 
 use barewalk_report::{Crash, Harmless, Json, Report, Text, minidump};
 
@@ -43,7 +44,11 @@ impl Reporter {
         let heading = Report { crash: crash(), ..Report::new(sys::OS, sys::ARCH) };
         print(|out| Text::new(&heading).heading(out));
 
-        let process = sys::Process::open(arena);
+        let process = ManuallyDrop::new(sys::Process::open(arena));
+        // Without us they would be gone by now: they must not exit, exec or do more damage.
+        if fault.is_last_act {
+            sys::guarded(&mut || process.begin_to_stop_others());
+        }
         let Some(mut snapshot) = settings.snapshot(arena, &process, sys::guarded) else { return };
         snapshot.crash = crash();
         snapshot.list_modules();
@@ -61,14 +66,16 @@ impl Reporter {
             let footprint = snapshot.view.take_footprint();
             let report = snapshot.report();
             let mut dump =
-                footprint.map(|footprint| minidump::Plan::new(&report, &process, footprint));
+                footprint.map(|footprint| minidump::Plan::new(&report, &*process, footprint));
             let mut dump = dump
                 .as_mut()
                 .map(|plan| |out: &mut Buffered<'_>| plan.write(&mut |bytes| out.put(bytes)));
             let dump = dump.as_mut().map(|write| write as Content<'_>);
             save(store, &mut |out| _ = writeln!(out, "{}", Json(&report)), dump, sys::guarded);
         }
-        process.resume_others();
+        if !fault.is_last_act {
+            process.resume_others();
+        }
     }
 }
 

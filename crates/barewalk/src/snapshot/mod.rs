@@ -4,20 +4,16 @@ mod modules;
 mod view;
 
 use std::borrow::Cow;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use barewalk_report::{Crash, Frame, FrameBuffer, MAX_FRAMES, Process, Report, Thread};
 use barewalk_unwind::{End, Registers, Scratch, Walk};
 pub(crate) use view::View;
 
 use crate::notes;
-use crate::sys::{self, Arena, List};
+use crate::sys::{self, Arena, List, MAX_THREADS, since_1970};
 
-/// Whether unused address space costs nothing. Windows charges it to the page file.
-const ROOMY: bool = cfg!(all(target_os = "linux", target_pointer_width = "64"));
 /// Address space only: a page becomes resident when a report first uses it.
-pub(crate) const ARENA_BYTES: usize = if ROOMY { 64 } else { 16 } << 20;
-pub(crate) const MAX_THREADS: usize = if ROOMY { 16384 } else { 4096 };
+pub(crate) const ARENA_BYTES: usize = if sys::IS_ROOMY { 64 } else { 16 } << 20;
 const MAX_WARNINGS: usize = 8;
 
 /// Runs one step, and says whether it finished.
@@ -26,10 +22,6 @@ pub(crate) type Guard = fn(&mut dyn FnMut()) -> bool;
 pub(crate) fn unguarded(step: &mut dyn FnMut()) -> bool {
     step();
     true
-}
-
-pub(crate) fn since_1970() -> Duration {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 pub(crate) struct Snapshot<'a> {

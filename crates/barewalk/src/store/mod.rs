@@ -11,8 +11,8 @@ use barewalk_report::{Json, Report};
 use name::{Kind, Name};
 
 use crate::handler::Buffered;
-use crate::snapshot::since_1970;
 use crate::sys::Folder;
+use crate::sys::since_1970;
 
 pub(crate) const DEFAULT_MAX_REPORTS: usize = 100;
 /// Processes in different containers can share an id, a folder and a microsecond.

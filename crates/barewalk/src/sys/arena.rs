@@ -88,7 +88,7 @@ impl Arena {
     }
 }
 
-pub(super) fn lossy(bytes: &[u8]) -> impl Display {
+pub(crate) fn lossy(bytes: &[u8]) -> impl Display {
     fmt::from_fn(move |out| {
         bytes.utf8_chunks().try_for_each(|chunk| {
             out.write_str(chunk.valid())?;

@@ -1,10 +1,10 @@
-//! All that is `unsafe` or depends on the system.
+//! Calls into the system, and the containers that a handler may use. Nothing here decides what
+//! happens at a crash, or refers to the rest of the crate.
 //!
-//! Each platform's folder gives the items that are imported from `platform` below, and calls
-//! [`crate::handler::take_turn`] at a crash. Unless an item's comment says that it runs at install,
-//! it must not allocate, take a lock or panic.
+//! Each platform's folder gives the items that are imported from `platform` below. Unless an item's
+//! comment says that it runs at install, it must not allocate, take a lock or panic.
 
-mod arena;
+pub(crate) mod arena;
 mod copier;
 mod fixed;
 mod gate;
@@ -17,9 +17,10 @@ mod stack_window;
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
-mod platform;
+pub(crate) mod platform;
 
 use std::sync::atomic::{AtomicBool, Ordering, compiler_fence};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use barewalk_unwind::{Image, Memory};
 
@@ -32,12 +33,10 @@ pub(crate) use pages::{PAGE_BYTES, Pages};
 #[cfg(target_os = "linux")]
 pub use platform::create_thread;
 pub(crate) use platform::{
-    Folder, KeptError, OS, Process, at_exit, folder_for_lack_of_stderr, guarded, has_signature,
-    hook, may_be_generated_code, may_be_in_module, module_at, panic_reported, pause, prepare,
-    signature, thread_id, thread_init, trusts_environment, unhook, unindexed_eh_frame,
-    write_stderr,
+    Folder, KeptError, OS, Process, context_registers, folder_for_lack_of_stderr, guarded,
+    has_signature, may_be_generated_code, may_be_in_module, module_at, pause, signature, thread_id,
+    thread_init, trusts_environment, unindexed_eh_frame, write_stderr,
 };
-pub use platform::{capture_from, report};
 pub(crate) use scratch_pool::BorrowedScratch;
 pub(crate) use seqlock::SeqLock;
 pub(crate) use shared_text::SharedText;
@@ -45,6 +44,16 @@ pub(crate) use stack_window::{StackWindow, stack_around};
 
 /// The stack that a platform gives to a report. A test measures how much of it is used.
 pub(crate) const REPORT_STACK_BYTES: usize = 512 << 10;
+
+/// How long a thread waits for another's report, or for the end that should follow it.
+pub(crate) const MAX_WAIT: Duration = Duration::from_secs(30);
+/// Whether unused address space costs nothing. Windows charges it to the page file.
+pub(crate) const IS_ROOMY: bool = cfg!(all(target_os = "linux", target_pointer_width = "64"));
+pub(crate) const MAX_THREADS: usize = if IS_ROOMY { 16384 } else { 4096 };
+
+pub(crate) fn since_1970() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
+}
 
 /// The multiplier of every hash: 2^64 over the golden ratio.
 pub(crate) const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;

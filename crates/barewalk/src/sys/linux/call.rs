@@ -8,16 +8,16 @@ use std::ptr::NonNull;
 use super::signal::{Mask, SavedMask};
 
 /// Seconds and nanoseconds, as the calls without "64" in their name take them.
-pub(super) type Timespec = [isize; 2];
+pub(crate) type Timespec = [isize; 2];
 
 macro_rules! syscall {
     ($number:ident $(, $argument:expr)*) => {
         $crate::sys::platform::call::checked(libc::syscall(libc::$number $(, $argument as usize)*))
     };
 }
-pub(super) use syscall;
+pub(crate) use syscall;
 
-pub(super) fn checked(result: c_long) -> io::Result<usize> {
+pub(crate) fn checked(result: c_long) -> io::Result<usize> {
     if result == -1 { Err(io::Error::last_os_error()) } else { Ok(result as usize) }
 }
 
@@ -38,7 +38,7 @@ impl Drop for KeptError {
     }
 }
 
-pub(super) fn map(bytes: usize, protection: c_int) -> io::Result<NonNull<u8>> {
+pub(crate) fn map(bytes: usize, protection: c_int) -> io::Result<NonNull<u8>> {
     let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: a new mapping disturbs no other.
     let start = unsafe {
@@ -51,12 +51,12 @@ pub(super) fn map(bytes: usize, protection: c_int) -> io::Result<NonNull<u8>> {
 }
 
 /// Writes without the signals that would change how the process ends, or stop it.
-pub(super) fn write(descriptor: c_int, bytes: &[u8]) -> io::Result<usize> {
+pub(crate) fn write(descriptor: c_int, bytes: &[u8]) -> io::Result<usize> {
     write_from(descriptor, bytes.as_ptr().expose_provenance(), bytes.len())
 }
 
 /// As [`write`], from memory that may not be there.
-pub(super) fn write_from(descriptor: c_int, address: usize, bytes: usize) -> io::Result<usize> {
+pub(crate) fn write_from(descriptor: c_int, address: usize, bytes: usize) -> io::Result<usize> {
     let _mask = SavedMask::adding(Mask::of(&[libc::SIGPIPE, libc::SIGXFSZ, libc::SIGTTOU]));
     loop {
         // SAFETY: the kernel checks the address, and only reads there.
@@ -76,30 +76,30 @@ pub(super) fn write_from(descriptor: c_int, address: usize, bytes: usize) -> io:
 }
 
 /// An open file or folder.
-pub(crate) struct File(pub(super) c_int);
+pub(crate) struct File(pub(crate) c_int);
 
 impl File {
-    pub(super) const CURRENT_FOLDER: &Self = &Self(libc::AT_FDCWD);
+    pub(crate) const CURRENT_FOLDER: &Self = &Self(libc::AT_FDCWD);
 
     /// What it creates is private to the user.
-    pub(super) fn open(&self, path: &CStr, flags: c_int) -> io::Result<Self> {
+    pub(crate) fn open(&self, path: &CStr, flags: c_int) -> io::Result<Self> {
         let flags = flags | libc::O_CLOEXEC | libc::O_LARGEFILE | libc::O_NOCTTY;
         // SAFETY: the kernel only reads the path.
         let descriptor = unsafe { syscall!(SYS_openat, self.0, path.as_ptr(), flags, 0o600) }?;
         Ok(Self(descriptor as c_int))
     }
 
-    pub(super) fn to_read(path: &CStr) -> io::Result<Self> {
+    pub(crate) fn to_read(path: &CStr) -> io::Result<Self> {
         Self::CURRENT_FOLDER.open(path, libc::O_RDONLY)
     }
 
     /// 0 at the end, or on an error.
-    pub(super) fn read(&self, into: &mut [u8]) -> usize {
+    pub(crate) fn read(&self, into: &mut [u8]) -> usize {
         // SAFETY: the kernel writes within `into`.
         unsafe { syscall!(SYS_read, self.0, into.as_mut_ptr(), into.len()) }.unwrap_or(0)
     }
 
-    pub(super) fn read_at<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
+    pub(crate) fn read_at<const N: usize>(&self, offset: usize) -> Option<[u8; N]> {
         // SAFETY: no memory is involved.
         unsafe { syscall!(SYS_lseek, self.0, offset, libc::SEEK_SET) }.ok()?;
         let mut bytes = [0; N];
@@ -114,7 +114,7 @@ impl File {
     }
 
     /// Lists a folder, leaving out names that are not UTF-8.
-    pub(super) fn each_name(&self, visit: &mut dyn FnMut(&str)) -> io::Result<()> {
+    pub(crate) fn each_name(&self, visit: &mut dyn FnMut(&str)) -> io::Result<()> {
         const LENGTH_AT: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
         const NAME_AT: usize = std::mem::offset_of!(libc::dirent64, d_name);
         let mut buffer = [0u8; 4096];
@@ -146,7 +146,7 @@ impl Drop for File {
 }
 
 /// Lends `text` to `action` as a C string. It must be short.
-pub(super) fn with_c_string<T>(
+pub(crate) fn with_c_string<T>(
     text: &dyn std::fmt::Display,
     action: impl FnOnce(&CStr) -> io::Result<T>,
 ) -> io::Result<T> {

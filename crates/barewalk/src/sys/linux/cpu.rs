@@ -5,7 +5,7 @@ cfg_select! {
         /// The kernel leaves this flag set for a handler, whose own code would then fault. The
         /// return from the signal puts it back.
         #[inline(always)]
-        pub(super) fn allow_misaligned_access() {
+        pub(crate) fn allow_misaligned_access() {
             const ALIGNMENT_CHECK_BIT: u32 = 18;
             // SAFETY: it changes that one flag, and leaves the stack as it was.
             unsafe {
@@ -24,15 +24,15 @@ cfg_select! {
         ///
         /// # Safety
         /// `context` is what a handler receives.
-        pub(super) unsafe fn had_protection_fault(context: *const libc::ucontext_t) -> bool {
+        pub(crate) unsafe fn had_protection_fault(context: *const libc::ucontext_t) -> bool {
             // SAFETY: as the caller promises.
             matches!(unsafe { (*context).uc_mcontext.gregs[libc::REG_TRAPNO as usize] }, 12 | 13)
         }
     }
     _ => {
-        pub(super) fn allow_misaligned_access() {}
+        pub(crate) fn allow_misaligned_access() {}
 
-        pub(super) unsafe fn had_protection_fault(_context: *const libc::ucontext_t) -> bool {
+        pub(crate) unsafe fn had_protection_fault(_context: *const libc::ucontext_t) -> bool {
             false
         }
     }

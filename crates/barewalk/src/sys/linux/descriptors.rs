@@ -8,10 +8,10 @@ use super::call::{File, syscall};
 const DESCRIPTORS_NEEDED: usize = 2;
 
 /// The limit on open files as it was before a report raised it.
-pub(super) struct DescriptorLimit([u64; 2]);
+pub(crate) struct DescriptorLimit([u64; 2]);
 
 impl DescriptorLimit {
-    pub(super) fn make_room(dying: bool) -> Option<Self> {
+    pub(crate) fn make_room(dying: bool) -> Option<Self> {
         if Self::has_room() {
             return None;
         }

@@ -23,7 +23,7 @@ static PERIODS: AtomicUsize = AtomicUsize::new(0);
 static HAS_TIMERS: AtomicBool = AtomicBool::new(false);
 
 /// Runs a whole report, whose caller has the turn.
-pub(super) fn watching(report: &mut dyn FnMut()) {
+pub(crate) fn watching(report: &mut dyn FnMut()) {
     REPORTER.store(super::thread_id(), SeqCst);
     // A sandbox's SIGSYS must reach `rescue` between the steps too.
     let mask = SavedMask::replacing(Mask::all_but(&[libc::SIGSYS]));
@@ -51,7 +51,7 @@ pub(crate) fn guarded(step: &mut dyn FnMut()) -> bool {
 
 /// Deals with a signal that the report itself caused. It does not return if that ends a step, and
 /// returns `false` for any other signal.
-pub(super) fn rescue(signal: &Signal) -> bool {
+pub(crate) fn rescue(signal: &Signal) -> bool {
     let reporter = REPORTER.load(SeqCst);
     if reporter == 0 || reporter != super::thread_id() {
         return false;
@@ -83,7 +83,7 @@ pub(super) fn rescue(signal: &Signal) -> bool {
 }
 
 /// Sends this thread a signal in a second, if the report has shown that to be allowed.
-pub(super) fn signal_soon(signal: c_int) {
+pub(crate) fn signal_soon(signal: c_int) {
     std::mem::forget(HAS_TIMERS.load(SeqCst).then(|| Timer::start(signal, 1)));
 }
 

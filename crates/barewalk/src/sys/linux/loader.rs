@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_ulong};
 use std::io;
 use std::mem::offset_of;
 use std::ops::Range;
+use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use barewalk_unwind::Memory;
@@ -25,7 +26,7 @@ const DT_DEBUG: usize = 21;
 /// Ends a list that damage has made a loop.
 const MAX_LINKS: usize = 8192;
 
-pub(super) fn auxiliary(key: c_ulong) -> usize {
+pub(crate) fn auxiliary(key: c_ulong) -> usize {
     let _errno = super::KeptError::new();
     // SAFETY: it only reads what the kernel passed at the start.
     unsafe { libc::getauxval(key) as usize }
@@ -35,7 +36,7 @@ pub(super) fn auxiliary(key: c_ulong) -> usize {
 ///
 /// # Safety
 /// `F` is a pointer to the symbol's type.
-pub(super) unsafe fn symbol<F>(name: &CStr) -> Option<F> {
+pub(crate) unsafe fn symbol<F>(name: &CStr) -> Option<F> {
     // SAFETY: as the caller promises. `dlerror` clears the failure that the program might find.
     unsafe {
         let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
@@ -47,6 +48,24 @@ pub(super) unsafe fn symbol<F>(name: &CStr) -> Option<F> {
     }
 }
 
+/// Keeps the library that we are part of mapped through `dlclose`: the kernel, other handlers and
+/// exiting threads hold addresses in it.
+pub(crate) fn stay_loaded() {
+    static PINNED: Once = Once::new();
+    // SAFETY: zeros are a valid `Dl_info`, and `RTLD_NOLOAD` runs no code.
+    PINNED.call_once(|| unsafe {
+        let mut module: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(stay_loaded as *const _, &mut module) != 0
+            && module.dli_fbase as usize != program_base()
+        {
+            libc::dlopen(
+                module.dli_fname,
+                libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_NODELETE,
+            );
+        }
+    });
+}
+
 fn program_headers() -> &'static [Phdr] {
     let start = auxiliary(libc::AT_PHDR) as *const Phdr;
     // SAFETY: the kernel says that they are mapped there.
@@ -55,7 +74,7 @@ fn program_headers() -> &'static [Phdr] {
 }
 
 /// Where the program's file header is mapped.
-pub(super) fn program_base() -> usize {
+pub(crate) fn program_base() -> usize {
     static BASE: AtomicUsize = AtomicUsize::new(0);
     if BASE.load(Relaxed) == 0 {
         BASE.store(base_by(program_headers(), auxiliary(libc::AT_PHDR)), Relaxed);
@@ -64,7 +83,7 @@ pub(super) fn program_base() -> usize {
 }
 
 /// Where the program's last segment ends.
-pub(super) fn program_end() -> usize {
+pub(crate) fn program_end() -> usize {
     static END: AtomicUsize = AtomicUsize::new(0);
     if END.load(Relaxed) == 0 {
         let loads = program_headers().iter().filter(|header| header.p_type == libc::PT_LOAD);
@@ -95,11 +114,11 @@ fn program_bias() -> usize {
 }
 
 /// The first link is gone once the main thread has ended, but is the only one that QEMU emulates.
-pub(super) fn with_program_link<T>(action: impl Fn(&CStr) -> io::Result<T>) -> io::Result<T> {
+pub(crate) fn with_program_link<T>(action: impl Fn(&CStr) -> io::Result<T>) -> io::Result<T> {
     action(c"/proc/self/exe").or_else(|_| action(c"/proc/thread-self/exe"))
 }
 
-pub(super) fn words<const N: usize>(memory: &dyn Memory, address: usize) -> Option<[usize; N]> {
+pub(crate) fn words<const N: usize>(memory: &dyn Memory, address: usize) -> Option<[usize; N]> {
     let mut words = [[0; WORD]; N];
     let whole = memory.read(address as u64, words.as_flattened_mut()) == N * WORD;
     whole.then(|| words.map(usize::from_ne_bytes))
@@ -113,12 +132,12 @@ fn text<'a>(memory: &dyn Memory, address: usize, arena: &'a Arena) -> Option<&'a
 }
 
 /// The path by which the program was started.
-pub(super) fn program_name<'a>(memory: &dyn Memory, arena: &'a Arena) -> Option<&'a str> {
+pub(crate) fn program_name<'a>(memory: &dyn Memory, arena: &'a Arena) -> Option<&'a str> {
     text(memory, auxiliary(libc::AT_EXECFN), arena)
 }
 
 /// Follows the list that the loader keeps for debuggers. It leaves the program itself out.
-pub(super) fn each_library<'a>(
+pub(crate) fn each_library<'a>(
     memory: &dyn Memory,
     arena: &'a Arena,
     visit: &mut dyn FnMut(u64, &'a str),
@@ -134,13 +153,13 @@ pub(super) fn each_library<'a>(
     }
 }
 
-pub(super) fn library_bases(memory: &dyn Memory) -> impl Iterator<Item = usize> {
+pub(crate) fn library_bases(memory: &dyn Memory) -> impl Iterator<Item = usize> {
     links(memory).map(|[base, ..]| base)
 }
 
 /// The base and the dynamic section of each library that is known to have come with the program, and
 /// so never leaves. `dlopen` adds to the end of the list, so all that precede the loader itself did.
-pub(super) fn lasting_libraries(memory: &dyn Memory) -> impl Iterator<Item = (usize, usize)> {
+pub(crate) fn lasting_libraries(memory: &dyn Memory) -> impl Iterator<Item = (usize, usize)> {
     let loader = Some(auxiliary(libc::AT_BASE)).filter(|&base| base != 0);
     let last = loader.and_then(|loader| library_bases(memory).position(|base| base == loader));
     links(memory).take(last.map_or(0, |last| last + 1)).map(|[base, _, dynamic, _]| (base, dynamic))
@@ -164,7 +183,7 @@ fn first_link(memory: &dyn Memory) -> Option<usize> {
 }
 
 /// Where the program's `.eh_frame` is mapped, by its file's section headers.
-pub(super) fn program_eh_frame() -> io::Result<Option<Range<u64>>> {
+pub(crate) fn program_eh_frame() -> io::Result<Option<Range<u64>>> {
     with_program_link(File::to_read).map(|file| eh_frame_of(&file))
 }
 

@@ -1,32 +1,25 @@
-//! Linux. What happens on SIGSEGV starts in [`crash`].
+//! Linux.
 
-mod call;
+pub(crate) mod call;
 mod capture;
 mod copy;
-mod cpu;
-mod crash;
-mod descriptors;
-mod earlier;
+pub(crate) mod cpu;
+pub(crate) mod descriptors;
 mod folder;
-mod guard;
-mod hooks;
+pub(crate) mod guard;
 mod interpose;
-mod last_words;
-mod loader;
+pub(crate) mod loader;
 mod maps;
 mod process;
-mod signal;
-mod stack;
+pub(crate) mod signal;
+pub(crate) mod stack;
 mod stack_top;
-mod stderr;
-mod stop;
-mod switch;
-mod uninformed;
+pub(crate) mod stderr;
+pub(crate) mod stop;
+pub(crate) mod switch;
 
-use std::ffi::{c_int, c_void};
 use std::io;
-use std::ptr::{self, NonNull};
-use std::sync::OnceLock;
+use std::ptr::NonNull;
 
 use barewalk_unwind::Os;
 pub(crate) use call::KeptError;
@@ -36,60 +29,20 @@ pub(crate) use capture::{
     unindexed_eh_frame,
 };
 pub(super) use copy::CopyChannel;
-pub use crash::report;
 pub(crate) use folder::Folder;
 pub(crate) use guard::guarded;
-pub(crate) use hooks::{hook, unhook};
 pub use interpose::create_thread;
 pub(crate) use process::Process;
+pub(crate) use signal::registers as context_registers;
 pub(crate) use stack::thread_init;
 pub(super) use stack_top::{signal_stack_top, stack_top};
 pub(crate) use stderr::{folder_for_lack_of_stderr, write_stderr};
 
 pub(crate) const OS: Os = Os::Linux;
 
-/// As [`capture`](crate::capture), but from the context that a signal handler received. The first
-/// entry is the interrupted instruction.
-///
-/// # Safety
-/// `context` is the third argument of a `SA_SIGINFO` handler that is still running.
-pub unsafe fn capture_from(context: *const c_void, pcs: &mut [usize]) -> usize {
-    // SAFETY: as the caller promises.
-    let registers = unsafe { signal::registers(context) };
-    registers.map_or(0, |registers| crate::capture::walk_into(&registers, false, pcs))
-}
-
-/// Runs at install.
-pub(crate) fn prepare() -> io::Result<()> {
-    stderr::prepare();
-    hooks::stay_loaded();
-    stack::key();
-    crash::prepare()?;
-    thread_init()
-}
-
 pub(crate) fn trusts_environment() -> bool {
     loader::auxiliary(libc::AT_SECURE) == 0
 }
-
-/// Has `action` called with the status that the process exits with.
-pub(crate) fn at_exit(action: fn(i32)) {
-    static ACTION: OnceLock<fn(i32)> = OnceLock::new();
-    extern "C" fn exiting(status: c_int, _: *mut c_void) {
-        ACTION.get().inspect(|action| action(status));
-    }
-    unsafe extern "C" {
-        fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    }
-    // Only glibc tells the status.
-    if cfg!(target_env = "gnu") && ACTION.set(action).is_ok() {
-        // SAFETY: `prepare` has made sure that `exiting` stays mapped.
-        unsafe { on_exit(exiting, ptr::null_mut()) };
-    }
-}
-
-/// A panic that aborts reaches the handler as SIGABRT, so there is nothing to do.
-pub(crate) fn panic_reported(_: &std::panic::PanicHookInfo<'_>) {}
 
 pub(crate) fn thread_id() -> u64 {
     // SAFETY: no memory is involved.
@@ -104,7 +57,7 @@ pub(crate) fn pause() {
     };
 }
 
-pub(super) fn reserve(bytes: usize) -> io::Result<NonNull<u8>> {
+pub(crate) fn reserve(bytes: usize) -> io::Result<NonNull<u8>> {
     let start = call::map(bytes, libc::PROT_READ | libc::PROT_WRITE)?;
     // A huge page would make megabytes resident for the first byte used.
     // SAFETY: the advice changes no contents.
@@ -120,7 +73,7 @@ pub(super) unsafe fn release(start: NonNull<u8>, bytes: usize) {
 }
 
 /// Whether the aligned word there can be read now.
-pub(super) fn is_readable(address: usize) -> bool {
+pub(crate) fn is_readable(address: usize) -> bool {
     holds_word(address, 0).is_some()
 }
 

@@ -7,7 +7,7 @@ use barewalk_unwind::{Image, Memory, Registers};
 
 use super::call::{File, syscall, with_c_string};
 use super::stop::Stop;
-use super::{crash, loader, maps};
+use super::{loader, maps};
 use crate::sys::{Arena, pages::Pages};
 
 /// The kernel's default limit on mappings of any kind.
@@ -19,7 +19,6 @@ pub(crate) struct Process<'a> {
     /// The executable mappings in order, once /proc has told them.
     code: Cell<Option<&'a [Range<u64>]>>,
     stop: Cell<Option<Stop>>,
-    is_last_act: bool,
 }
 
 /// A file mapped from its start, which is a module if code of the same file follows.
@@ -31,18 +30,7 @@ struct Candidate<'a> {
 
 impl<'a> Process<'a> {
     pub(crate) fn open(arena: &'a Arena) -> Self {
-        let process = Self {
-            arena,
-            pages: Pages::new(),
-            code: Cell::new(None),
-            stop: Cell::new(None),
-            is_last_act: crash::is_last_act(),
-        };
-        // Without us they would be gone by now: they must not exit, exec or do more damage.
-        if process.is_last_act {
-            super::guarded(&mut || _ = process.with_stop(Stop::ask));
-        }
-        process
+        Self { arena, pages: Pages::new(), code: Cell::new(None), stop: Cell::new(None) }
     }
 
     pub(crate) fn each_module(&self, visit: &mut dyn FnMut(u64, &'a str)) {
@@ -124,6 +112,11 @@ impl<'a> Process<'a> {
         outcome
     }
 
+    /// Does not wait for them.
+    pub(crate) fn begin_to_stop_others(&self) {
+        self.with_stop(Stop::ask);
+    }
+
     /// The thread to leave out is always the calling one here.
     pub(crate) fn stop_others(&self, _except: u64) -> bool {
         self.with_stop(Stop::complete)
@@ -136,10 +129,7 @@ impl<'a> Process<'a> {
     }
 
     pub(crate) fn resume_others(&self) {
-        let stop = self.stop.take();
-        if self.is_last_act {
-            std::mem::forget(stop);
-        }
+        self.stop.take();
     }
 }
 

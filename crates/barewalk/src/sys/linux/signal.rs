@@ -9,10 +9,9 @@ use barewalk_unwind::{Context, Registers};
 
 use super::call::{Timespec, syscall};
 use super::cpu;
-use crate::handler::{Fault, Origin};
 use crate::sys::ARCH;
 
-pub(super) const FATAL: [c_int; 7] = [
+pub(crate) const FATAL: [c_int; 7] = [
     libc::SIGSEGV,
     libc::SIGBUS,
     libc::SIGFPE,
@@ -22,34 +21,34 @@ pub(super) const FATAL: [c_int; 7] = [
     libc::SIGSYS,
 ];
 
-pub(super) const SA_RESTORER: c_int = 0x0400_0000;
+pub(crate) const SA_RESTORER: c_int = 0x0400_0000;
 /// The value of a queued signal that stands for one whose own information was lost.
-pub(super) const CAUSE_UNKNOWN: usize = 0x6c6f_7374;
+pub(crate) const CAUSE_UNKNOWN: usize = 0x6c6f_7374;
 const CLAIMED: usize = 0x7761_6c6b;
 const GIVEN_BACK: usize = 0x6261_636b;
 
-pub(super) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+pub(crate) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
-pub(super) struct Mask(pub(super) u64);
+pub(crate) struct Mask(pub(crate) u64);
 
 impl Mask {
-    pub(super) const ALL: Self = Self(!0);
+    pub(crate) const ALL: Self = Self(!0);
 
-    pub(super) fn of(signals: &[c_int]) -> Self {
+    pub(crate) fn of(signals: &[c_int]) -> Self {
         Self(signals.iter().fold(0, |bits, signal| bits | 1 << ((signal - 1) & 63)))
     }
 
-    pub(super) fn all_but(signals: &[c_int]) -> Self {
+    pub(crate) fn all_but(signals: &[c_int]) -> Self {
         Self(!Self::of(signals).0)
     }
 
-    pub(super) fn set(self) -> Self {
+    pub(crate) fn set(self) -> Self {
         self.apply(libc::SIG_SETMASK)
     }
 
-    pub(super) fn block(self) -> Self {
+    pub(crate) fn block(self) -> Self {
         self.apply(libc::SIG_BLOCK)
     }
 
@@ -60,14 +59,14 @@ impl Mask {
         old
     }
 
-    pub(super) fn is_pending(self) -> bool {
+    pub(crate) fn is_pending(self) -> bool {
         let mut pending = Self(0);
         // SAFETY: the kernel writes one mask.
         _ = unsafe { syscall!(SYS_rt_sigpending, &raw mut pending, 8) };
         pending.0 & self.0 != 0
     }
 
-    pub(super) fn discard_pending(self) {
+    pub(crate) fn discard_pending(self) {
         let at_once: Timespec = [0, 0];
         // SAFETY: the kernel only reads these two.
         _ = unsafe { syscall!(SYS_rt_sigtimedwait, &raw const self, 0, &raw const at_once, 8) };
@@ -75,14 +74,14 @@ impl Mask {
 }
 
 /// Puts the thread's signal mask back when it is dropped.
-pub(super) struct SavedMask(Mask);
+pub(crate) struct SavedMask(Mask);
 
 impl SavedMask {
-    pub(super) fn adding(mask: Mask) -> Self {
+    pub(crate) fn adding(mask: Mask) -> Self {
         Self(mask.block())
     }
 
-    pub(super) fn replacing(mask: Mask) -> Self {
+    pub(crate) fn replacing(mask: Mask) -> Self {
         Self(mask.set())
     }
 }
@@ -96,15 +95,15 @@ impl Drop for SavedMask {
 /// The kernel's `struct sigaction`. The default value is the default action.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub(super) struct Action {
-    pub(super) handler: usize,
-    pub(super) flags: usize,
-    pub(super) restorer: usize,
-    pub(super) mask: Mask,
+pub(crate) struct Action {
+    pub(crate) handler: usize,
+    pub(crate) flags: usize,
+    pub(crate) restorer: usize,
+    pub(crate) mask: Mask,
 }
 
 impl Action {
-    pub(super) fn of(signal: c_int) -> Self {
+    pub(crate) fn of(signal: c_int) -> Self {
         let mut action = Self::default();
         // SAFETY: the kernel writes one action.
         _ = unsafe { syscall!(SYS_rt_sigaction, signal, 0, &raw mut action, 8) };
@@ -113,34 +112,34 @@ impl Action {
 
     /// # Safety
     /// The handler and the restorer are fit for the signal.
-    pub(super) unsafe fn set(&self, signal: c_int) {
+    pub(crate) unsafe fn set(&self, signal: c_int) {
         // SAFETY: the kernel only reads the action.
         _ = unsafe { syscall!(SYS_rt_sigaction, signal, ptr::from_ref(self), 0, 8) };
     }
 
-    pub(super) fn has(&self, flag: c_int) -> bool {
+    pub(crate) fn has(&self, flag: c_int) -> bool {
         self.flags & flag as u32 as usize != 0
     }
 
-    pub(super) fn is_function(&self) -> bool {
+    pub(crate) fn is_function(&self) -> bool {
         self.handler > libc::SIG_IGN
     }
 }
 
 /// An action that handlers on other threads may read while it is replaced.
-pub(super) struct KeptAction([AtomicUsize; 3], AtomicU64);
+pub(crate) struct KeptAction([AtomicUsize; 3], AtomicU64);
 
 impl KeptAction {
-    pub(super) const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self([const { AtomicUsize::new(0) }; 3], AtomicU64::new(0))
     }
 
-    pub(super) fn get(&self) -> Action {
+    pub(crate) fn get(&self) -> Action {
         let [flags, restorer, handler] = self.0.each_ref().map(|field| field.load(SeqCst));
         Action { handler, flags, restorer, mask: Mask(self.1.load(SeqCst)) }
     }
 
-    pub(super) fn set(&self, action: Action) {
+    pub(crate) fn set(&self, action: Action) {
         self.1.store(action.mask.0, SeqCst);
         let values = [action.flags, action.restorer, action.handler];
         self.0.iter().zip(values).for_each(|(field, value)| field.store(value, SeqCst));
@@ -148,20 +147,20 @@ impl KeptAction {
 }
 
 /// Returns `false` where a sandbox forbids it.
-pub(super) fn restore_default(number: c_int) -> bool {
+pub(crate) fn restore_default(number: c_int) -> bool {
     let action = Action::default();
     // SAFETY: the kernel only reads the action, which has no handler.
     unsafe { syscall!(SYS_rt_sigaction, number, &raw const action, 0, 8) }.is_ok()
 }
 
 /// Ends the process with the status that a shell shows for the signal.
-pub(super) fn exit_as_if_by(number: c_int) {
+pub(crate) fn exit_as_if_by(number: c_int) {
     // SAFETY: no memory is involved.
     _ = unsafe { syscall!(SYS_exit_group, 128 + number) };
 }
 
 /// Sends one of this process's threads a signal with a value.
-pub(super) fn queue(thread: u32, number: c_int, value: usize) -> io::Result<usize> {
+pub(crate) fn queue(thread: u32, number: c_int, value: usize) -> io::Result<usize> {
     /// `siginfo_t`, as `sigqueue` fills it in.
     #[repr(C)]
     struct Queued {
@@ -185,7 +184,7 @@ pub(super) fn queue(thread: u32, number: c_int, value: usize) -> io::Result<usiz
 
 /// # Safety
 /// `context` is null or points to a `ucontext_t`.
-pub(super) unsafe fn registers(context: *const c_void) -> Option<Registers> {
+pub(crate) unsafe fn registers(context: *const c_void) -> Option<Registers> {
     // The 32-bit structure is shorter than the longest that `Context` knows.
     let length = Context::MAX_BYTES.min(size_of::<libc::ucontext_t>());
     // SAFETY: as the caller promises.
@@ -195,28 +194,28 @@ pub(super) unsafe fn registers(context: *const c_void) -> Option<Registers> {
 
 /// A signal whose handler is running on this thread.
 #[derive(Clone, Copy)]
-pub(super) struct Signal {
-    pub(super) number: c_int,
-    pub(super) code: c_int,
-    pub(super) info: *mut libc::siginfo_t,
-    pub(super) context: *mut c_void,
+pub(crate) struct Signal {
+    pub(crate) number: c_int,
+    pub(crate) code: c_int,
+    pub(crate) info: *mut libc::siginfo_t,
+    pub(crate) context: *mut c_void,
 }
 
 impl Signal {
     /// # Safety
     /// Each pointer is null, or stays what a handler receives for as long as the value is used.
-    pub(super) unsafe fn new(info: *mut libc::siginfo_t, context: *mut c_void) -> Option<Self> {
+    pub(crate) unsafe fn new(info: *mut libc::siginfo_t, context: *mut c_void) -> Option<Self> {
         // SAFETY: as the caller promises.
         let read = unsafe { info.as_ref() }.filter(|_| !context.is_null())?;
         Some(Self { number: read.si_signo, code: read.si_code, info, context })
     }
 
-    pub(super) fn registers(&self) -> Option<Registers> {
+    pub(crate) fn registers(&self) -> Option<Registers> {
         // SAFETY: see `new`.
         unsafe { registers(self.context) }
     }
 
-    pub(super) fn alternate_stack(&self) -> libc::stack_t {
+    pub(crate) fn alternate_stack(&self) -> libc::stack_t {
         // SAFETY: see `new`.
         unsafe { (*self.context.cast::<libc::ucontext_t>()).uc_stack }
     }
@@ -227,23 +226,23 @@ impl Signal {
         self.context.wrapping_byte_add(std::mem::offset_of!(libc::ucontext_t, uc_link)).cast()
     }
 
-    pub(super) fn is_claimed(&self) -> bool {
+    pub(crate) fn is_claimed(&self) -> bool {
         // SAFETY: see `new`.
         unsafe { self.link_field().read() == CLAIMED }
     }
 
-    pub(super) fn set_claimed(&self, claimed: bool) {
+    pub(crate) fn set_claimed(&self, claimed: bool) {
         // SAFETY: see `new`.
         unsafe { self.link_field().write(if claimed { CLAIMED } else { 0 }) };
     }
 
     /// Tells the copy that has claimed it that it must end the process.
-    pub(super) fn give_back(&self) {
+    pub(crate) fn give_back(&self) {
         // SAFETY: see `new`.
         unsafe { self.link_field().write(GIVEN_BACK) };
     }
 
-    pub(super) fn is_given_back(&self) -> bool {
+    pub(crate) fn is_given_back(&self) -> bool {
         // SAFETY: see `new`.
         unsafe { self.link_field().read() == GIVEN_BACK }
     }
@@ -252,17 +251,17 @@ impl Signal {
         self.context.wrapping_byte_add(std::mem::offset_of!(libc::ucontext_t, uc_sigmask)).cast()
     }
 
-    pub(super) fn interrupted_mask(&self) -> Mask {
+    pub(crate) fn interrupted_mask(&self) -> Mask {
         // SAFETY: see `new`.
         unsafe { self.mask_field().read_unaligned() }
     }
 
-    pub(super) fn resume_with_mask(&self, mask: Mask) {
+    pub(crate) fn resume_with_mask(&self, mask: Mask) {
         // SAFETY: see `new`.
         unsafe { self.mask_field().write_unaligned(mask) };
     }
 
-    pub(super) fn resume_with(&self, registers: &Registers) {
+    pub(crate) fn resume_with(&self, registers: &Registers) {
         let length = Context::MAX_BYTES.min(size_of::<libc::ucontext_t>());
         // SAFETY: see `new`; nothing else refers to the context meanwhile.
         let bytes = unsafe { std::slice::from_raw_parts_mut(self.context.cast(), length) };
@@ -270,18 +269,18 @@ impl Signal {
     }
 
     /// Whether a process sent it, as opposed to the kernel.
-    pub(super) fn was_sent(&self) -> bool {
+    pub(crate) fn was_sent(&self) -> bool {
         self.code <= 0
     }
 
-    pub(super) fn was_raised(&self) -> bool {
+    pub(crate) fn was_raised(&self) -> bool {
         // SAFETY: see `new`; a signal that was sent has a sender.
         self.was_sent() && unsafe { (*self.info).si_pid() } as u32 == std::process::id()
     }
 
     /// Whether the kernel ends the process even if that ignores the signal. It does not for the few
     /// that tell of something in the past.
-    pub(super) fn is_forced(&self) -> bool {
+    pub(crate) fn is_forced(&self) -> bool {
         const SEGV_MTEAERR: c_int = 8;
         let is_notice = matches!(
             (self.number, self.code),
@@ -293,7 +292,7 @@ impl Signal {
     }
 
     /// Whether the interrupted instruction causes it, and will do so again on return.
-    pub(super) fn recurs(&self) -> bool {
+    pub(crate) fn recurs(&self) -> bool {
         self.is_forced()
             && ![libc::SIGABRT, libc::SIGTRAP, libc::SIGSYS].contains(&self.number)
             // SAFETY: see `new`.
@@ -302,7 +301,7 @@ impl Signal {
 
     /// Resumes at the `int3` or the forbidden system call that the thread has already passed. For
     /// such a call, the kernel has put its number and arguments back.
-    pub(super) fn repeat_trap(&self) {
+    pub(crate) fn repeat_trap(&self) {
         let instruction_bytes = match (self.number, self.code) {
             (libc::SIGSYS, _) if cfg!(target_arch = "aarch64") => 4,
             (libc::SIGSYS, _) => 2,
@@ -315,7 +314,7 @@ impl Signal {
         }
     }
 
-    pub(super) fn fault(&self, origin: Origin) -> Option<Fault<'static>> {
+    pub(crate) fn crash(&self) -> Option<(Crash<'static>, Registers)> {
         let registers = self.registers()?;
         // SAFETY: see `new`; any bytes are a valid address and value.
         let (address, value) = unsafe { ((*self.info).si_addr(), (*self.info).si_value()) };
@@ -323,6 +322,6 @@ impl Signal {
         let (code, address) = (is_known.then_some(self.code), address.addr() as u64);
         let crash =
             Crash::of_signal(self.number as u32, code, address, super::thread_id(), registers.pc());
-        Some(Fault { crash, registers, origin })
+        Some((crash, registers))
     }
 }

@@ -24,7 +24,7 @@ static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
 const INLINE_KEYS: libc::pthread_key_t = 32;
 
 /// A mapping whose lowest page is a guard.
-pub(super) struct Stack {
+pub(crate) struct Stack {
     start: NonNull<u8>,
     bytes: usize,
 }
@@ -55,7 +55,7 @@ fn set_alternate(stack: Option<libc::stack_t>) -> io::Result<libc::stack_t> {
 }
 
 impl Stack {
-    pub(super) fn new(bytes: usize) -> io::Result<Self> {
+    pub(crate) fn new(bytes: usize) -> io::Result<Self> {
         let bytes = Self::mapped_bytes(bytes);
         let stack = Self { start: super::reserve(bytes)?, bytes };
         // SAFETY: the page is ours and unused.
@@ -74,7 +74,7 @@ impl Stack {
 
     /// Runs a report. The top of this stack takes the signals that interrupt it, so that one can
     /// be handled even if the rest has overflowed.
-    pub(super) fn run(&self, report: &mut dyn FnMut()) {
+    pub(crate) fn run(&self, report: &mut dyn FnMut()) {
         let ss_size = with_signal_frames(RESCUE_BYTES).next_multiple_of(16);
         let ss_sp = self.start.as_ptr().wrapping_add(self.bytes - ss_size).cast::<c_void>();
         Self::switch(ss_sp.addr() - 16, libc::stack_t { ss_sp, ss_flags: 0, ss_size }, report);
@@ -104,7 +104,7 @@ impl Drop for Stack {
 
 /// Runs a handler's work, on a larger stack if the thread's signal stack is small. If the work
 /// leaves by `siglongjmp`, the thread keeps the larger one until it ends.
-pub(super) fn with_room(signal: &Signal, work: &mut dyn FnMut()) {
+pub(crate) fn with_room(signal: &Signal, work: &mut dyn FnMut()) {
     let current = signal.alternate_stack();
     let left = (&raw const current).addr().wrapping_sub(current.ss_sp.addr());
     if left < current.ss_size.min(ENOUGH_BYTES)
@@ -124,9 +124,9 @@ pub(super) fn with_room(signal: &Signal, work: &mut dyn FnMut()) {
 }
 
 /// The first call takes the loader's lock.
-pub(super) fn key() -> Option<libc::pthread_key_t> {
+pub(crate) fn key() -> Option<libc::pthread_key_t> {
     *KEY.get_or_init(|| {
-        super::hooks::stay_loaded();
+        loader::stay_loaded();
         let mut key = 0;
         // SAFETY: `stay_loaded` keeps the destructor mapped.
         (unsafe { libc::pthread_key_create(&mut key, Some(thread_ends)) } == 0).then_some(key)

@@ -18,7 +18,7 @@ static WAS_CLOSED: AtomicBool = AtomicBool::new(false);
 static IS_STALLED: AtomicBool = AtomicBool::new(false);
 
 /// Runs at install.
-pub(super) fn prepare() {
+pub(crate) fn prepare() {
     WAS_CLOSED.store(descriptor_flags().is_err(), Relaxed);
 }
 

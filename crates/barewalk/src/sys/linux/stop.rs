@@ -12,13 +12,13 @@ use super::signal::{
     self, Action, FATAL, Handler, KeptAction, Mask, SA_RESTORER, SavedMask, Signal,
 };
 use super::{cpu, guard};
-use crate::handler::MAX_WAIT;
-use crate::snapshot::MAX_THREADS;
+use crate::sys::MAX_THREADS;
+use crate::sys::MAX_WAIT;
 use crate::sys::{ARCH, Gate, Held};
 
 /// glibc keeps this signal for `setuid` among threads. So no program uses it, `pthread_sigmask`
 /// cannot block it and `sigwait` cannot take it; and glibc's handler ignores one that was queued.
-pub(super) const SIGNAL: c_int = 33;
+pub(crate) const SIGNAL: c_int = 33;
 /// A thread that has not answered by then is stuck in the kernel.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// One that is found asleep this often in a row has blocked the signal, as QEMU's own threads do.
@@ -45,10 +45,10 @@ static SLOTS: [Slot; MAX_THREADS] = [const {
 static LIBRARY_ACTION: KeptAction = KeptAction::new();
 
 /// Our handler on [`SIGNAL`], until it is dropped while no threads are stopped.
-pub(super) struct Claim(());
+pub(crate) struct Claim(());
 
 impl Claim {
-    pub(super) fn new() -> Self {
+    pub(crate) fn new() -> Self {
         const RESTORES: c_int = if cfg!(target_arch = "x86_64") { SA_RESTORER } else { 0 };
         let (found, handler) = (Action::of(SIGNAL), on_signal as Handler as usize);
         if found.handler != handler {
@@ -102,7 +102,7 @@ extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut
 }
 
 /// For a thread that has crashed too, and waits with its signals blocked.
-pub(super) fn answer_if_asked(context: *mut c_void) {
+pub(crate) fn answer_if_asked(context: *mut c_void) {
     let thread = super::thread_id();
     asked().iter().for_each(|slot| answer(slot, thread, context));
 }
@@ -142,7 +142,7 @@ fn is_asleep(thread: u32) -> bool {
 }
 
 /// The other threads stay stopped until this is dropped.
-pub(super) struct Stop {
+pub(crate) struct Stop {
     round: u32,
     _handler: Claim,
     _gate: Held<'static, ()>,
@@ -151,7 +151,7 @@ pub(super) struct Stop {
 }
 
 impl Stop {
-    pub(super) fn new() -> Option<Self> {
+    pub(crate) fn new() -> Option<Self> {
         let _gate = GATE.enter(MAX_WAIT, &mut super::pause)?;
         let _mask = SavedMask::adding(Mask::all_but(&FATAL));
         ASKED.store(0, SeqCst);
@@ -161,7 +161,7 @@ impl Stop {
     }
 
     /// Signals each thread that has not been signalled yet. Returns whether all were listed.
-    pub(super) fn ask(&self) -> bool {
+    pub(crate) fn ask(&self) -> bool {
         let (caller, known) = (super::thread_id() as u32, asked());
         let (mut cursor, mut fits) = (0, true);
         let mut ask = |thread: u32| {
@@ -196,7 +196,7 @@ impl Stop {
     }
 
     /// Asks and waits until no thread is left. Returns whether all were listed.
-    pub(super) fn complete(&self) -> bool {
+    pub(crate) fn complete(&self) -> bool {
         let (since, mut listed) = (Instant::now(), self.ask());
         for _ in 0..MAX_LISTINGS {
             let waited_for = asked();
@@ -219,7 +219,7 @@ impl Stop {
         listed
     }
 
-    pub(super) fn each(&self, memory: &dyn Memory, visit: &mut dyn FnMut(u64, Option<Registers>)) {
+    pub(crate) fn each(&self, memory: &dyn Memory, visit: &mut dyn FnMut(u64, Option<Registers>)) {
         for slot in asked() {
             let thread = slot.thread.load(SeqCst);
             if slot.answered.load(SeqCst) == self.round {

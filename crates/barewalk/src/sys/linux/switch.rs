@@ -10,7 +10,7 @@ type Action<'a> = &'a mut dyn FnMut();
 ///
 /// # Safety
 /// `top` ends an unused stack and is aligned to 16.
-pub(super) unsafe fn call(
+pub(crate) unsafe fn call(
     mut action: Action<'_>,
     top: Option<usize>,
     resume: &AtomicUsize,
@@ -79,7 +79,7 @@ unsafe extern "C" fn switch(
 /// # Safety
 /// That call is still running on this thread.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn abandon(resume: usize) -> ! {
+pub(crate) unsafe extern "C" fn abandon(resume: usize) -> ! {
     cfg_select! {
         target_arch = "x86" => {
             naked_asm!(
@@ -149,4 +149,4 @@ macro_rules! frameless {
         }
     };
 }
-pub(super) use frameless;
+pub(crate) use frameless;

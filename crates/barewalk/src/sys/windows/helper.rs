@@ -26,12 +26,12 @@ static WAKE: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 /// The exception code of the report that is under way.
 static REPORTING: AtomicU64 = AtomicU64::new(NO_REPORT);
 
-pub(super) fn id() -> u64 {
+pub(crate) fn id() -> u64 {
     ID.load(SeqCst).into()
 }
 
 /// Runs at install, perhaps under the loader's lock, so it does not wait for the thread to start.
-pub(super) fn start() -> io::Result<()> {
+pub(crate) fn start() -> io::Result<()> {
     if id() != 0 {
         return Ok(());
     }
@@ -51,13 +51,13 @@ pub(super) fn start() -> io::Result<()> {
 }
 
 /// Returns whether there is a thread to wake.
-pub(super) fn wake() -> bool {
+pub(crate) fn wake() -> bool {
     // SAFETY: the event is never closed.
     id() != 0 && unsafe { SetEvent(WAKE.load(SeqCst)) } != 0
 }
 
 /// With a code, the process ends with it unless there is another sign of life in time.
-pub(super) fn set_deadline(code: Option<u32>) {
+pub(crate) fn set_deadline(code: Option<u32>) {
     REPORTING.store(code.map_or(NO_REPORT, u64::from), SeqCst);
     wake();
 }

@@ -3,37 +3,29 @@
 mod capture;
 #[cfg_attr(target_arch = "x86", path = "cpu/x86.rs")]
 #[cfg_attr(target_arch = "x86_64", path = "cpu/x86_64.rs")]
-mod cpu;
-mod crash;
-mod ending;
+pub(crate) mod cpu;
 mod folder;
-mod helper;
-mod hooks;
-mod memory;
-mod modules;
-mod notice;
-mod nt;
+pub(crate) mod helper;
+pub(crate) mod memory;
+pub(crate) mod modules;
+pub(crate) mod nt;
 mod private;
 mod process;
-mod stack;
+pub(crate) mod stack;
 mod stderr;
 mod threads;
 
 use std::ffi::c_void;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
 use std::{env, io, ptr};
 
-use barewalk_unwind::Os;
+use barewalk_unwind::{Os, Registers};
 pub(super) use capture::{CopyChannel, signal_stack_top, stack_top};
 pub(crate) use capture::{
     has_signature, may_be_generated_code, may_be_in_module, module_at, signature,
     unindexed_eh_frame,
 };
-pub(crate) use crash::panic_reported;
-pub use crash::report;
 pub(crate) use folder::Folder;
-pub(crate) use hooks::{at_exit, hook, unhook};
 pub(super) use memory::{is_readable, release, reserve};
 pub(crate) use process::Process;
 pub(crate) use stack::guarded;
@@ -47,24 +39,9 @@ use windows_sys::Win32::System::Threading::{GetCurrentThreadId, Sleep};
 
 pub(crate) const OS: Os = Os::Windows;
 
-/// Runs at install. What it sets up stays for the life of the process.
-pub(crate) fn prepare() -> io::Result<()> {
-    static PREPARED: Mutex<bool> = Mutex::new(false);
-    let mut prepared = PREPARED.lock().unwrap_or_else(PoisonError::into_inner);
-    if !*prepared {
-        pin_own_module()?;
-        stack::prepare()?;
-        helper::start()?;
-        hooks::prepare()?;
-        notice::prepare();
-        *prepared = true;
-    }
-    Ok(())
-}
-
 /// Filters that were set after ours call into this module, and no one can tell them to stop. So
 /// `FreeLibrary` must leave it in place.
-fn pin_own_module() -> io::Result<()> {
+pub(crate) fn pin_own_module() -> io::Result<()> {
     let flags = GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN;
     let own_address = pin_own_module as *const u16;
     // SAFETY: with these flags the name is taken as an address and never read.
@@ -96,7 +73,7 @@ pub(crate) fn thread_id() -> u64 {
     unsafe { GetCurrentThreadId() }.into()
 }
 
-fn milliseconds() -> u64 {
+pub(crate) fn milliseconds() -> u64 {
     // SAFETY: it has no precondition.
     unsafe { GetTickCount64() }
 }
@@ -123,15 +100,9 @@ impl Drop for KeptError {
     }
 }
 
-/// As [`capture`](crate::capture), from the registers in a `CONTEXT`. The first entry is the
-/// interrupted instruction.
-///
 /// # Safety
-/// `context` is null or points to a `CONTEXT` of a thread of this process. That thread is the
-/// calling one, in an exception handler, or it is suspended.
-pub unsafe fn capture_from(context: *const c_void, pcs: &mut [usize]) -> usize {
+/// `context` is null or points to a `CONTEXT`.
+pub(crate) unsafe fn context_registers(context: *const c_void) -> Option<Registers> {
     // SAFETY: the caller's promise.
-    let context = unsafe { context.cast::<nt::CONTEXT>().as_ref() };
-    let registers = context.and_then(nt::registers);
-    registers.map_or(0, |registers| crate::capture::walk_into(&registers, false, pcs))
+    nt::registers(unsafe { context.cast::<nt::CONTEXT>().as_ref() }?)
 }

@@ -26,7 +26,7 @@ fn bytes<const N: usize>(pages: &Pages, address: usize) -> Option<[u8; N]> {
     (pages.read(address as u64, &mut bytes) == N).then_some(bytes)
 }
 
-pub(super) fn word(pages: &Pages, address: usize) -> Option<usize> {
+pub(crate) fn word(pages: &Pages, address: usize) -> Option<usize> {
     bytes(pages, address).map(usize::from_le_bytes)
 }
 
@@ -34,13 +34,13 @@ fn is_image(pages: &Pages, base: usize) -> bool {
     bytes(pages, base) == Some(*b"MZ")
 }
 
-pub(super) fn program_base() -> usize {
+pub(crate) fn program_base() -> usize {
     // SAFETY: with no name it looks nothing up, and so takes no lock.
     unsafe { GetModuleHandleW(ptr::null()) }.addr()
 }
 
 /// Visits each module's base and path.
-pub(super) fn each(pages: &Pages, visit: &mut dyn FnMut(usize, &dyn Display)) {
+pub(crate) fn each(pages: &Pages, visit: &mut dyn FnMut(usize, &dyn Display)) {
     // The loader keeps its list on the heap.
     if each_listed(pages, &mut |_, _| ()).is_some() {
         each_listed(pages, visit);
@@ -94,7 +94,7 @@ fn each_mapped(pages: &Pages, visit: &mut dyn FnMut(usize, &dyn Display)) {
 }
 
 /// The addresses of a module's import address table.
-pub(super) fn import_slots(pages: &Pages, base: usize) -> Option<Range<usize>> {
+pub(crate) fn import_slots(pages: &Pages, base: usize) -> Option<Range<usize>> {
     const E_LFANEW: usize = 0x3c;
     /// From the PE signature to data directory 12, in a module of our own word size.
     const IAT_DIRECTORY: usize = 24 + 80 + 4 * size_of::<usize>() + 12 * 8;

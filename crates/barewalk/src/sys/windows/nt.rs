@@ -9,7 +9,7 @@ use windows_sys::Win32::Foundation::{
     CloseHandle, HANDLE, HMODULE, NTSTATUS, RtlNtStatusToDosError, UNICODE_STRING,
 };
 use windows_sys::Win32::Storage::FileSystem::WriteFile;
-pub(super) use windows_sys::Win32::System::Diagnostics::Debug::CONTEXT;
+pub(crate) use windows_sys::Win32::System::Diagnostics::Debug::CONTEXT;
 use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleA, GetProcAddress};
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, TerminateProcess};
 use windows_sys::core::BOOL;
@@ -19,9 +19,9 @@ use crate::sys::ARCH;
 /// The system demands an alignment that `windows-sys` does not give.
 #[repr(C, align(16))]
 #[derive(Default)]
-pub(super) struct AlignedContext(pub(super) CONTEXT);
+pub(crate) struct AlignedContext(pub(super) CONTEXT);
 
-pub(super) fn registers(context: &CONTEXT) -> Option<Registers> {
+pub(crate) fn registers(context: &CONTEXT) -> Option<Registers> {
     // SAFETY: a `CONTEXT` is integers with no padding between them.
     let bytes =
         unsafe { slice::from_raw_parts((&raw const *context).cast(), size_of::<CONTEXT>()) };
@@ -29,15 +29,15 @@ pub(super) fn registers(context: &CONTEXT) -> Option<Registers> {
 }
 
 /// An open handle, closed when dropped.
-pub(super) struct Handle(pub(super) HANDLE);
+pub(crate) struct Handle(pub(super) HANDLE);
 
 impl Handle {
     /// Takes the result of a call that returns null where it fails.
-    pub(super) fn new(handle: HANDLE) -> io::Result<Self> {
+    pub(crate) fn new(handle: HANDLE) -> io::Result<Self> {
         succeeded((!handle.is_null()).into()).map(|()| Self(handle))
     }
 
-    pub(super) fn leak(self) -> HANDLE {
+    pub(crate) fn leak(self) -> HANDLE {
         std::mem::ManuallyDrop::new(self).0
     }
 }
@@ -49,11 +49,11 @@ impl Drop for Handle {
     }
 }
 
-pub(super) fn succeeded(result: BOOL) -> io::Result<()> {
+pub(crate) fn succeeded(result: BOOL) -> io::Result<()> {
     if result == 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
-pub(super) fn checked(status: NTSTATUS) -> io::Result<()> {
+pub(crate) fn checked(status: NTSTATUS) -> io::Result<()> {
     if status >= 0 {
         return Ok(());
     }
@@ -62,14 +62,14 @@ pub(super) fn checked(status: NTSTATUS) -> io::Result<()> {
 }
 
 /// A function of a system DLL that is always loaded. It takes the loader's lock.
-pub(super) fn system_function(module: &CStr, name: &CStr) -> Option<*const c_void> {
+pub(crate) fn system_function(module: &CStr, name: &CStr) -> Option<*const c_void> {
     // SAFETY: the name ends in a zero, and such a module is never unloaded.
     unsafe { function(GetModuleHandleA(module.as_ptr().cast()), name) }
 }
 
 /// # Safety
 /// `module` is null or loaded.
-pub(super) unsafe fn function(module: HMODULE, name: &CStr) -> Option<*const c_void> {
+pub(crate) unsafe fn function(module: HMODULE, name: &CStr) -> Option<*const c_void> {
     // SAFETY: the caller's promise, and the name ends in a zero.
     let found =
         (!module.is_null()).then(|| unsafe { GetProcAddress(module, name.as_ptr().cast()) });
@@ -77,12 +77,12 @@ pub(super) unsafe fn function(module: HMODULE, name: &CStr) -> Option<*const c_v
 }
 
 /// Ends the process at once, as an unhandled exception with this code does.
-pub(super) fn terminate(code: u32) {
+pub(crate) fn terminate(code: u32) {
     // SAFETY: it has no precondition.
     unsafe { TerminateProcess(GetCurrentProcess(), code) };
 }
 
-pub(super) fn write_all(file: HANDLE, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn write_all(file: HANDLE, bytes: &[u8]) -> io::Result<()> {
     // SAFETY: the length is within the slice.
     write_in_parts(bytes, |part, length, written| unsafe {
         WriteFile(file, part.as_ptr(), length, written, ptr::null_mut())
@@ -90,7 +90,7 @@ pub(super) fn write_all(file: HANDLE, bytes: &[u8]) -> io::Result<()> {
 }
 
 /// Repeats a call that is given a length, and may write less.
-pub(super) fn write_in_parts<T>(
+pub(crate) fn write_in_parts<T>(
     mut rest: &[T],
     write: impl Fn(&[T], u32, &mut u32) -> BOOL,
 ) -> io::Result<()> {
@@ -105,11 +105,11 @@ pub(super) fn write_in_parts<T>(
 
 /// The answer to a query for a name: a `UNICODE_STRING`, and room for the text that it points to.
 #[repr(C)]
-pub(super) struct Name<const UNITS: usize>(UNICODE_STRING, [u16; UNITS]);
+pub(crate) struct Name<const UNITS: usize>(UNICODE_STRING, [u16; UNITS]);
 
 impl<const UNITS: usize> Name<UNITS> {
     /// `query` is given a buffer and its size. Where it fails, the name is empty.
-    pub(super) fn ask(query: impl FnOnce(*mut c_void, usize) -> NTSTATUS) -> Self {
+    pub(crate) fn ask(query: impl FnOnce(*mut c_void, usize) -> NTSTATUS) -> Self {
         let mut name = Self(UNICODE_STRING::default(), [0; UNITS]);
         let status = query((&raw mut name).cast(), size_of::<Self>());
         // Nothing promises that the text begins right after the structure.
@@ -123,13 +123,13 @@ impl<const UNITS: usize> Name<UNITS> {
         name
     }
 
-    pub(super) fn units(&self) -> &[u16] {
+    pub(crate) fn units(&self) -> &[u16] {
         self.1.get(..usize::from(self.0.Length / 2)).unwrap_or_default()
     }
 }
 
 /// UTF-16 as text, in which U+FFFD stands for a lone surrogate.
-pub(super) fn lossy(units: impl Iterator<Item = u16> + Clone) -> impl Display {
+pub(crate) fn lossy(units: impl Iterator<Item = u16> + Clone) -> impl Display {
     fmt::from_fn(move |out| {
         char::decode_utf16(units.clone())
             .try_for_each(|letter| out.write_char(letter.unwrap_or(char::REPLACEMENT_CHARACTER)))

@@ -7,8 +7,8 @@ use barewalk_unwind::{Memory, Registers};
 
 use super::threads::{self, Suspended};
 use super::{helper, memory, modules, nt, pause, thread_id};
-use crate::handler::MAX_WAIT;
-use crate::snapshot::MAX_THREADS;
+use crate::sys::MAX_THREADS;
+use crate::sys::MAX_WAIT;
 use crate::sys::pages::Pages;
 use crate::sys::{Arena, Gate, Held, List};
 
@@ -68,6 +68,9 @@ impl<'a> Process<'a> {
     pub(crate) fn thread_name(&self, id: u64) -> Option<&'a str> {
         threads::with_name(id as u32, |name| self.arena.text(&nt::lossy(name.iter().copied())))
     }
+
+    /// Here no thread can be asked to stop without waiting for it.
+    pub(crate) fn begin_to_stop_others(&self) {}
 
     pub(crate) fn stop_others(&self, except: u64) -> bool {
         let Some(turn) = STOPPING.enter(MAX_WAIT, &mut pause) else { return false };

@@ -11,11 +11,11 @@ use windows_sys::Win32::System::Memory::{PAGE_NOACCESS, VirtualProtect};
 
 use super::nt::{self, CONTEXT};
 use super::{cpu, memory, milliseconds, pause, thread_id};
-use crate::handler::MAX_WAIT;
+use crate::sys::MAX_WAIT;
 use crate::sys::REPORT_STACK_BYTES;
 use crate::sys::pages::PAGE_BYTES;
 
-pub(super) type Step<'a> = &'a mut dyn FnMut();
+pub(crate) type Step<'a> = &'a mut dyn FnMut();
 
 /// The lowest usable address of the report stack; 0 until there is one.
 static LIMIT: AtomicUsize = AtomicUsize::new(0);
@@ -25,11 +25,11 @@ static OWNER: AtomicU64 = AtomicU64::new(0);
 static GUARDED_THREAD: AtomicU64 = AtomicU64::new(0);
 static RESUME_POINT: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
 
-pub(super) extern "C" fn run_step(step: &mut Step<'_>) {
+pub(crate) extern "C" fn run_step(step: &mut Step<'_>) {
     step();
 }
 
-pub(super) fn prepare() -> io::Result<()> {
+pub(crate) fn prepare() -> io::Result<()> {
     if LIMIT.load(SeqCst) == 0 {
         let start = memory::reserve(PAGE_BYTES + REPORT_STACK_BYTES)?.as_ptr();
         // SAFETY: the page is ours and unused.
@@ -40,7 +40,7 @@ pub(super) fn prepare() -> io::Result<()> {
 }
 
 /// The committed part of the stack that the calling thread is on.
-pub(super) fn bounds() -> Range<usize> {
+pub(crate) fn bounds() -> Range<usize> {
     // SAFETY: the block is this thread's.
     let block = unsafe { &*cpu::thread_block() };
     block.StackLimit.addr()..block.StackBase.addr()
@@ -57,7 +57,7 @@ fn set_bounds(stack: &Range<usize>) {
 ///
 /// It needs next to no stack itself: an overflow may leave less than 2 KB.
 #[inline(never)]
-pub(super) fn on_report_stack(step: Step<'_>) {
+pub(crate) fn on_report_stack(step: Step<'_>) {
     let caller = thread_id();
     if OWNER.load(SeqCst) == caller {
         return step();
@@ -100,7 +100,7 @@ pub(crate) fn guarded(step: &mut dyn FnMut()) -> bool {
 }
 
 /// If the calling thread has faulted in a guarded step, makes `context` abandon that step.
-pub(super) fn abandon_guarded_step(context: &mut CONTEXT) -> bool {
+pub(crate) fn abandon_guarded_step(context: &mut CONTEXT) -> bool {
     let guarded = GUARDED_THREAD.compare_exchange(thread_id(), 0, SeqCst, SeqCst).is_ok();
     if guarded {
         cpu::resume_at(context, RESUME_POINT.each_ref().map(|word| word.load(SeqCst)));

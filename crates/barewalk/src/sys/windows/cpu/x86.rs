@@ -1,6 +1,6 @@
 //! What differs on 32-bit x86.
 
-use std::arch::{asm, naked_asm};
+use std::arch::asm;
 use std::ops::Range;
 
 use windows_sys::Win32::System::Diagnostics::Debug::{CONTEXT_CONTROL_X86, CONTEXT_INTEGER_X86};
@@ -10,13 +10,11 @@ use super::memory;
 use super::nt::CONTEXT;
 use super::stack::{Step, run_step};
 
-pub(super) const GENERAL_REGISTERS: u32 = CONTEXT_CONTROL_X86 | CONTEXT_INTEGER_X86;
-/// The registers that [`observed`] stores below the return address, lowest address first.
-pub(super) const PRESERVED: &[u8] = &[3, 5, 6, 7];
+pub(crate) const GENERAL_REGISTERS: u32 = CONTEXT_CONTROL_X86 | CONTEXT_INTEGER_X86;
 /// Wine's search for a handler fits in what an overflow leaves of the stack.
-pub(super) const WINE_DISPATCH_BYTES: usize = 0;
+pub(crate) const WINE_DISPATCH_BYTES: usize = 0;
 
-pub(super) fn thread_block() -> *mut NT_TIB {
+pub(crate) fn thread_block() -> *mut NT_TIB {
     let block;
     // SAFETY: this reads `NT_TIB::Self`, as `NtCurrentTeb` does.
     unsafe { asm!("mov {}, fs:[0x18]", out(reg) block, options(nostack, readonly)) };
@@ -25,7 +23,7 @@ pub(super) fn thread_block() -> *mut NT_TIB {
 
 /// # Safety
 /// `top` is the aligned end of an unused stack, which the thread block describes.
-pub(super) unsafe fn call_on_stack(top: usize, step: &mut Step<'_>) {
+pub(crate) unsafe fn call_on_stack(top: usize, step: &mut Step<'_>) {
     // SAFETY: the callee preserves edi.
     unsafe {
         asm!(
@@ -40,7 +38,7 @@ pub(super) unsafe fn call_on_stack(top: usize, step: &mut Step<'_>) {
 ///
 /// # Safety
 /// `point` is writable.
-pub(super) unsafe fn call_resumable(point: *mut [usize; 2], step: &mut Step<'_>) {
+pub(crate) unsafe fn call_resumable(point: *mut [usize; 2], step: &mut Step<'_>) {
     // SAFETY: every register is restored from the stack or declared lost. So is the head of the
     // handler chain, in which an abandoned system function may have left a record.
     unsafe {
@@ -54,24 +52,13 @@ pub(super) unsafe fn call_resumable(point: *mut [usize; 2], step: &mut Step<'_>)
     }
 }
 
-pub(super) fn resume_at(context: &mut CONTEXT, [pc, sp]: [usize; 2]) {
+pub(crate) fn resume_at(context: &mut CONTEXT, [pc, sp]: [usize; 2]) {
     (context.Eip, context.Esp) = (pc as u32, sp as u32);
-}
-
-/// A signal handler that shows its caller's registers to `abort::observe`, and then jumps to the
-/// handler which that returns. So it is no frame of the report.
-#[unsafe(naked)]
-pub(super) extern "C" fn observed<const RUNTIME: usize>(_signal: i32) {
-    naked_asm!(
-        "push edi", "push esi", "push ebp", "push ebx", "push esp", "push {runtime}",
-        "call {observe}", "add esp, 24", "jmp eax",
-        runtime = const RUNTIME, observe = sym super::hooks::observe_abort,
-    )
 }
 
 /// Whether the system's search will come upon any exception handler. Its chain of records lies on
 /// the stack, and if an overrun has hit the first, the process ends with no filter called.
-pub(super) fn dispatch_finds_a_handler(_context: &CONTEXT, stack: Range<usize>) -> bool {
+pub(crate) fn dispatch_finds_a_handler(_context: &CONTEXT, stack: Range<usize>) -> bool {
     // SAFETY: the block is this thread's, and the record is read only where it is on its stack.
     unsafe {
         let first = (*thread_block()).ExceptionList;

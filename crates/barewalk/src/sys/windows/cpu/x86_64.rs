@@ -13,13 +13,11 @@ use windows_sys::Win32::System::Kernel::NT_TIB;
 use super::nt::{self, AlignedContext, CONTEXT};
 use super::stack::{Step, run_step};
 
-pub(super) const GENERAL_REGISTERS: u32 = CONTEXT_CONTROL_AMD64 | CONTEXT_INTEGER_AMD64;
-/// The registers that [`observed`] stores below the return address, lowest address first.
-pub(super) const PRESERVED: &[u8] = &[3, 5, 6, 7, 12, 13, 14, 15];
+pub(crate) const GENERAL_REGISTERS: u32 = CONTEXT_CONTROL_AMD64 | CONTEXT_INTEGER_AMD64;
 /// Wine's search for a handler overflows the stack again where less than this is left.
-pub(super) const WINE_DISPATCH_BYTES: usize = 8 << 10;
+pub(crate) const WINE_DISPATCH_BYTES: usize = 8 << 10;
 
-pub(super) fn thread_block() -> *mut NT_TIB {
+pub(crate) fn thread_block() -> *mut NT_TIB {
     let block;
     // SAFETY: this reads `NT_TIB::Self`, as `NtCurrentTeb` does.
     unsafe { asm!("mov {}, gs:[0x30]", out(reg) block, options(nostack, readonly)) };
@@ -31,7 +29,7 @@ pub(super) fn thread_block() -> *mut NT_TIB {
 /// # Safety
 /// `top` is the aligned end of an unused stack, which the thread block describes.
 #[unsafe(naked)]
-pub(super) unsafe extern "C" fn call_on_stack(top: usize, step: &mut Step<'_>) {
+pub(crate) unsafe extern "C" fn call_on_stack(top: usize, step: &mut Step<'_>) {
     naked_asm!(
         ".seh_proc {this}",
         "push rbp", ".seh_pushreg rbp", "mov rbp, rsp", ".seh_setframe rbp, 0", ".seh_endprologue",
@@ -47,7 +45,7 @@ pub(super) unsafe extern "C" fn call_on_stack(top: usize, step: &mut Step<'_>) {
 ///
 /// # Safety
 /// `point` is writable.
-pub(super) unsafe fn call_resumable(point: *mut [usize; 2], step: &mut Step<'_>) {
+pub(crate) unsafe fn call_resumable(point: *mut [usize; 2], step: &mut Step<'_>) {
     // SAFETY: every register is restored from the stack or declared lost.
     unsafe {
         asm!(
@@ -77,29 +75,8 @@ unsafe extern "C" fn resumable() {
     )
 }
 
-pub(super) fn resume_at(context: &mut CONTEXT, [pc, sp]: [usize; 2]) {
+pub(crate) fn resume_at(context: &mut CONTEXT, [pc, sp]: [usize; 2]) {
     (context.Rip, context.Rsp) = (pc as u64, sp as u64);
-}
-
-/// A signal handler that shows its caller's registers to `abort::observe`, and then jumps to the
-/// handler which that returns. So it is no frame of the report, nor in the way of a `longjmp`.
-#[unsafe(naked)]
-pub(super) extern "C" fn observed<const RUNTIME: usize>(_signal: i32) {
-    naked_asm!(
-        ".seh_proc {this}",
-        ".irp register, r15, r14, r13, r12, rdi, rsi, rbp, rbx",
-        r"push \register", r".seh_pushreg \register",
-        ".endr",
-        "sub rsp, 40", ".seh_stackalloc 40", ".seh_endprologue",
-        "mov ebx, ecx", "mov ecx, {runtime}", "lea rdx, [rsp + 40]", "call {observe}",
-        "mov ecx, ebx", "add rsp, 40",
-        ".irp register, rbx, rbp, rsi, rdi, r12, r13, r14, r15", r"pop \register", ".endr",
-        // The prefix marks a jump that ends an epilogue.
-        ".byte 0x48", "jmp rax",
-        ".seh_endproc",
-        this = sym observed::<RUNTIME>, runtime = const RUNTIME,
-        observe = sym super::hooks::observe_abort,
-    )
 }
 
 /// Whether the system's search will come upon any exception handler. It takes code without
@@ -107,7 +84,7 @@ pub(super) extern "C" fn observed<const RUNTIME: usize>(_signal: i32) {
 ///
 /// This makes the calls that the search is about to make, so it risks no other lock or fault.
 #[inline(never)]
-pub(super) fn dispatch_finds_a_handler(context: &CONTEXT, stack: Range<usize>) -> bool {
+pub(crate) fn dispatch_finds_a_handler(context: &CONTEXT, stack: Range<usize>) -> bool {
     let AlignedContext(frame) = &mut AlignedContext(*context);
     let on_stack = |address: u64| stack.contains(&(address as usize));
     // Wine keeps its own handlers in a chain on the stack, as x86 does. Windows has none there.

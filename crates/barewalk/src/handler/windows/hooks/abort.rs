@@ -11,11 +11,13 @@ use windows_sys::Win32::System::LibraryLoader::{
     GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExA, LOAD_LIBRARY_SEARCH_SYSTEM32, LoadLibraryExA,
 };
 
-use super::super::{cpu, crash, ending, nt, stack};
+use super::super::{crash, ending};
 use super::displaced::{Displaced, SIG_DFL};
 use super::is_active;
+use super::observed::{PRESERVED, observed};
 use crate::capture;
 use crate::sys::ARCH;
+use crate::sys::platform::{nt, stack};
 
 const SIGABRT: i32 = 22;
 
@@ -44,7 +46,7 @@ const RUNTIMES: usize = NAMES.len() + 1;
 type Handler = extern "C" fn(i32);
 
 macro_rules! handlers {
-    ($($runtime:literal)*) => { [$((cpu::observed::<$runtime>, act_by_default::<$runtime>)),*] };
+    ($($runtime:literal)*) => { [$((observed::<$runtime>, act_by_default::<$runtime>)),*] };
 }
 const HANDLERS: [(Handler, Handler); RUNTIMES] = handlers!(0 1 2 3 4 5 6 7 8 9);
 
@@ -117,15 +119,12 @@ pub(super) fn unhook() {
     }
 }
 
-/// Reports from the registers that [`cpu::observed`] has stored, and returns the next handler.
-pub(in super::super) extern "C" fn observe(
-    runtime: usize,
-    stored: &[usize; cpu::PRESERVED.len() + 1],
-) -> usize {
+/// Reports from the registers that [`observed`] has stored, and returns the next handler.
+pub(super) extern "C" fn observe(runtime: usize, stored: &[usize; PRESERVED.len() + 1]) -> usize {
     let [preserved @ .., return_address] = stored;
     let mut registers = Registers::new(ARCH, *return_address as u64);
     registers.set(ARCH.sp(), stored.as_ptr_range().end.addr() as u64);
-    for (&register, &value) in cpu::PRESERVED.iter().zip(preserved) {
+    for (&register, &value) in PRESERVED.iter().zip(preserved) {
         registers.set(Register(register), value as u64);
     }
     if is_active() {

@@ -9,9 +9,9 @@ use windows_sys::Win32::System::Memory::{
     CreateFileMappingA, FILE_MAP_WRITE, MapViewOfFile, PAGE_READWRITE,
 };
 
-use super::nt::Handle;
 use crate::handler::{Fault, Origin};
-use crate::snapshot::since_1970;
+use crate::sys::platform::nt::Handle;
+use crate::sys::since_1970;
 
 /// Named shared memory, which `run/notice.rs` of `barewalk-inspect` reads. Every copy of barewalk
 /// in a process writes to the same one.

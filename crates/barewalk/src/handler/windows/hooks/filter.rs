@@ -14,9 +14,10 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
     LPTOP_LEVEL_EXCEPTION_FILTER, SetUnhandledExceptionFilter,
 };
 
-use super::super::{crash, ending, memory, nt, pause, thread_id};
+use super::super::{crash, ending};
 use super::{is_active, vectored};
-use crate::sys::Gate;
+use crate::sys::platform::{memory, nt};
+use crate::sys::{Gate, pause, thread_id};
 
 type Filter = unsafe extern "system" fn(*const EXCEPTION_POINTERS) -> i32;
 

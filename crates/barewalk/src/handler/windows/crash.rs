@@ -8,10 +8,11 @@ use barewalk_unwind::Registers;
 use windows_sys::Win32::Foundation::STATUS_STACK_BUFFER_OVERRUN;
 use windows_sys::Win32::System::Diagnostics::Debug::{EXCEPTION_POINTERS, EXCEPTION_RECORD};
 
-use super::nt::{self, CONTEXT};
-use super::{KeptError, ending, helper, hooks, notice, pause, stack, thread_id};
+use super::{ending, hooks, notice};
 use crate::handler::{self, Fault, Origin, Turn};
-use crate::sys::registers_here;
+use crate::sys::platform::nt::{self, CONTEXT};
+use crate::sys::platform::{helper, stack};
+use crate::sys::{KeptError, pause, registers_here, thread_id};
 
 const FAST_FAIL_FATAL_APP_EXIT: i32 = 7;
 
@@ -64,7 +65,7 @@ fn report_record(record: &EXCEPTION_RECORD, context: &CONTEXT, origin: Origin) {
             parameters.map(|&parameter| parameter as u64),
             thread_id(),
         );
-        Some(Fault { crash, registers: nt::registers(context)?, origin })
+        Some(Fault { crash, registers: nt::registers(context)?, origin, is_last_act: false })
     });
 }
 
@@ -73,7 +74,7 @@ pub(super) fn report_raised(code: i32, subcode: Option<i32>, registers: &Registe
     report_fault(&|| {
         let (code, address, thread) = (code as u32, registers.pc(), thread_id());
         let crash = Crash { code, subcode, address, thread, ..Crash::default() };
-        Some(Fault { crash, registers: *registers, origin: Origin::Raised })
+        Some(Fault { crash, registers: *registers, origin: Origin::Raised, is_last_act: false })
     });
 }
 

@@ -9,9 +9,8 @@ use std::{hint, mem};
 use barewalk_unwind::{Memory, Registers};
 
 use super::hooks;
-use super::signal::{Action, Handler, Mask, Signal};
-use crate::snapshot::since_1970;
-use crate::sys::pages::{PAGE_BYTES, Pages};
+use crate::sys::platform::signal::{Action, Handler, Mask, Signal};
+use crate::sys::{self, PAGE_BYTES, Pages, since_1970};
 
 const WORD_BYTES: usize = size_of::<usize>();
 /// How long the first fault waits for others that come at the same moment.
@@ -124,12 +123,12 @@ fn begin_or_await_trial(number: i32) -> bool {
     if TRIAL_ENDS.load(SeqCst) == 0
         && TRIAL_ENDS.compare_exchange(0, ends(), SeqCst, SeqCst).is_ok()
     {
-        TRIAL_THREAD.store(super::thread_id(), SeqCst);
-        (0..GATHERING_PAUSES).for_each(|_| super::pause());
+        TRIAL_THREAD.store(sys::thread_id(), SeqCst);
+        (0..GATHERING_PAUSES).for_each(|_| sys::pause());
         return true;
     }
     while is_on_trial() && hooks::earlier_action(number).is_function() {
-        super::pause();
+        sys::pause();
     }
     false
 }
@@ -137,12 +136,12 @@ fn begin_or_await_trial(number: i32) -> bool {
 /// Whether another thread's fault may be about to turn out a crash.
 fn is_on_trial() -> bool {
     let left = TRIAL_ENDS.load(SeqCst).wrapping_sub(milliseconds());
-    left <= MAX_TRIAL_MILLISECONDS && TRIAL_THREAD.load(SeqCst) != super::thread_id()
+    left <= MAX_TRIAL_MILLISECONDS && TRIAL_THREAD.load(SeqCst) != sys::thread_id()
 }
 
 pub(super) fn wait_for_trial() {
     while is_on_trial() {
-        super::pause();
+        sys::pause();
     }
 }
 
@@ -153,9 +152,9 @@ fn milliseconds() -> u64 {
 /// Whether the kernel could not have run a handler on the interrupted stack.
 fn lacks_stack(signal: &Signal) -> bool {
     // The earlier handler may never return to where `errno` is put back.
-    let _errno = super::KeptError::new();
+    let _errno = sys::KeptError::new();
     let sp = signal.registers().and_then(|registers| registers.sp()).unwrap_or(0);
-    !super::is_readable(sp.wrapping_sub(SIGNAL_FRAME_BYTES) as usize & !(PAGE_BYTES - 1))
+    !sys::platform::is_readable(sp.wrapping_sub(SIGNAL_FRAME_BYTES) as usize & !(PAGE_BYTES - 1))
 }
 
 /// Whether `abort` raised the signal, and so ends the process whatever a handler does.

@@ -3,27 +3,26 @@
 use std::borrow::Cow;
 use std::ffi::{c_int, c_void};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 use std::{hint, io, ptr};
 
 use barewalk_report::Crash;
 
-use super::call::{self, KeptError, syscall};
-use super::descriptors::DescriptorLimit;
 use super::earlier::{self, Verdict};
-use super::signal::{self, Mask, SavedMask, Signal};
-use super::stack::{self, Stack};
-use super::{cpu, guard, hooks, last_words, stop, uninformed};
+use super::{hooks, last_words, uninformed};
 use crate::handler::{self, Fault, Origin, Turn};
-use crate::sys::REPORT_STACK_BYTES;
+use crate::sys::platform::call::{self, KeptError, syscall};
+use crate::sys::platform::descriptors::DescriptorLimit;
+use crate::sys::platform::signal::{self, Mask, SavedMask, Signal};
+use crate::sys::platform::stack::{self, Stack};
+use crate::sys::platform::{cpu, guard, stop};
+use crate::sys::{self, REPORT_STACK_BYTES};
 
 /// `barewalk run` finds this in a write-only page, and then makes no second report.
 const WRITTEN: &[u8; 16] = b"barewalk:written";
 
 static REPORT_STACK: OnceLock<Stack> = OnceLock::new();
 static WRITTEN_PAGE: AtomicPtr<[u8; 16]> = AtomicPtr::new(ptr::null_mut());
-/// The thread whose report the process will not outlive; 0 if there is none.
-static DYING: AtomicU64 = AtomicU64::new(0);
 
 /// Runs at install.
 pub(super) fn prepare() -> io::Result<()> {
@@ -38,11 +37,6 @@ pub(super) fn prepare() -> io::Result<()> {
     hint::black_box((bytes[..count] == bytes[count..], bytes[..count].cmp(&bytes[count..])));
     hint::black_box((KeptError::new(), std::time::Instant::now(), std::process::id()));
     Ok(())
-}
-
-/// Whether this thread is writing a report as the last thing that the process does.
-pub(super) fn is_last_act() -> bool {
-    DYING.load(SeqCst) == super::thread_id()
 }
 
 pub(super) extern "C" fn on_signal(
@@ -102,15 +96,18 @@ pub unsafe fn report(info: *const c_void, context: *const c_void) {
     }
 }
 
-fn write_report(signal: &Signal, origin: Origin, dying: bool) -> Option<Turn> {
-    let fault = signal.fault(origin)?;
+fn write_report(signal: &Signal, origin: Origin, is_last_act: bool) -> Option<Turn> {
+    let fault_of = |signal: &Signal| {
+        let (crash, registers) = signal.crash()?;
+        Some(Fault { crash, registers, origin, is_last_act })
+    };
+    let fault = fault_of(signal)?;
     let mut turn = handler::take_turn(&fault, &mut || {
         stop::answer_if_asked(signal.context);
-        super::pause();
+        sys::pause();
     })?;
-    DYING.store(if dying { fault.crash.thread } else { 0 }, SeqCst);
     let mut write = || {
-        let _limit = DescriptorLimit::make_room(dying);
+        let _limit = DescriptorLimit::make_room(is_last_act);
         let (mut first, mut words) = (None, None);
         if signal.was_raised() {
             guard::guarded(&mut || {
@@ -119,7 +116,7 @@ fn write_report(signal: &Signal, origin: Origin, dying: bool) -> Option<Turn> {
             });
         }
         let mut fault: Fault<'_> = first
-            .and_then(|first| first.fault(origin))
+            .and_then(|first| fault_of(&first))
             .unwrap_or(Fault { crash: Crash { message: None, ..fault.crash }, ..fault });
         fault.crash.message = words.as_deref().map(Cow::from);
         turn.report(&fault);
@@ -129,7 +126,6 @@ fn write_report(signal: &Signal, origin: Origin, dying: bool) -> Option<Turn> {
         Some(stack) => stack.run(&mut write),
         None => Stack::new(REPORT_STACK_BYTES).ok()?.run(&mut write),
     }
-    DYING.store(0, SeqCst);
     // SAFETY: if not null it is our own page, and the turn is ours.
     if let Some(page) = unsafe { WRITTEN_PAGE.load(SeqCst).as_mut() } {
         *page = *WRITTEN;
@@ -161,7 +157,7 @@ fn hand_on(signal: &Signal, last_act: bool) {
         }
         return;
     }
-    let (process, thread) = (std::process::id(), super::thread_id());
+    let (process, thread) = (std::process::id(), sys::thread_id());
     if process == 1 && !signal.was_sent() {
         // The kernel drops a signal sent to a container's first process, so cause it again.
         return signal.repeat_trap();

@@ -7,9 +7,9 @@ use std::{mem, ptr};
 
 use barewalk_unwind::Memory;
 
-use super::loader::{self, symbol};
-use super::switch::frameless;
-use crate::sys::{Fixed, arena::lossy, pages::Pages};
+use crate::sys::platform::loader::{self, symbol};
+use crate::sys::platform::switch::frameless;
+use crate::sys::{self, Fixed, Pages, arena::lossy};
 
 const MAX_BYTES: usize = 1024;
 /// In the Itanium ABI's tables of virtual functions.
@@ -64,8 +64,8 @@ frameless!(on_terminate, note_exception);
 extern "C" fn note_exception(_: &mut usize) -> usize {
     // SAFETY: `std::terminate` called us, so the C++ runtime is ready.
     if let Some(words) = unsafe { current_exception() }
-        && TERMINATING.compare_exchange(0, super::thread_id(), SeqCst, SeqCst).is_ok()
-        && let Ok(page) = super::reserve(MAX_BYTES + 1)
+        && TERMINATING.compare_exchange(0, sys::thread_id(), SeqCst, SeqCst).is_ok()
+        && let Ok(page) = sys::platform::reserve(MAX_BYTES + 1)
     {
         // SAFETY: the new page has room for the words and a NUL.
         unsafe { page.as_ptr().copy_from(words.as_ptr(), words.len()) };
@@ -116,7 +116,7 @@ unsafe fn current_exception() -> Option<Words> {
 /// For the calling thread's SIGABRT.
 pub(super) fn read() -> Option<Words> {
     let pages = Pages::new();
-    let start = if TERMINATING.load(SeqCst) == super::thread_id() {
+    let start = if TERMINATING.load(SeqCst) == sys::thread_id() {
         EXCEPTION.load(SeqCst)
     } else {
         let [record] = loader::words(&pages, ABORT_MESSAGE.load(SeqCst))?;

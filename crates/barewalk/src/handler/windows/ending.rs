@@ -3,8 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
-use super::{milliseconds, pause, thread_id};
-use crate::handler::MAX_WAIT;
+use crate::sys::{MAX_WAIT, pause, platform::milliseconds, thread_id};
 
 /// How long the program's own handlers get to end the process before other threads go on.
 const HANDLER_TIME: Duration = Duration::from_secs(2);

@@ -5,10 +5,10 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, Once, PoisonError};
 use std::{io, mem, ptr};
 
-use super::signal::{Action, FATAL, Handler, KeptAction, Mask, SA_RESTORER};
 use super::{crash, earlier};
-use crate::handler;
-use crate::install::Order;
+use crate::handler::{self, Order};
+use crate::sys::platform::loader;
+use crate::sys::platform::signal::{Action, FATAL, Handler, KeptAction, Mask, SA_RESTORER};
 
 const JVM_SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
 /// With it, AArch64 leaves a pointer's tag in `si_addr` (5.11).
@@ -119,7 +119,7 @@ pub(crate) fn hook(order: Order) -> io::Result<()> {
 
     super::last_words::watch();
     // SAFETY: only the symbol's address is used.
-    let starts_jvm = unsafe { super::loader::symbol::<usize>(c"JLI_Launch") }.is_some();
+    let starts_jvm = unsafe { loader::symbol::<usize>(c"JLI_Launch") }.is_some();
 
     let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
     REPORT_FIRST.store(order == Order::ReportFirst, SeqCst);
@@ -152,22 +152,4 @@ pub(crate) fn unhook() {
             earlier.in_chain.store(false, SeqCst);
         }
     }
-}
-
-/// Keeps the library that we are part of mapped through `dlclose`: the kernel, other handlers and
-/// exiting threads hold addresses in it.
-pub(super) fn stay_loaded() {
-    static PINNED: Once = Once::new();
-    // SAFETY: zeros are a valid `Dl_info`, and `RTLD_NOLOAD` runs no code.
-    PINNED.call_once(|| unsafe {
-        let mut module: libc::Dl_info = mem::zeroed();
-        if libc::dladdr(our_handler() as _, &mut module) != 0
-            && module.dli_fbase as usize != super::loader::program_base()
-        {
-            libc::dlopen(
-                module.dli_fname,
-                libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_NODELETE,
-            );
-        }
-    });
 }

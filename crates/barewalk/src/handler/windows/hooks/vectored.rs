@@ -15,9 +15,10 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
     EXCEPTION_POINTERS,
 };
 
-use super::super::{KeptError, cpu, crash, memory, milliseconds, nt, stack};
+use super::super::crash;
 use super::{filter, is_active};
-use crate::sys::pages::PAGE_BYTES;
+use crate::sys::platform::{cpu, memory, milliseconds, nt, stack};
+use crate::sys::{KeptError, PAGE_BYTES};
 
 static WINE: AtomicBool = AtomicBool::new(false);
 

@@ -4,18 +4,18 @@ mod abort;
 mod displaced;
 mod exit;
 mod filter;
+mod observed;
 mod vectored;
 
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, PoisonError};
 
-pub(super) use abort::observe as observe_abort;
 pub(crate) use exit::at_exit;
 pub(super) use exit::divert as divert_exit;
 
 use super::notice;
-use crate::install::Order;
+use crate::handler::Order;
 
 /// While it is off, hooks that others still call only pass the crash on.
 static ACTIVE: AtomicBool = AtomicBool::new(false);

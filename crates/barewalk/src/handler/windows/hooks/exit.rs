@@ -12,9 +12,10 @@ use windows_sys::Win32::System::Memory::{
     PAGE_EXECUTE_READWRITE, PAGE_READWRITE, PAGE_TARGETS_NO_UPDATE, VirtualProtect,
 };
 
-use super::super::{ending, memory, modules, nt};
+use super::super::ending;
 use crate::handler;
-use crate::sys::pages::Pages;
+use crate::sys::Pages;
+use crate::sys::platform::{memory, modules, nt};
 
 static EXIT_PROCESS: AtomicUsize = AtomicUsize::new(0);
 static CALLBACK: OnceLock<fn(i32)> = OnceLock::new();

@@ -6,9 +6,10 @@
 use std::ffi::{c_int, c_void};
 use std::mem;
 
-use super::call::syscall;
-use super::signal::{self, Action, Handler, Mask};
-use super::{hooks, is_readable};
+use super::hooks;
+use crate::sys::platform::call::syscall;
+use crate::sys::platform::signal::{self, Action, Handler, Mask};
+use crate::sys::{self, platform::is_readable};
 
 /// Deals with such a call, and returns `false` for any other.
 pub(super) fn intercept(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) -> bool {
@@ -87,7 +88,7 @@ fn is_of(number: c_int, info: *mut libc::siginfo_t) -> bool {
 /// returning would make a fault recur, but nothing tells a fault from a signal that was sent.
 fn deliver_again(number: c_int) {
     Mask::of(&[number]).block();
-    let thread = super::thread_id() as u32;
+    let thread = sys::thread_id() as u32;
     if signal::queue(thread, number, signal::CAUSE_UNKNOWN).is_err() {
         // SAFETY: no memory is involved.
         _ = unsafe { syscall!(SYS_tgkill, std::process::id(), thread, number) };
