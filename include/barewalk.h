@@ -36,13 +36,17 @@ typedef struct barewalk_options {
     const char *report_dir;
     /* The program's own version, for its reports. */
     const char *version;
-    /* Keep this many of the newest reports in report_dir. The default is 100. */
+    /* Keep at most this many reports in report_dir. The default is 100. The newest always stays,
+     * and the oldest of the most repeated crash goes first. */
     unsigned max_reports;
     /* Any of the flags above. */
     unsigned flags;
+    /* Likewise keep the files within this many bytes. The default is 100 MiB, or 1 MiB for each of
+     * max_reports if that is more. */
+    size_t max_bytes;
 } barewalk_options;
 
-#define BAREWALK_OPTIONS_INIT {sizeof(barewalk_options), NULL, NULL, 0, 0}
+#define BAREWALK_OPTIONS_INIT {sizeof(barewalk_options), NULL, NULL, 0, 0, 0}
 
 /* From now on a crash prints its call stack on stderr, and the process ends as it would have
  * without barewalk. `options` may be NULL. A second call replaces the options. The library stays

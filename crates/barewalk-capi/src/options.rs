@@ -19,6 +19,7 @@ struct Options {
     version: *const c_char,
     max_reports: c_uint,
     flags: c_uint,
+    max_bytes: usize,
 }
 
 /// `None` if they make no sense.
@@ -46,6 +47,9 @@ pub(crate) unsafe fn read(given: *const c_void) -> Option<Builder> {
     }
     if options.max_reports != 0 {
         builder = builder.max_reports(options.max_reports as usize);
+    }
+    if options.max_bytes != 0 {
+        builder = builder.max_bytes(options.max_bytes as u64);
     }
     let has = |flag| options.flags & flag != 0;
     builder = builder.version(version.unwrap_or_default().to_string_lossy());

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read};
 
+use barewalk_report::signature::is_system_module;
 use barewalk_report::{Harmless, Place, Report};
 use barewalk_symbols::{local_path, open_regular};
 
@@ -16,7 +17,7 @@ pub(crate) fn at_crash(report: &Report<'_>, coloured: bool) -> Option<String> {
     let frames = report.crashed_thread()?.frames.iter().filter(|frame| !frame.guess);
     let own =
         frames.filter_map(|frame| Some((report.module_at(frame.pc)?, frame.symbol.as_ref()?)));
-    let mut own = own.filter(|(module, _)| !plumbing::is_system_module(module.name(report.os)));
+    let mut own = own.filter(|(module, _)| !is_system_module(module.name(report.os)));
     let (module, place) = own.find_map(|(module, symbol)| {
         let is_own = |place: &&Place| place.line.is_some() && !plumbing::is_library_code(place);
         Some((module, symbol.places().find(is_own)?))

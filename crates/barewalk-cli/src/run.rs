@@ -13,6 +13,7 @@ use std::{
     time::Duration,
 };
 
+use barewalk::internal::{Cap, Environment};
 use barewalk_inspect::{Error, Inspection, Inspector};
 
 use crate::present::{self, Presenter, Stream, complain};
@@ -21,9 +22,6 @@ use crate::present::{self, Presenter, Stream, complain};
 const OWN_FAILURE: u8 = 125;
 const NOT_STARTED: u8 = 126;
 const NOT_FOUND: u8 = 127;
-const REPORT_DIR: &str = "BAREWALK_REPORT_DIR";
-const MINIDUMP: &str = "BAREWALK_MINIDUMP";
-const MAX_REPORTS: &str = "BAREWALK_MAX_REPORTS";
 /// A pipe that nobody reads must not keep a crashed program from ending.
 const PRINT_DEADLINE: Duration = Duration::from_secs(5);
 
@@ -48,21 +46,25 @@ pub(crate) struct Arguments {
 pub(crate) fn main(arguments: Arguments) -> ExitCode {
     // A program that has barewalk linked in writes its own report, and must find the folder too.
     if let Some(folder) = &arguments.report_dir {
-        export(REPORT_DIR, path::absolute(folder).unwrap_or_else(|_| folder.clone()).into());
+        export(
+            Environment::REPORT_DIR,
+            path::absolute(folder).unwrap_or_else(|_| folder.clone()).into(),
+        );
     }
     if arguments.minidump {
-        export(MINIDUMP, "1".into());
+        export(Environment::MINIDUMP, "1".into());
     }
-    let folder = variable(REPORT_DIR).map(PathBuf::from);
+    let Environment { report_dir: folder, cap, minidump, .. } = Environment::read();
     if arguments.minidump && folder.is_none() {
         complain("--minidump needs a folder to save it in; add --report-dir DIR");
         return ExitCode::from(OWN_FAILURE);
     }
-    let wants_minidump = folder.is_some() && variable(MINIDUMP).is_some_and(|value| value != "0");
+    folder.as_deref().inspect(|folder| barewalk::internal::make_folder(folder));
+    let wants_minidump = folder.is_some() && minidump;
     let inspector = Inspector::new().explain(arguments.explain).minidump(wants_minidump);
     let presenter = Arc::new(Presenter::new(arguments.present, Stream::Stderr));
 
-    let mut on_crash = |found| report(found, folder.as_ref(), &presenter);
+    let mut on_crash = |found| report(found, folder.as_ref(), cap, &presenter);
     match inspector.run(&arguments.command[0], &arguments.command[1..], &mut on_crash) {
         // `ExitCode` holds 8 bits, and Windows has 32.
         Ok(status) => std::process::exit(status),
@@ -77,9 +79,8 @@ pub(crate) fn main(arguments: Arguments) -> ExitCode {
     }
 }
 
-fn report(found: Inspection, folder: Option<&PathBuf>, presenter: &Arc<Presenter>) {
+fn report(found: Inspection, folder: Option<&PathBuf>, cap: Cap, presenter: &Arc<Presenter>) {
     let failure = folder.and_then(|folder| {
-        let cap = variable(MAX_REPORTS).and_then(|count| count.to_str()?.parse().ok());
         let minidump = found.minidump.as_deref();
         let cause = barewalk::internal::save_report(folder, cap, &found.report, minidump).err()?;
         Some(format!("cannot save the report in {}: {cause}", folder.display()))
@@ -105,10 +106,6 @@ fn report(found: Inspection, folder: Option<&PathBuf>, presenter: &Arc<Presenter
         // The program may have crashed for the same lack of threads or memory.
         Err(_) => print(),
     }
-}
-
-fn variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty())
 }
 
 fn export(name: &str, value: OsString) {

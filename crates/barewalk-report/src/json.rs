@@ -14,10 +14,20 @@ pub struct Json<'r, 'a>(pub &'r Report<'a>);
 
 impl Display for Json<'_, '_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
+        self.write(out, None)
+    }
+}
+
+impl Json<'_, '_> {
+    pub(crate) fn write(&self, out: &mut Formatter<'_>, crash_key: Option<u64>) -> fmt::Result {
         let report = self.0;
         let process = &report.process;
-        Object::new(out)
-            .field("format", &FORMAT)
+        let mut object = Object::new(out);
+        object.field("format", &FORMAT);
+        if let Some(key) = crash_key {
+            object.field("crash_key", &format_args!("\"{key:016x}\""));
+        }
+        object
             .text("os", Some(report.os.name()))
             .text("arch", Some(report.arch.name()))
             .field("pid", &OrNull(process.pid))

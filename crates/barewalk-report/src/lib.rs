@@ -24,12 +24,18 @@ extern crate std;
 mod buffer;
 mod escape;
 mod fault;
+#[doc(hidden)]
+pub mod folder;
 mod json;
 #[doc(hidden)]
 pub mod minidump;
 mod model;
+#[doc(hidden)]
+pub mod notice;
 #[cfg(feature = "read")]
 pub mod read;
+#[doc(hidden)]
+pub mod signature;
 mod text;
 mod time;
 

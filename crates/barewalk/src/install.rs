@@ -1,9 +1,10 @@
 //! Installing, with options.
 
-use std::{env, io, path::PathBuf};
+use std::{io, path::PathBuf};
 
+use crate::environment::Environment;
 use crate::handler::{self, Order, Reporter};
-use crate::store::{DEFAULT_MAX_REPORTS, Store};
+use crate::store::{Cap, Store};
 use crate::{panics, sys};
 
 /// Installs the crash handler with the default options; see [`Builder::install`].
@@ -21,7 +22,7 @@ pub fn install() -> io::Result<()> {
 #[must_use = "options take effect with `install`"]
 pub struct Builder {
     report_dir: Option<PathBuf>,
-    max_reports: usize,
+    cap: Cap,
     minidump: bool,
     version: String,
     order: Order,
@@ -42,7 +43,7 @@ impl Builder {
     pub fn new() -> Self {
         Self {
             report_dir: None,
-            max_reports: DEFAULT_MAX_REPORTS,
+            cap: Cap::default(),
             minidump: false,
             version: String::new(),
             order: Order::EarlierHandlerFirst,
@@ -51,16 +52,23 @@ impl Builder {
         }
     }
 
-    /// Also saves each report as JSON in `folder`, which is made at the first crash.
+    /// Also saves each report as JSON in `folder`, which is made at install.
     /// `BAREWALK_REPORT_DIR` overrides it.
     pub fn report_dir(self, folder: impl Into<PathBuf>) -> Self {
         Self { report_dir: Some(folder.into()), ..self }
     }
 
-    /// Keeps the newest `count` reports in the folder: 100 by default, and at least one.
-    /// `BAREWALK_MAX_REPORTS` overrides it.
+    /// Keeps at most `count` reports in the folder: 100 by default, and at least one. The newest
+    /// always stays, and the oldest of the most repeated crash goes first. `BAREWALK_MAX_REPORTS`
+    /// overrides it.
     pub fn max_reports(self, count: usize) -> Self {
-        Self { max_reports: count, ..self }
+        Self { cap: Cap { reports: Some(count), ..self.cap }, ..self }
+    }
+
+    /// Likewise keeps the folder's files within so many `bytes`. The default is 100 MiB, or 1 MiB
+    /// for each of [`max_reports`](Self::max_reports) if that is more. `BAREWALK_MAX_BYTES` overrides it.
+    pub fn max_bytes(self, bytes: u64) -> Self {
+        Self { cap: Cap { bytes: Some(bytes), ..self.cap }, ..self }
     }
 
     /// Saves a minidump beside each JSON report, as `BAREWALK_MINIDUMP=1` does. Unlike the JSON,
@@ -97,13 +105,19 @@ impl Builder {
     /// replaces the options.
     ///
     /// # Errors
-    /// If memory cannot be reserved, or the folder's path is unusable.
+    /// If memory cannot be reserved, or the folder's path is unusable. A folder that cannot be made
+    /// is no error, but is named on standard error.
     pub fn install(self) -> io::Result<()> {
         let options = self.with_environment();
+        // Every program that runs without stderr would otherwise leave an empty folder.
+        let is_wanted_now = options.report_dir.is_some();
         let folder = options.report_dir.or_else(sys::folder_for_lack_of_stderr);
-        let store = folder.map(|folder| Store::new(&folder, options.max_reports)).transpose()?;
-        handler::set_reporter(Some(Reporter::new(store, options.minidump, &options.version)?));
+        let mut store = folder.map(|folder| Store::new(&folder, options.cap)).transpose()?;
         handler::prepare()?;
+        if let Some(store) = store.as_mut().filter(|_| is_wanted_now) {
+            store.prepare();
+        }
+        handler::set_reporter(Some(Reporter::new(store, options.minidump, &options.version)?));
         let hook_panics = options.hook_panics.filter(|_| options.handlers);
         panics::watch(hook_panics.is_some());
         hook_panics.inspect(|hook| hook());
@@ -115,15 +129,12 @@ impl Builder {
     }
 
     fn with_environment(mut self) -> Self {
-        // Whoever starts a setuid program must not choose where it writes.
-        let variable =
-            |name| env::var_os(name).filter(|value| !value.is_empty() && sys::trusts_environment());
-        let is_on = |name| variable(name).is_some_and(|value| value != "0");
-        self.report_dir = variable("BAREWALK_REPORT_DIR").map(PathBuf::from).or(self.report_dir);
-        let count = variable("BAREWALK_MAX_REPORTS").and_then(|text| text.to_str()?.parse().ok());
-        self.max_reports = count.unwrap_or(self.max_reports);
-        self.minidump |= is_on("BAREWALK_MINIDUMP");
-        if is_on("BAREWALK_REPORT_FIRST") {
+        let Environment { report_dir, cap, minidump, report_first } = Environment::read();
+        self.report_dir = report_dir.or(self.report_dir);
+        self.cap =
+            Cap { reports: cap.reports.or(self.cap.reports), bytes: cap.bytes.or(self.cap.bytes) };
+        self.minidump |= minidump;
+        if report_first {
             self.order = Order::ReportFirst;
         }
         self

@@ -11,6 +11,7 @@
 #![deny(unsafe_code)]
 
 mod capture;
+mod environment;
 mod handler;
 mod install;
 mod notes;
@@ -32,7 +33,8 @@ pub use stacks::{Frame, Stacks, Thread, all_threads};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::capture::capture_callers;
-    pub use crate::store::save_report;
+    pub use crate::environment::Environment;
+    pub use crate::store::{Cap, make_folder, save_report};
     #[cfg(target_os = "linux")]
     pub use crate::sys::create_thread;
 }

@@ -2,45 +2,6 @@
 
 use barewalk_report::Place;
 
-/// Libraries of the system and of language runtimes, up to their version or extension.
-const SYSTEM_MODULES: &[&str] = &[
-    "[vdso]",
-    "barewalk.dll",
-    "kernel32",
-    "kernelbase",
-    "ld",
-    "ld-linux",
-    "ld-musl",
-    "libbarewalk",
-    "libbarewalk_preload",
-    "libc",
-    "libc++",
-    "libc++abi",
-    "libdl",
-    "libgcc_s",
-    "libgcc_s_dw2",
-    "libgcc_s_seh",
-    "libgcc_s_sjlj",
-    "libm",
-    "libpthread",
-    "librt",
-    "libstd",
-    "libstdc++",
-    "libunwind",
-    "libwinpthread",
-    "linux-gate",
-    "linux-vdso",
-    "msvcp",
-    "msvcr",
-    "msvcrt",
-    "ntdll",
-    "ucrtbase",
-    "ucrtbased",
-    "vcruntime",
-    "wow",
-    "wow64cpu",
-];
-
 /// The runtimes' ways to start and to die, for programs that link them statically. Leading
 /// underscores and glibc's `GI_` do not count.
 const LIBRARY_FUNCTIONS: &[&str] = &[
@@ -107,21 +68,6 @@ const LIBRARY_PREFIXES: &[&str] = &[
 /// Where the sources of Rust's and C++'s standard libraries are, for names without a namespace.
 const LIBRARY_FOLDERS: &[&str] = &["/rustc/", "/rustlib/src/", "/include/c++/"];
 
-pub(crate) fn is_system_module(file_name: &str) -> bool {
-    SYSTEM_MODULES.iter().any(|stem| {
-        let Some((start, rest)) = file_name.split_at_checked(stem.len()) else { return false };
-        // A version follows as in libc.so.6, libc-2.31.so or msvcp140d.dll, a CPU as in ld-linux-x86.
-        let is_suffix = match rest.as_bytes() {
-            [] | [b'.', b's' | b'S' | b'd' | b'D', ..] => true,
-            [b'0'..=b'9', b'0'..=b'9', ..] => rest.to_ascii_lowercase().ends_with(".dll"),
-            [b'-', b'0'..=b'9', ..] => true,
-            [b'-', ..] => stem.starts_with("ld-") || *stem == "libstd",
-            _ => false,
-        };
-        start.eq_ignore_ascii_case(stem) && is_suffix
-    })
-}
-
 pub(crate) fn is_library_code(place: &Place) -> bool {
     let function = place.function.as_deref().unwrap_or_default();
     let name = bare_name(function);
@@ -164,25 +110,6 @@ pub(crate) fn bare_name(function: &str) -> &str {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn system_modules_are_told_from_their_lookalikes() {
-        for name in [
-            "libc.so.6",
-            "libc-2.31.so",
-            "ld-linux-x86-64.so.2",
-            "KERNEL32.DLL",
-            "VCRUNTIME140D.dll",
-            "libstdc++-6.dll",
-        ] {
-            assert!(is_system_module(name), "{name}");
-        }
-        for name in
-            ["libcurl.so.4", "libc-client.so", "libm17n.so", "barewalk", "wow.exe", "ld.gold"]
-        {
-            assert!(!is_system_module(name), "{name}");
-        }
-    }
 
     #[test]
     fn a_programs_own_namespace_is_not_taken_for_rusts() {

@@ -2,27 +2,22 @@
 
 use std::borrow::Cow;
 
+use barewalk_report::signature::{
+    TOP_FRAMES, UNNAMED_PLUMBING_FRAMES, is_deliberate, is_system_module,
+};
 use barewalk_report::{Crash, Frame, Method, Module, Os, Report, Thread};
 
-use super::plumbing::{bare_name, is_library_code, is_system_module};
+use super::plumbing::{bare_name, is_library_code};
 
-const TOP_FRAMES: usize = 5;
-/// A runtime that is linked in and stripped cannot be told from the program. On the way from a
-/// panic or a throw to `abort` it fills up to this many frames, which are the same for every bug.
-const UNNAMED_PLUMBING_FRAMES: usize = 16;
 const MAX_CYCLE_FRAMES: usize = 64;
 /// A fault this close to the stack pointer, under recursion, is a stack overflow.
 const NEAR_STACK_BYTES: u64 = 1 << 20;
 /// A cycle that overflows a stack comes round at least this often.
 const OVERFLOW_TURNS: usize = 4;
 
-const SIGABRT: u32 = 6;
 const SIGBUS: u32 = 7;
 const SIGSEGV: u32 = 11;
 const STACK_OVERFLOW: u32 = 0xc000_00fd;
-/// Exceptions that a program raises on purpose: `abort`, fail-fast, C++, and MinGW's exit code 3.
-const DELIBERATE_EXCEPTIONS: [u32; 6] =
-    [3, 0x2047_4343, 0x4000_0015, 0xc000_0409, 0xc000_0602, 0xe06d_7363];
 
 pub(crate) struct Signature {
     /// Equal for the same bug. Modules appear in it by identity, not by name.
@@ -94,15 +89,6 @@ fn fault(report: &Report<'_>) -> Cow<'static, str> {
     crash
         .meaning(report.os)
         .map_or_else(|| format!("code {:#x}", crash.code).into(), |known| known.name.into())
-}
-
-fn is_deliberate(crash: &Crash<'_>, os: Os) -> bool {
-    match os {
-        _ if crash.code == 0 || crash.message.is_some() => true,
-        Os::Windows => DELIBERATE_EXCEPTIONS.contains(&crash.code),
-        // A code of zero or less says that a process sent the signal.
-        _ => crash.code == SIGABRT || crash.subcode.is_some_and(|code| code <= 0),
-    }
 }
 
 fn is_at_end_of_stack(crash: &Crash<'_>, report: &Report<'_>) -> bool {

@@ -1,6 +1,6 @@
 //! The report of a panic, made while its stack exists and written only if it ends the process.
 
-use barewalk_report::{Crash, Json, Text, minidump};
+use barewalk_report::{Crash, Text, folder::Stored, minidump};
 
 use super::{Buffered, reporter, with_state};
 use crate::snapshot::{self, unguarded};
@@ -31,7 +31,7 @@ pub(crate) fn postpone(message: &str) -> Option<Postponed> {
     let footprint = snapshot.view.take_footprint();
     let report = snapshot.report();
     let minidump = footprint.map(|read| minidump::Plan::new(&report, &process, read).to_vec());
-    let (text, json) = (Text::new(&report).to_string(), format!("{}\n", Json(&report)));
+    let (text, json) = (Text::new(&report).to_string(), format!("{}\n", Stored(&report)));
     Some(Postponed { text, json, minidump, store: settings.store.clone() })
 }
 

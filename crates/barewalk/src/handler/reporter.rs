@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::io;
 use std::mem::ManuallyDrop;
 
-use barewalk_report::{Crash, Harmless, Json, Report, Text, minidump};
+use barewalk_report::{Crash, Harmless, Report, Text, folder::Stored, minidump};
 
 use super::{Buffered, Fault};
 use crate::panics;
@@ -17,7 +17,8 @@ const MAX_VERSION_BYTES: usize = 256;
 
 /// All that a report needs. None of it is on the heap, which may be what is damaged.
 pub(crate) struct Reporter {
-    arena: Arena,
+    /// For a crash at which no more memory can be mapped.
+    reserve: Arena,
     pub(super) settings: Settings,
 }
 
@@ -31,19 +32,21 @@ pub(super) struct Settings {
 impl Reporter {
     pub(crate) fn new(store: Option<Store>, minidump: bool, version: &str) -> io::Result<Self> {
         let settings = Settings { store, minidump, version: Fixed::of(&version) };
-        Ok(Self { arena: Arena::reserve(snapshot::ARENA_BYTES)?, settings })
+        Ok(Self { reserve: Arena::reserve(snapshot::RESERVE_BYTES)?, settings })
     }
 
     pub(super) fn report(&mut self, fault: &Fault<'_>) {
-        self.arena.clear();
-        let Self { arena, settings } = &*self;
+        self.reserve.clear();
+        let Self { reserve, settings } = &*self;
         let crashed = fault.crash.thread;
         let given = fault.crash.message.as_deref();
-        let message = panics::message(arena, crashed).or(given).map(Cow::from);
+        let message = panics::message(reserve, crashed).or(given).map(Cow::from);
         let crash = || Some(Crash { message: message.as_deref().map(Cow::from), ..fault.crash });
         let heading = Report { crash: crash(), ..Report::new(sys::OS, sys::ARCH) };
         print(|out| Text::new(&heading).heading(out));
 
+        let mapped = Arena::reserve(snapshot::ARENA_BYTES);
+        let arena = mapped.as_ref().unwrap_or(reserve);
         let process = ManuallyDrop::new(sys::Process::open(arena));
         // Without us they would be gone by now: they must not exit, exec or do more damage.
         if fault.is_last_act {
@@ -71,7 +74,7 @@ impl Reporter {
                 .as_mut()
                 .map(|plan| |out: &mut Buffered<'_>| plan.write(&mut |bytes| out.put(bytes)));
             let dump = dump.as_mut().map(|write| write as Content<'_>);
-            save(store, &mut |out| _ = writeln!(out, "{}", Json(&report)), dump, sys::guarded);
+            save(store, &mut |out| _ = writeln!(out, "{}", Stored(&report)), dump, sys::guarded);
         }
         if !fault.is_last_act {
             process.resume_others();
@@ -108,8 +111,17 @@ pub(super) fn save(
     mut minidump: Option<Content<'_>>,
     guard: snapshot::Guard,
 ) {
-    let mut outcome = Err(io::ErrorKind::TimedOut.into());
-    guard(&mut || outcome = store.save(json, minidump.as_mut().map(|write| &mut **write as _)));
+    let mut save_in = |store: &Store| {
+        let mut outcome = Err(io::ErrorKind::TimedOut.into());
+        guard(&mut || outcome = store.save(json, minidump.as_mut().map(|write| &mut **write as _)));
+        outcome
+    };
+    let mut outcome = save_in(store);
+    let unprivileged = outcome.is_err().then(|| store.unprivileged()).flatten();
+    if let Some(store) = &unprivileged {
+        outcome = save_in(store);
+    }
+    let store = unprivileged.as_ref().unwrap_or(store);
     let mut stderr = sys::write_stderr;
     let mut out = Buffered::new(&mut stderr);
     let folder = Harmless(store.folder());
@@ -123,4 +135,7 @@ pub(super) fn save(
         };
         _ = out.flush();
     });
+    if outcome.is_ok() {
+        guard(&mut || store.enforce_cap());
+    }
 }

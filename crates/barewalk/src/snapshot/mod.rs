@@ -14,6 +14,8 @@ use crate::sys::{self, Arena, List, MAX_THREADS, since_1970};
 
 /// Address space only: a page becomes resident when a report first uses it.
 pub(crate) const ARENA_BYTES: usize = if sys::IS_ROOMY { 64 } else { 16 } << 20;
+/// Holds the walker's memory, a crashed thread's stack and some dozens of others.
+pub(crate) const RESERVE_BYTES: usize = 1152 << 10;
 const MAX_WARNINGS: usize = 8;
 
 /// Runs one step, and says whether it finished.
@@ -59,7 +61,7 @@ impl<'a> Snapshot<'a> {
             guard,
             scratch: arena.scratch()?,
             frames: arena.filled(MAX_FRAMES, || Frame::EMPTY),
-            threads: arena.list(MAX_THREADS),
+            threads: arena.list(arena.share_of(MAX_THREADS, 128)),
             warnings: arena.list(MAX_WARNINGS),
         })
     }

@@ -44,10 +44,12 @@ pub(crate) struct View<'a> {
 
 impl<'a> View<'a> {
     pub(crate) fn new(arena: &'a Arena, process: &'a sys::Process<'a>, noting_reads: bool) -> Self {
-        let footprint = || Footprint::new(arena.filled(MAX_FOOTPRINT_RANGES, || 0..0)).into();
+        let footprint = || {
+            Footprint::new(arena.filled(arena.share_of(MAX_FOOTPRINT_RANGES, 2048), || 0..0)).into()
+        };
         Self {
             process,
-            modules: arena.list(MAX_MODULES),
+            modules: arena.list(arena.share_of(MAX_MODULES, 512)),
             rules: arena.filled(KEPT_RULES, || Cell::new(None)),
             footprint: noting_reads.then(footprint),
         }

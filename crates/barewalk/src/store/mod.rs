@@ -1,68 +1,104 @@
 //! The folder of report files. Saving needs no heap.
 
-mod name;
+mod cap;
 
 use std::fmt::{Display, Write};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use barewalk_report::{Json, Report};
-use name::{Kind, Name};
+use barewalk_report::folder::{self, Kind, Stored, UNPRIVILEGED};
+use barewalk_report::{Harmless, Report};
+pub use cap::Cap;
 
 use crate::handler::Buffered;
-use crate::sys::Folder;
-use crate::sys::since_1970;
+use crate::sys::{self, Fixed, Folder};
 
-pub(crate) const DEFAULT_MAX_REPORTS: usize = 100;
 /// Processes in different containers can share an id, a folder and a microsecond.
 const MAX_NAMES_TRIED: u64 = 100;
-/// Each removal lists the folder, so a lowered cap is reached over several crashes.
-const MAX_REMOVALS: usize = 256;
 
+/// A file's name, or its stem.
+pub(crate) type Name = Fixed<64>;
 /// Writes a file's bytes.
 pub(crate) type Content<'a> = &'a mut dyn FnMut(&mut Buffered<'_>);
 
 #[derive(Clone)]
 pub(crate) struct Store {
     folder: Folder,
-    max_reports: usize,
+    cap: Cap,
 }
 
-/// Saves a report as the handler does, and returns the path of its JSON file.
+#[inline(never)]
+fn file_name(kind: Kind, stem: &str) -> Name {
+    Name::of(&format_args!("{stem}.{}", kind.extension()))
+}
+
+/// Makes a report folder as the handler does at install, and says on standard error if it cannot.
+pub fn make_folder(folder: &Path) {
+    _ = Store::new(folder, Cap::default()).map(|store| store.make_folder());
+}
+
+/// Saves a report as the handler does.
 pub fn save_report(
     folder: &Path,
-    max_reports: Option<usize>,
+    cap: Cap,
     report: &Report<'_>,
     minidump: Option<&[u8]>,
-) -> io::Result<PathBuf> {
-    let store = Store::new(folder, max_reports.unwrap_or(DEFAULT_MAX_REPORTS))?;
+) -> io::Result<()> {
+    let store = Store::new(folder, cap)?;
     let mut dump = minidump.map(|bytes| |out: &mut Buffered<'_>| out.put(bytes));
     let dump = dump.as_mut().map(|write| write as Content<'_>);
-    let name = store.save(&mut |out| _ = writeln!(out, "{}", Json(report)), dump)?;
-    Ok(folder.join(&*name))
+    store.save(&mut |out| _ = writeln!(out, "{}", Stored(report)), dump)?;
+    store.enforce_cap();
+    Ok(())
 }
 
 impl Store {
     /// A relative `path` counts from where the program is now, not from where it crashes.
-    pub(crate) fn new(path: &Path, max_reports: usize) -> io::Result<Self> {
-        let folder = Folder::new(&std::path::absolute(path)?)?;
-        Ok(Self { folder, max_reports: max_reports.max(1) })
+    pub(crate) fn new(path: &Path, cap: Cap) -> io::Result<Self> {
+        Ok(Self { folder: Folder::new(&std::path::absolute(path)?)?, cap })
+    }
+
+    /// Runs at install, where a mistake in the path can still be mended.
+    pub(crate) fn prepare(&mut self) {
+        if self.make_folder() {
+            self.folder.hold_unprivileged();
+        }
+    }
+
+    fn make_folder(&self) -> bool {
+        let Err(error) = self.folder.make() else { return true };
+        let mut stderr = sys::write_stderr;
+        let mut out = Buffered::new(&mut stderr);
+        let (folder, cause) = (Harmless(&self.folder), error.kind());
+        _ = writeln!(out, "barewalk: cannot make the report folder {folder}: {cause}");
+        _ = out.flush();
+        false
     }
 
     pub(crate) fn folder(&self) -> impl Display {
         &self.folder
     }
 
+    /// Where reports go once the process has given up the right to write in the folder itself.
+    pub(crate) fn unprivileged(&self) -> Option<Self> {
+        Some(Self { folder: self.folder.unprivileged()?, cap: self.cap })
+    }
+
     pub(crate) fn reports(&self) -> io::Result<Vec<PathBuf>> {
-        let (folder, mut reports) = (self.folder.path(), Vec::new());
-        let listed = self.folder.each_name(&mut |name| {
-            if let Some((_, Kind::Json)) = name::parse(name) {
-                reports.push(folder.join(name));
-            }
-        });
-        // The stable sort, and that of paths by their components, take far more code.
-        reports.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+        let mut reports = Vec::new();
+        let mut list = |folder: &Folder| {
+            let path = folder.path();
+            folder.each_name(&mut |name| {
+                if let Some((_, Kind::Json)) = folder::parse(name) {
+                    reports.push(path.join(name));
+                }
+            })
+        };
+        let listed = list(&self.folder);
+        _ = Folder::new(&self.folder.path().join(UNPRIVILEGED)).map(|inner| list(&inner));
+        // The stable sort takes far more code.
+        reports.sort_unstable_by(|a, b| a.file_name().cmp(&b.file_name()));
         match listed {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
             _ => Ok(reports),
@@ -76,9 +112,10 @@ impl Store {
         minidump: Option<Content<'_>>,
     ) -> io::Result<Name> {
         self.folder.make()?;
-        let (now, mut tried) = (since_1970(), 0);
+        let (now, mut tried) = (sys::since_1970(), 0);
         let stem = loop {
-            let stem = name::stem(now + Duration::from_micros(tried), std::process::id());
+            let time = now + Duration::from_micros(tried);
+            let stem = Name::of(&folder::stem(time, std::process::id()));
             tried += 1;
             match self.write(&stem, Kind::Json, json) {
                 Err(error)
@@ -86,48 +123,29 @@ impl Store {
                 outcome => break outcome.map(|()| stem)?,
             }
         };
-        self.remove_oldest(&stem);
         if let Some(minidump) = minidump {
             // The report stands without it, as on a disk with room for the JSON alone.
             _ = self.write(&stem, Kind::Minidump, minidump);
         }
-        Ok(Kind::Json.name(&stem))
+        Ok(file_name(Kind::Json, &stem))
     }
 
+    pub(crate) fn enforce_cap(&self) {
+        self.cap.enforce(&self.folder);
+    }
+
+    #[inline(never)]
     fn write(&self, stem: &str, kind: Kind, content: Content<'_>) -> io::Result<()> {
-        let partial = Kind::Partial.name(stem);
+        let partial = file_name(Kind::Partial, stem);
         let mut file = self.folder.create(&partial)?;
         let mut sink = |bytes: &[u8]| file.write_all(bytes);
         let mut out = Buffered::new(&mut sink);
         content(&mut out);
         let outcome =
-            out.flush().and_then(|()| self.folder.publish(file, &partial, &kind.name(stem)));
+            out.flush().and_then(|()| self.folder.publish(file, &partial, &file_name(kind, stem)));
         if outcome.is_err() {
             _ = self.folder.remove(&partial);
         }
         outcome
-    }
-
-    /// The report just saved stays even if the clock has been set back.
-    fn remove_oldest(&self, just_saved: &str) {
-        for _ in 0..MAX_REMOVALS {
-            let (mut reports, mut minidumps, mut oldest) = (0, 0, None::<Name>);
-            _ = self.folder.each_name(&mut |name| {
-                let Some((stem, kind)) = name::parse(name).filter(|found| found.0 != just_saved)
-                else {
-                    return;
-                };
-                // Minidumps count apart, for programs that collect and delete only the JSON.
-                *if kind == Kind::Minidump { &mut minidumps } else { &mut reports } += 1;
-                if oldest.as_deref().is_none_or(|oldest| stem < oldest) {
-                    oldest = Some(Name::of(&stem));
-                }
-            });
-            let over = usize::max(reports, minidumps) >= self.max_reports;
-            let Some(oldest) = oldest.filter(|_| over) else { return };
-            for kind in Kind::ALL {
-                _ = self.folder.remove(&kind.name(&oldest));
-            }
-        }
     }
 }

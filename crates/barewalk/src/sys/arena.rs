@@ -31,6 +31,12 @@ impl Arena {
         self.used.set(0);
     }
 
+    /// The capacity for a list: the `usual` one, or in a small arena the `least` that is of use.
+    pub(crate) fn share_of(&self, usual: usize, least: usize) -> usize {
+        const SMALL_BYTES: usize = 4 << 20;
+        if self.bytes < SMALL_BYTES { least } else { usual }
+    }
+
     fn take<T>(&self, count: usize) -> Option<&mut [MaybeUninit<T>]> {
         let offset = self.used.get().next_multiple_of(align_of::<T>());
         let end = offset.checked_add(size_of::<T>().checked_mul(count)?)?;

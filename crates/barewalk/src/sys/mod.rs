@@ -43,7 +43,7 @@ pub(crate) use shared_text::SharedText;
 pub(crate) use stack_window::{StackWindow, stack_around};
 
 /// The stack that a platform gives to a report. A test measures how much of it is used.
-pub(crate) const REPORT_STACK_BYTES: usize = 512 << 10;
+pub(crate) const REPORT_STACK_BYTES: usize = 384 << 10;
 
 /// How long a thread waits for another's report, or for the end that should follow it.
 pub(crate) const MAX_WAIT: Duration = Duration::from_secs(30);

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 use std::{hint, io, ptr};
 
-use barewalk_report::Crash;
+use barewalk_report::{Crash, notice::MARK};
 
 use super::earlier::{self, Verdict};
 use super::{hooks, last_words, uninformed};
@@ -18,16 +18,14 @@ use crate::sys::platform::stack::{self, Stack};
 use crate::sys::platform::{cpu, guard, stop};
 use crate::sys::{self, REPORT_STACK_BYTES};
 
-/// `barewalk run` finds this in a write-only page, and then makes no second report.
-const WRITTEN: &[u8; 16] = b"barewalk:written";
-
 static REPORT_STACK: OnceLock<Stack> = OnceLock::new();
-static WRITTEN_PAGE: AtomicPtr<[u8; 16]> = AtomicPtr::new(ptr::null_mut());
+/// Tells `barewalk run` to make no second report.
+static MARKED_PAGE: AtomicPtr<[u8; 16]> = AtomicPtr::new(ptr::null_mut());
 
 /// Runs at install.
 pub(super) fn prepare() -> io::Result<()> {
     if REPORT_STACK.get().is_none() && REPORT_STACK.set(Stack::new(REPORT_STACK_BYTES)?).is_ok() {
-        WRITTEN_PAGE.store(call::map(WRITTEN.len(), libc::PROT_WRITE)?.as_ptr().cast(), SeqCst);
+        MARKED_PAGE.store(call::map(MARK.len(), libc::PROT_WRITE)?.as_ptr().cast(), SeqCst);
     }
     // A program that links us statically may bind the C library lazily. These are all the
     // functions of it that a report calls and the rest of `install` may not.
@@ -127,8 +125,8 @@ fn write_report(signal: &Signal, origin: Origin, is_last_act: bool) -> Option<Tu
         None => Stack::new(REPORT_STACK_BYTES).ok()?.run(&mut write),
     }
     // SAFETY: if not null it is our own page, and the turn is ours.
-    if let Some(page) = unsafe { WRITTEN_PAGE.load(SeqCst).as_mut() } {
-        *page = *WRITTEN;
+    if let Some(page) = unsafe { MARKED_PAGE.load(SeqCst).as_mut() } {
+        *page = *MARK;
     }
     Some(turn)
 }

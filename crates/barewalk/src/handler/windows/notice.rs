@@ -4,6 +4,7 @@ use std::ptr;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+use barewalk_report::notice;
 use windows_sys::Win32::Foundation::INVALID_HANDLE_VALUE;
 use windows_sys::Win32::System::Memory::{
     CreateFileMappingA, FILE_MAP_WRITE, MapViewOfFile, PAGE_READWRITE,
@@ -13,26 +14,13 @@ use crate::handler::{Fault, Origin};
 use crate::sys::platform::nt::Handle;
 use crate::sys::since_1970;
 
-/// Named shared memory, which `run/notice.rs` of `barewalk-inspect` reads. Every copy of barewalk
-/// in a process writes to the same one.
-#[repr(C)]
-struct Notice {
-    /// How many copies have their hooks in place.
-    hooks: AtomicU64,
-    reports: AtomicU64,
-    /// Not 0 where a hook has reported, and the process has not recovered.
-    is_dying: AtomicU64,
-    /// Of the latest report.
-    thread: AtomicU64,
-    pc: AtomicU64,
-    unix_seconds: AtomicU64,
-}
+type Notice = notice::Notice<AtomicU64>;
 
 static NOTICE: OnceLock<&Notice> = OnceLock::new();
 
 /// Runs at install. Where it fails, `run` merely reports as well.
 pub(super) fn prepare() {
-    let name = format!("Local\\barewalk-notice-{}\0", std::process::id());
+    let name = notice::name(std::process::id());
     let (memory, bytes) = (INVALID_HANDLE_VALUE, size_of::<Notice>());
     // SAFETY: the name ends in a zero. The view is aligned, valid with any bits, and never unmapped.
     unsafe {

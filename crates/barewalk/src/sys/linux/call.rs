@@ -75,6 +75,25 @@ pub(crate) fn write_from(descriptor: c_int, address: usize, bytes: usize) -> io:
     }
 }
 
+/// Tells a file from every other that exists at the same time.
+pub(crate) type Identity = (u64, u64);
+
+pub(crate) fn status(descriptor: c_int) -> io::Result<libc::stat64> {
+    // SAFETY: zeros are a valid `stat64`, which is all that the kernel writes.
+    unsafe {
+        let mut status: libc::stat64 = std::mem::zeroed();
+        cfg_select! {
+            target_arch = "x86" => { syscall!(SYS_fstat64, descriptor, &raw mut status)?; }
+            _ => { syscall!(SYS_fstat, descriptor, &raw mut status)?; }
+        }
+        Ok(status)
+    }
+}
+
+pub(crate) fn identity(descriptor: c_int) -> Option<Identity> {
+    status(descriptor).ok().map(|status| (status.st_dev, status.st_ino))
+}
+
 /// An open file or folder.
 pub(crate) struct File(pub(crate) c_int);
 
@@ -113,10 +132,11 @@ impl File {
         Ok(())
     }
 
-    /// Lists a folder, leaving out names that are not UTF-8.
+    /// Lists a folder, leaving out symbolic links, and names that are not UTF-8.
     pub(crate) fn each_name(&self, visit: &mut dyn FnMut(&str)) -> io::Result<()> {
         const LENGTH_AT: usize = std::mem::offset_of!(libc::dirent64, d_reclen);
         const NAME_AT: usize = std::mem::offset_of!(libc::dirent64, d_name);
+        const TYPE_AT: usize = std::mem::offset_of!(libc::dirent64, d_type);
         let mut buffer = [0u8; 4096];
         loop {
             // SAFETY: the kernel writes within `buffer`.
@@ -131,7 +151,9 @@ impl File {
                     rest.split_at_checked(u16::from_ne_bytes([low, high]).into())
                 && let Some(Ok(name)) = entry.get(NAME_AT..).map(CStr::from_bytes_until_nul)
             {
-                _ = name.to_str().map(&mut *visit);
+                if entry.get(TYPE_AT) != Some(&libc::DT_LNK) {
+                    _ = name.to_str().map(&mut *visit);
+                }
                 rest = after;
             }
         }

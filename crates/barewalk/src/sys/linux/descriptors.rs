@@ -5,7 +5,7 @@ use std::ffi::c_int;
 use super::call::{File, syscall};
 
 /// A report has at most this many files open at once.
-const DESCRIPTORS_NEEDED: usize = 2;
+const DESCRIPTORS_NEEDED: usize = 3;
 
 /// The limit on open files as it was before a report raised it.
 pub(crate) struct DescriptorLimit([u64; 2]);

@@ -5,14 +5,22 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use super::call::{File, syscall, with_c_string};
+use barewalk_report::folder::UNPRIVILEGED;
+
+use super::call::{self, File, syscall, with_c_string};
+use super::unprivileged::Held;
 use crate::sys::arena::lossy;
 
 const PATH_BYTES: usize = libc::PATH_MAX as usize;
 
-/// Only a path: a descriptor kept open could be closed by the program, and its number reused.
+/// It is opened by its path each time: the program could close a descriptor, and reuse its number.
 #[derive(Clone)]
-pub(crate) struct Folder([u8; PATH_BYTES]);
+pub(crate) struct Folder {
+    path: [u8; PATH_BYTES],
+    held: Option<Held>,
+    /// Whether this stands for the `held` folder within the one at `path`.
+    is_unprivileged: bool,
+}
 
 impl Folder {
     pub(crate) fn new(path: &Path) -> io::Result<Self> {
@@ -22,11 +30,11 @@ impl Folder {
             return Err(io::Error::new(io::ErrorKind::InvalidFilename, problem));
         }
         bytes[..given.len()].copy_from_slice(given);
-        Ok(Self(bytes))
+        Ok(Self { path: bytes, held: None, is_unprivileged: false })
     }
 
     fn c_path(&self) -> &CStr {
-        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+        CStr::from_bytes_until_nul(&self.path).unwrap_or_default()
     }
 
     pub(crate) fn path(&self) -> PathBuf {
@@ -34,7 +42,19 @@ impl Folder {
     }
 
     fn open(&self, flags: i32) -> io::Result<File> {
-        File::CURRENT_FOLDER.open(self.c_path(), libc::O_DIRECTORY | flags)
+        match self.held.filter(|_| self.is_unprivileged) {
+            Some(held) => held.open(flags),
+            None => File::CURRENT_FOLDER.open(self.c_path(), libc::O_DIRECTORY | flags),
+        }
+    }
+
+    /// Runs at install.
+    pub(crate) fn hold_unprivileged(&mut self) {
+        self.held = self.open(libc::O_PATH).ok().and_then(|folder| Held::within(&folder));
+    }
+
+    pub(crate) fn unprivileged(&self) -> Option<Self> {
+        self.held.filter(Held::is_open).map(|_| Self { is_unprivileged: true, ..*self })
     }
 
     pub(crate) fn make(&self) -> io::Result<()> {
@@ -97,6 +117,14 @@ impl Folder {
             .map(drop)
     }
 
+    /// Fills as much of `head` as the file has, and returns the file's size.
+    pub(crate) fn read_head(&self, name: &str, head: &mut [u8]) -> io::Result<u64> {
+        let flags = libc::O_RDONLY | libc::O_NONBLOCK | libc::O_NOFOLLOW;
+        let file = with_c_string(&name, |name| self.open(libc::O_PATH)?.open(name, flags))?;
+        file.read(head);
+        Ok(call::status(file.0)?.st_size as u64)
+    }
+
     pub(crate) fn each_name(&self, visit: &mut dyn FnMut(&str)) -> io::Result<()> {
         self.open(libc::O_RDONLY)?.each_name(visit)
     }
@@ -104,6 +132,7 @@ impl Folder {
 
 impl fmt::Display for Folder {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        lossy(self.c_path().to_bytes()).fmt(out)
+        lossy(self.c_path().to_bytes()).fmt(out)?;
+        if self.is_unprivileged { write!(out, "/{UNPRIVILEGED}") } else { Ok(()) }
     }
 }

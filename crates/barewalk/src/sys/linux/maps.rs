@@ -41,7 +41,7 @@ fn parse(line: &[u8]) -> Option<Mapping<'_>> {
     let (file_offset, _device, inode) = (hex(column()?)?, column()?, column()?.parse().ok()?);
     Some(Mapping {
         addresses: hex(start)?..hex(end)?,
-        executable: permissions.contains('x'),
+        executable: permissions.as_bytes().get(2) == Some(&b'x'),
         file_offset,
         inode,
         path: without_deleted(columns.next().unwrap_or_default().trim_ascii_start()),

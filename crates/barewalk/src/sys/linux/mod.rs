@@ -17,6 +17,7 @@ mod stack_top;
 pub(crate) mod stderr;
 pub(crate) mod stop;
 pub(crate) mod switch;
+mod unprivileged;
 
 use std::io;
 use std::ptr::NonNull;

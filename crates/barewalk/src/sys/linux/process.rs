@@ -34,7 +34,9 @@ impl<'a> Process<'a> {
     }
 
     pub(crate) fn each_module(&self, visit: &mut dyn FnMut(u64, &'a str)) {
-        let mut code = self.arena.list(MAX_CODE_RANGES);
+        let mut code = self.arena.list(self.arena.share_of(MAX_CODE_RANGES, 2048));
+        let (mut fits, mut has_own_code) = (true, false);
+        let own_code = Self::each_module as *const () as u64;
         let mut candidate: Option<Candidate<'a>> = None;
         maps::each(&mut |mapping| {
             let start = mapping.addresses.start;
@@ -60,13 +62,13 @@ impl<'a> Process<'a> {
                 }
             }
             if mapping.executable {
-                code.push(mapping.addresses);
+                has_own_code |= mapping.addresses.contains(&own_code);
+                fits &= code.push(mapping.addresses);
             }
         });
         // Once the main thread has ended, QEMU shows only its own mappings.
-        let own_code = Self::each_module as *const () as u64;
-        if code.iter().any(|range| range.contains(&own_code)) {
-            return self.code.set(Some(code.into_slice()));
+        if has_own_code {
+            return self.code.set(fits.then(|| &*code.into_slice()));
         }
         visit(loader::program_base() as u64, self.program().unwrap_or("program"));
         loader::each_library(self, self.arena, visit);

@@ -1,7 +1,7 @@
 //! Standard error, which may be closed, full, or by now some other file.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::{env, io};
 
 use super::call::{self, Timespec, syscall};
@@ -14,23 +14,24 @@ const MAX_REFUSALS: usize = 1000;
 
 /// Descriptor 2 was closed at install, so whatever has that number now is the program's data.
 static WAS_CLOSED: AtomicBool = AtomicBool::new(false);
+/// The device and inode of descriptor 2 at install.
+static IDENTITY: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 /// The last wait for room was in vain, so the next one is not worth its time.
 static IS_STALLED: AtomicBool = AtomicBool::new(false);
 
 /// Runs at install.
 pub(crate) fn prepare() {
     WAS_CLOSED.store(descriptor_flags().is_err(), Relaxed);
+    let (device, inode) = call::identity(libc::STDERR_FILENO).unwrap_or_default();
+    IDENTITY[0].store(device, Relaxed);
+    IDENTITY[1].store(inode, Relaxed);
 }
 
 /// Runs at install. Daemons, and Rust's runtime, put /dev/null in place of a closed stderr.
 pub(crate) fn folder_for_lack_of_stderr() -> Option<PathBuf> {
-    // SAFETY: zeros are a valid `stat`, which is all that `fstat` writes.
-    let lacking = unsafe {
-        let mut status: libc::stat64 = std::mem::zeroed();
-        libc::fstat64(libc::STDERR_FILENO, &mut status) != 0
-            || (status.st_mode & libc::S_IFMT, status.st_rdev)
-                == (libc::S_IFCHR, libc::makedev(1, 3))
-    };
+    let lacking = call::status(libc::STDERR_FILENO).map_or(true, |status| {
+        (status.st_mode & libc::S_IFMT, status.st_rdev) == (libc::S_IFCHR, libc::makedev(1, 3))
+    });
     if !lacking || !trusts_environment() {
         return None;
     }
@@ -46,9 +47,17 @@ fn descriptor_flags() -> io::Result<usize> {
     unsafe { syscall!(SYS_fcntl, libc::STDERR_FILENO, libc::F_GETFD) }
 }
 
+/// Whether descriptor 2 is a file of the program's that took the number when that was free. Such
+/// files close on exec. Some runtimes mark the real stderr so too, but it is still the same file.
+fn is_programs_data() -> bool {
+    let at_install = (IDENTITY[0].load(Relaxed), IDENTITY[1].load(Relaxed));
+    WAS_CLOSED.load(Relaxed)
+        || descriptor_flags().is_ok_and(|flags| flags != 0)
+            && call::identity(libc::STDERR_FILENO) != Some(at_install)
+}
+
 pub(crate) fn write_stderr(mut bytes: &[u8]) -> io::Result<()> {
-    // A real stderr is inherited, so one that closes on exec is a file that took its number.
-    if WAS_CLOSED.load(Relaxed) || descriptor_flags().is_ok_and(|flags| flags != 0) {
+    if is_programs_data() {
         return Err(io::ErrorKind::NotFound.into());
     }
     let mut refusals = 0;

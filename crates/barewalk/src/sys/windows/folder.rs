@@ -17,8 +17,8 @@ use windows_sys::Win32::Foundation::{
     HANDLE, OBJ_CASE_INSENSITIVE, STATUS_NO_MORE_FILES, STATUS_NO_SUCH_FILE, UNICODE_STRING,
 };
 use windows_sys::Win32::Storage::FileSystem::{
-    DELETE, FILE_ATTRIBUTE_NORMAL, FILE_GENERIC_WRITE, FILE_LIST_DIRECTORY, FILE_SHARE_DELETE,
-    FILE_SHARE_READ, FILE_SHARE_WRITE, SYNCHRONIZE,
+    DELETE, FILE_ATTRIBUTE_NORMAL, FILE_GENERIC_READ, FILE_GENERIC_WRITE, FILE_LIST_DIRECTORY,
+    FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, GetFileSizeEx, ReadFile, SYNCHRONIZE,
 };
 use windows_sys::Win32::System::IO::IO_STATUS_BLOCK;
 
@@ -200,6 +200,26 @@ impl Folder {
     pub(crate) fn remove(&self, name: &str) -> io::Result<()> {
         let options = FILE_NON_DIRECTORY_FILE | FILE_OPEN_REPARSE_POINT | FILE_DELETE_ON_CLOSE;
         self.open(self.native(name)?.units(), DELETE, FILE_OPEN, options).map(drop)
+    }
+
+    /// Fills as much of `head` as the file has, and returns the file's size.
+    pub(crate) fn read_head(&self, name: &str, head: &mut [u8]) -> io::Result<u64> {
+        let options = FILE_NON_DIRECTORY_FILE | FILE_OPEN_REPARSE_POINT;
+        let file = self.open(self.native(name)?.units(), FILE_GENERIC_READ, FILE_OPEN, options)?;
+        let mut size = 0;
+        // SAFETY: the handle is open and synchronous, and the length is that of the buffer.
+        unsafe {
+            ReadFile(file.0, head.as_mut_ptr(), head.len() as u32, &mut 0, ptr::null_mut());
+            nt::succeeded(GetFileSizeEx(file.0, &mut size))?;
+        }
+        Ok(size as u64)
+    }
+
+    /// A process cannot change its user here.
+    pub(crate) fn hold_unprivileged(&mut self) {}
+
+    pub(crate) fn unprivileged(&self) -> Option<Self> {
+        None
     }
 
     pub(crate) fn each_name(&self, visit: &mut dyn FnMut(&str)) -> io::Result<()> {

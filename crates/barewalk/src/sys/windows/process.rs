@@ -75,8 +75,12 @@ impl<'a> Process<'a> {
     pub(crate) fn stop_others(&self, except: u64) -> bool {
         let Some(turn) = STOPPING.enter(MAX_WAIT, &mut pause) else { return false };
         let Ok(mut stop) = self.stop.try_borrow_mut() else { return false };
-        let stopped =
-            &mut stop.insert(Stop { threads: self.arena.list(MAX_THREADS), _turn: turn }).threads;
+        let stopped = &mut stop
+            .insert(Stop {
+                threads: self.arena.list(self.arena.share_of(MAX_THREADS, 128)),
+                _turn: turn,
+            })
+            .threads;
         let spared = [except, thread_id(), helper::id()];
         for _ in 0..MAX_LISTINGS {
             let (known, mut fits) = (stopped.len(), true);

@@ -5,6 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use barewalk_report::notice::MARK;
 use barewalk_unwind::{Memory, Os};
 
 use super::origin::{Fault, History};
@@ -24,8 +25,6 @@ use crate::{
     },
 };
 
-/// barewalk's own handler leaves this in a write-only page once it has written its report.
-const REPORTED_MARK: &[u8; 16] = b"barewalk:written";
 const STOP_DEADLINE: Duration = Duration::from_secs(2);
 const DEATH_DEADLINE: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_micros(50);
@@ -99,9 +98,9 @@ impl Victim<'_> {
         let entries: Vec<_> = maps::parse(&maps).collect();
         let memory = MemoryFile::open(self.tracee.0, &entries)?;
         let is_marked = |entry: &MapsEntry<'_>| {
-            let mut mark = [0; REPORTED_MARK.len()];
+            let mut mark = [0; MARK.len()];
             memory.read(entry.addresses.start, &mut mark);
-            &mark == REPORTED_MARK
+            &mark == MARK
         };
         let write_only = |entry: &&MapsEntry<'_>| entry.permissions.starts_with(b"-w");
         let has_reported = entries.iter().filter(write_only).any(is_marked);

@@ -3,33 +3,21 @@
 use std::os::windows::io::AsRawHandle;
 use std::ptr::NonNull;
 
+use barewalk_report::notice;
 use windows_sys::Win32::System::Memory::{
     FILE_MAP_READ, MEMORY_MAPPED_VIEW_ADDRESS, MapViewOfFile, OpenFileMappingA, UnmapViewOfFile,
 };
 
 use super::opened;
 
-/// As `sys/windows/notice.rs` of the `barewalk` crate writes it.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub(super) struct Notice {
-    /// How many copies of barewalk have their hooks in place.
-    pub(super) hooks: u64,
-    pub(super) reports: u64,
-    /// Not 0 where a hook has reported, and the process has not recovered.
-    pub(super) is_dying: u64,
-    /// Of the latest report.
-    pub(super) thread: u64,
-    pub(super) pc: u64,
-    pub(super) unix_seconds: u64,
-}
+pub(super) type Notice = notice::Notice<u64>;
 
 /// A view of the notice, which outlasts its process.
 pub(super) struct NoticeView(NonNull<Notice>);
 
 impl NoticeView {
     pub(super) fn open(pid: u32) -> Option<Self> {
-        let name = format!("Local\\barewalk-notice-{pid}\0");
+        let name = notice::name(pid);
         // SAFETY: the name ends in a zero, and a view needs no handle once it is made.
         let view = unsafe {
             let mapping = opened(OpenFileMappingA(FILE_MAP_READ, 0, name.as_ptr())).ok()?;
