@@ -2,6 +2,8 @@
 //! `LD_PRELOAD=libbarewalk_preload.so PROGRAM`. The options come from the environment.
 #![cfg(target_os = "linux")]
 
+mod signals;
+
 use std::ffi::{c_int, c_void};
 use std::io::{self, Write};
 
@@ -10,6 +12,7 @@ use std::io::{self, Write};
 static AT_LOAD: extern "C" fn() = install;
 
 extern "C" fn install() {
+    signals::prepare();
     // The program's panics go to its own copy of the standard library.
     if let Err(error) = barewalk::Builder::new().panics(false).install() {
         _ = writeln!(io::stderr(), "barewalk: crashes will not be reported: {error}");

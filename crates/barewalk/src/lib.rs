@@ -34,6 +34,8 @@ pub use stacks::{Frame, Stacks, Thread, all_threads};
 pub mod internal {
     pub use crate::capture::capture_callers;
     pub use crate::environment::Environment;
+    #[cfg(target_os = "linux")]
+    pub use crate::handler::{begin_to_stand_in, stand_in_for_sigaction};
     pub use crate::store::{Cap, make_folder, save_report};
     #[cfg(target_os = "linux")]
     pub use crate::sys::create_thread;

@@ -1,6 +1,6 @@
 //! Signals and their `si_code`s, which have the same numbers on x86 and Arm.
 
-use super::Entry;
+use super::{Table, table};
 use crate::Crash;
 
 impl Crash<'_> {
@@ -15,7 +15,7 @@ impl Crash<'_> {
             // The kernel gives 0 for SEGV_MTEAERR, and on x86 for SEGV_CPERR and BUS_ADRALN.
             (SIGSEGV, Some(8 | 10)) => false,
             (SIGBUS, Some(1)) => address != 0,
-            _ => !causes(number).is_empty(),
+            _ => !causes(number).codes.is_empty(),
         };
         let address = has_address.then_some(address);
         Self {
@@ -30,7 +30,7 @@ impl Crash<'_> {
     }
 }
 
-pub(super) const SIGNALS: &[Entry<u32>] = &[
+pub(super) const SIGNALS: Table<u32> = table![
     (1, "SIGHUP", "hang-up"),
     (2, "SIGINT", "interrupt"),
     (3, "SIGQUIT", "quit"),
@@ -65,7 +65,7 @@ pub(super) const SIGNALS: &[Entry<u32>] = &[
 ];
 
 /// The codes that any signal can have.
-pub(super) const SENDERS: &[Entry<i32>] = &[
+pub(super) const SENDERS: Table<i32> = table![
     (0, "SI_USER", "sent by kill"),
     (0x80, "SI_KERNEL", "sent by the kernel"),
     (-1, "SI_QUEUE", "sent by sigqueue"),
@@ -76,9 +76,9 @@ pub(super) const SENDERS: &[Entry<i32>] = &[
     (-6, "SI_TKILL", "sent by raise or tgkill"),
 ];
 
-pub(super) fn causes(signal: u32) -> &'static [Entry<i32>] {
+pub(super) fn causes(signal: u32) -> Table<i32> {
     match signal {
-        4 => &[
+        4 => table![
             (1, "ILL_ILLOPC", "illegal opcode"),
             (2, "ILL_ILLOPN", "illegal operand"),
             (3, "ILL_ILLADR", "illegal addressing mode"),
@@ -88,7 +88,7 @@ pub(super) fn causes(signal: u32) -> &'static [Entry<i32>] {
             (7, "ILL_COPROC", "coprocessor error"),
             (8, "ILL_BADSTK", "internal stack error"),
         ],
-        5 => &[
+        5 => table![
             (1, "TRAP_BRKPT", "breakpoint"),
             (2, "TRAP_TRACE", "single step"),
             (3, "TRAP_BRANCH", "branch taken"),
@@ -96,7 +96,7 @@ pub(super) fn causes(signal: u32) -> &'static [Entry<i32>] {
             (5, "TRAP_UNK", "undiagnosed trap"),
             (6, "TRAP_PERF", "performance event"),
         ],
-        7 => &[
+        7 => table![
             (1, "BUS_ADRALN", "misaligned address"),
             (2, "BUS_ADRERR", "nothing backs the address, as past the end of a mapped file"),
             (3, "BUS_OBJERR", "hardware error in the mapped object"),
@@ -104,7 +104,7 @@ pub(super) fn causes(signal: u32) -> &'static [Entry<i32>] {
             (5, "BUS_MCEERR_AO", "faulty memory was found"),
             (0x80, "SI_KERNEL", "stack fault, often from a non-canonical address"),
         ],
-        8 => &[
+        8 => table![
             (1, "FPE_INTDIV", "integer divide by zero"),
             (2, "FPE_INTOVF", "integer overflow"),
             (3, "FPE_FLTDIV", "floating-point divide by zero"),
@@ -115,7 +115,7 @@ pub(super) fn causes(signal: u32) -> &'static [Entry<i32>] {
             (8, "FPE_FLTSUB", "subscript out of range"),
             (14, "FPE_FLTUNK", "undiagnosed floating-point error"),
         ],
-        11 => &[
+        11 => table![
             (1, "SEGV_MAPERR", "address not mapped"),
             (2, "SEGV_ACCERR", "access not permitted"),
             (3, "SEGV_BNDERR", "bounds check failed"),
@@ -125,11 +125,11 @@ pub(super) fn causes(signal: u32) -> &'static [Entry<i32>] {
             (10, "SEGV_CPERR", "control-flow protection fault"),
             (0x80, "SI_KERNEL", "protection fault, often from a non-canonical address"),
         ],
-        31 => &[
+        31 => table![
             (1, "SYS_SECCOMP", "forbidden by seccomp"),
             (2, "SYS_USER_DISPATCH", "caught by system call dispatch"),
         ],
-        _ => &[],
+        _ => table![],
     }
 }
 

@@ -1,8 +1,8 @@
 //! Exception codes, and the first parameter of those where it tells the cause.
 
-use super::Entry;
+use super::{Table, table};
 
-pub(super) const EXCEPTIONS: &[Entry<u32>] = &[
+pub(super) const EXCEPTIONS: Table<u32> = table![
     (0x4000_0015, "STATUS_FATAL_APP_EXIT", "abort"),
     (0x4000_001f, "STATUS_WX86_BREAKPOINT", "breakpoint in 32-bit code"),
     (0x4001_0005, "DBG_CONTROL_C", "Ctrl-C"),
@@ -51,14 +51,14 @@ pub(super) const EXCEPTIONS: &[Entry<u32>] = &[
     (0xe06d_7363, "MSVC_CXX_EXCEPTION", "uncaught C++ exception"),
 ];
 
-pub(super) fn causes(exception: u32) -> &'static [Entry<i32>] {
+pub(super) fn causes(exception: u32) -> Table<i32> {
     match exception {
-        0x8000_0001 | 0xc000_0005 | 0xc000_0006 => &[
+        0x8000_0001 | 0xc000_0005 | 0xc000_0006 => table![
             (0, "EXCEPTION_READ_FAULT", "read"),
             (1, "EXCEPTION_WRITE_FAULT", "write"),
             (8, "EXCEPTION_EXECUTE_FAULT", "execute"),
         ],
-        0xc000_0409 => &[
+        0xc000_0409 => table![
             (0, "FAST_FAIL_LEGACY_GS_VIOLATION", "stack buffer overrun"),
             (1, "FAST_FAIL_VTGUARD_CHECK_FAILURE", "damaged virtual table"),
             (2, "FAST_FAIL_STACK_COOKIE_CHECK_FAILURE", "stack buffer overrun"),
@@ -82,6 +82,6 @@ pub(super) fn causes(exception: u32) -> &'static [Entry<i32>] {
             (57, "FAST_FAIL_CONTROL_INVALID_RETURN_ADDRESS", "the shadow stack refused a return"),
             (64, "FAST_FAIL_GUARD_ICALL_CHECK_FAILURE_XFG", "indirect call of the wrong type"),
         ],
-        _ => &[],
+        _ => table![],
     }
 }

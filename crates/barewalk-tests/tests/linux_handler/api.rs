@@ -87,7 +87,7 @@ fn unloading_is_harmless() {
 }
 
 #[test]
-fn the_libraries_export_only_the_api_and_the_interposer() {
+fn the_libraries_export_only_the_api_and_the_stand_ins() {
     let target = Target::chosen();
     let exports = |library| {
         let mut nm = Command::new(target.tool("nm"));
@@ -101,7 +101,8 @@ fn the_libraries_export_only_the_api_and_the_interposer() {
     wanted.push("pthread_create".into());
     wanted.sort();
     assert_eq!(exports(product::shared_library(target)), wanted);
-    assert_eq!(exports(product::preload_library(target)), ["pthread_create"]);
+    let stand_ins = ["__sysv_signal", "pthread_create", "sigaction", "signal"];
+    assert_eq!(exports(product::preload_library(target)), stand_ins);
 }
 
 #[test]

@@ -10,13 +10,12 @@ use barewalk_tests::{Launch, Report, Target, hex, installed_tool, product};
 
 use crate::api::API;
 use crate::matrix::PROGRAMS;
-use crate::scene::{Mode, Scene, other_thread};
+use crate::scene::{Mode, Scene, files_in, other_thread};
 
 fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
-    let all = folder.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> = all.filter(|file| file.extension().unwrap() == extension).collect();
-    files.sort();
-    files
+    Vec::from_iter(
+        files_in(folder).into_iter().filter(|file| file.extension().unwrap() == extension),
+    )
 }
 
 #[test]
@@ -32,10 +31,7 @@ fn files_are_private_capped_and_listed() {
     let saved: Vec<_> = (0..5).map(|_| run("with_options")).collect();
 
     let reports = files(&folder, "json");
-    assert_eq!(
-        (reports.len(), files(&folder, "dmp").len(), folder.read_dir().unwrap().count()),
-        (3, 4, 8)
-    );
+    assert_eq!((reports.len(), files(&folder, "dmp").len(), files_in(&folder).len()), (3, 4, 8));
     assert!(foreign.iter().all(|file| file.exists()));
     for (report, outcome) in reports.iter().zip(&saved[2..]) {
         assert!(
@@ -91,7 +87,7 @@ fn a_full_disk_leaves_the_text_and_no_part_of_a_file() {
         "{stderr}"
     );
     assert_eq!(output.status.signal(), Some(libc::SIGSEGV));
-    assert_eq!(scene.reports().read_dir().unwrap().count(), 0);
+    assert_eq!(files_in(&scene.reports()).len(), 0);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::{env, thread};
 use barewalk_tests::{Build, Launch, Link, Program, Target};
 
 use crate::matrix::PROGRAMS;
-use crate::scene::{Mode, Scene, other_thread, outline, whole};
+use crate::scene::{Mode, Scene, files_in, other_thread, outline, whole};
 
 /// Without tables where it can be, since the walk by machine code needs the most stack.
 static INSIDE: LazyLock<Program> = LazyLock::new(|| {
@@ -24,7 +24,7 @@ fn a_report_with_files_never_allocates() {
     let report = scene.report(&outcome);
     assert_eq!(outline(&report, 0, &[&INSIDE]), whole("crash inner outer allocation main"));
     other_thread(&report);
-    assert_eq!(scene.reports().read_dir().unwrap().count(), 2);
+    assert_eq!(files_in(&scene.reports()).len(), 2);
 }
 
 #[test]

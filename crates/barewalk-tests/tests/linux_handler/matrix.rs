@@ -155,7 +155,13 @@ fn a_handler_saved_by_signal_still_reports_and_invents_no_cause() {
         each_way(&format!("bad_write {how}"), |watched| {
             watched.expect("SIGSEGV", "crash bad_write main");
             let headline = watched.outcome.text_report().headline;
-            assert_eq!(headline.contains('('), watched.mode == Mode::Run, "{headline}");
+            // Nothing stands in for `sysv_signal`.
+            let is_hidden = watched.mode == Mode::Preloaded && how != "restored_for_once";
+            assert_eq!(
+                headline.contains('('),
+                is_hidden || watched.mode == Mode::Run,
+                "{headline}"
+            );
         });
     }
 }

@@ -85,8 +85,19 @@ impl Scene {
 
     #[track_caller]
     pub(crate) fn assert_silent(&self, outcome: &Outcome) {
-        assert!(!outcome.stderr.contains("Signal:") && !self.reports().exists(), "{outcome:?}");
+        assert!(
+            !outcome.stderr.contains("Signal:") && files_in(&self.reports()).is_empty(),
+            "{outcome:?}"
+        );
     }
+}
+
+/// In the order of their names, and without the folders.
+pub(crate) fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
+    let mut files = Vec::from_iter(entries.filter(|path| path.is_file()));
+    files.sort();
+    files
 }
 
 /// The exit code or the signal, without whether a core was dumped.

@@ -29,7 +29,7 @@ pub(super) fn is_trampoline(program: &Program, address: u64) -> bool {
 }
 
 /// The address of the `ucontext_t`, if `position` stands in a trampoline.
-pub(super) fn saved_context(program: &Program, position: &Position) -> Option<u64> {
+pub(crate) fn saved_context(program: &Program, position: &Position) -> Option<u64> {
     let offset = context_offset(program, position.pc)?;
     if position.sp_is_exact {
         return Some(position.sp().wrapping_add_signed(offset.into()));

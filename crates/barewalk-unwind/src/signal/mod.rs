@@ -1,6 +1,6 @@
 //! Frames in which the system saved the registers of the code that it interrupted.
 
-mod linux;
+pub(crate) mod linux;
 mod windows;
 
 use crate::{

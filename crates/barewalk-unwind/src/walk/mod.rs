@@ -244,6 +244,11 @@ impl Walk<'_> {
         is_proved.then_some((&position.registers, is_interrupted))
     }
 
+    /// The address of the context that Linux saved, if the next frame is that of a signal.
+    pub fn upcoming_signal_context(&self) -> Option<u64> {
+        signal::linux::saved_context(&self.program, &self.next.as_ref().ok()?.position)
+    }
+
     /// The next frame's registers and whether it is interrupted, if shortcuts may start from it.
     pub fn upcoming(&self) -> Option<(&Registers, bool)> {
         let position = &self.next.as_ref().ok()?.position;

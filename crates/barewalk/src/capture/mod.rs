@@ -10,6 +10,8 @@ mod fast;
 mod general;
 mod long_rules;
 mod own;
+#[cfg(target_os = "linux")]
+mod signal_frame;
 mod stamp;
 mod table;
 mod walker;
@@ -18,6 +20,8 @@ use std::ffi::c_void;
 
 pub use backtrace::Backtrace;
 use barewalk_unwind::Registers;
+#[cfg(target_os = "linux")]
+pub(crate) use signal_frame::nearest_signal_frame;
 
 use crate::sys::{self, StackWindow};
 

@@ -18,6 +18,8 @@ use barewalk_unwind::Registers;
 pub(crate) use output::Buffered;
 pub use platform::report;
 pub(crate) use platform::{at_exit, hook, panic_reported, prepare, unhook};
+#[cfg(target_os = "linux")]
+pub use platform::{begin_to_stand_in, stand_in_for_sigaction};
 pub(crate) use postponed::{Postponed, postpone};
 pub(crate) use reporter::Reporter;
 

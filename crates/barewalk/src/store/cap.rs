@@ -15,7 +15,7 @@ const DEFAULT_BYTES_FOR_EACH_REPORT: u64 = 1 << 20;
 /// Each removal reads the folder, so a lowered cap may be reached over several crashes.
 const MAX_FILES_READ: usize = 50_000;
 /// Of more different crashes than this, the rarest are not told apart.
-const MAX_CRASHES: usize = 256;
+const MAX_CRASHES: usize = 128;
 /// No report takes this long to write, so an older partial file is that of a killed process.
 const WRITING_TIME: Duration = Duration::from_secs(300);
 
@@ -85,7 +85,8 @@ impl Cap {
             DEFAULT_BYTES_FOR_EACH_REPORT.saturating_mul(reports.max(DEFAULT_REPORTS) as u64);
         let mut files_read = 0;
         while files_read < MAX_FILES_READ {
-            let census = Census::take(folder);
+            let mut census = Census::EMPTY;
+            census.take(folder);
             files_read += census.reports + census.minidumps;
             let is_too_large = census.bytes > self.bytes.unwrap_or(allowance);
             if census.reports.max(census.minidumps) <= reports && !is_too_large {
@@ -106,25 +107,29 @@ impl Cap {
 }
 
 impl Census {
+    const EMPTY: Self = Self {
+        reports: 0,
+        minidumps: 0,
+        bytes: 0,
+        newest: None,
+        crashes: [Repeats::NONE; _],
+        orphans: Repeats::NONE,
+    };
+
     /// It removes abandoned partial files on the way.
-    #[inline(always)]
-    fn take(folder: &Folder) -> Self {
+    fn take(&mut self, folder: &Folder) {
         let now = sys::since_1970();
         let [abandoned, future] = [now.saturating_sub(WRITING_TIME), now + WRITING_TIME]
             .map(|time| Name::of(&folder::stem(time, 0)));
-        let (crashes, orphans) = ([Repeats::NONE; _], Repeats::NONE);
-        let mut census =
-            Self { reports: 0, minidumps: 0, bytes: 0, newest: None, crashes, orphans };
         _ = folder.each_name(&mut |name| {
             let Some((stem, kind)) = folder::parse(name) else { return };
             let report = Dated { is_past: stem < &*future, stem: Name::of(&stem) };
             if kind != Kind::Partial {
-                census.add(folder, report, kind);
+                self.add(folder, report, kind);
             } else if stem < &*abandoned || !report.is_past {
                 _ = folder.remove(name);
             }
         });
-        census
     }
 
     fn add(&mut self, folder: &Folder, report: Dated, kind: Kind) {

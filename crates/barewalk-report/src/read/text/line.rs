@@ -128,7 +128,7 @@ fn fault(os: Os, text: &str) -> Option<Kind<'static>> {
     let bracketed = words.rsplit_once('(').and_then(|(_, rest)| Some(rest.split_once(')')?.0));
     let subcode = bracketed.and_then(|name| match name.strip_prefix("subcode ") {
         Some(number) => number.parse().ok(),
-        None => fault::causes(os, code).find(|cause| cause.1 == name).map(|cause| cause.0),
+        None => fault::causes(os, code).find(|cause| cause.1.name == name).map(|cause| cause.0),
     });
     let fault_address = words.rsplit_once(" at 0x").and_then(|(_, address)| hex(address));
     Some(Kind::Fault(os, Crash { code, subcode, fault_address, ..Crash::default() }))

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::ffi::{c_int, c_void};
+use std::mem::ManuallyDrop;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 use std::{hint, io, ptr};
@@ -9,13 +10,14 @@ use std::{hint, io, ptr};
 use barewalk_report::{Crash, notice::MARK};
 
 use super::earlier::{self, Verdict};
-use super::{hooks, last_words, uninformed};
+use super::{first_fault, hooks, last_words, uninformed};
 use crate::handler::{self, Fault, Origin, Turn};
 use crate::sys::platform::call::{self, KeptError, syscall};
 use crate::sys::platform::descriptors::DescriptorLimit;
 use crate::sys::platform::signal::{self, Mask, SavedMask, Signal};
-use crate::sys::platform::stack::{self, Stack};
-use crate::sys::platform::{cpu, guard, stop};
+use crate::sys::platform::signal_frame::{self, movable_handler};
+use crate::sys::platform::stack::Stack;
+use crate::sys::platform::{cpu, guard, signal_stacks, stop};
 use crate::sys::{self, REPORT_STACK_BYTES};
 
 static REPORT_STACK: OnceLock<Stack> = OnceLock::new();
@@ -37,22 +39,41 @@ pub(super) fn prepare() -> io::Result<()> {
     Ok(())
 }
 
-pub(super) extern "C" fn on_signal(
+movable_handler!(entry, choose_stack, on_signal);
+
+/// Goes to the stack on which the kernel would have called the earlier handler.
+unsafe extern "C" fn choose_stack(
     number: c_int,
     info: *mut libc::siginfo_t,
     context: *mut c_void,
-) {
+    sp: usize,
+) -> usize {
     cpu::allow_misaligned_access();
+    let earlier = hooks::earlier_action(number);
+    if !earlier.is_function() || earlier.has(libc::SA_ONSTACK) {
+        return 0;
+    }
     let _errno = KeptError::new();
-    if uninformed::intercept(number, info, context) {
-        return;
+    if guard::is_reporting() {
+        return 0;
     }
-    // SAFETY: the kernel has called us with `SA_SIGINFO`, or `intercept` has recognised its frame.
-    let signal = unsafe { Signal::new(info, context) };
-    if let Some(signal) = signal.filter(|signal| !guard::rescue(signal)) {
-        let _mask = SavedMask::replacing(Mask::ALL);
-        stack::with_room(&signal, &mut || decide(&signal));
+    // SAFETY: `entry` passes what it was called with, and moves by the result.
+    unsafe { signal_frame::move_to_interrupted_stack(info, context, sp) }
+}
+
+extern "C-unwind" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // An exception of the earlier handler's may pass through here.
+    let errno = ManuallyDrop::new(KeptError::new());
+    if !uninformed::intercept(number, info, context)
+        // SAFETY: the kernel has called us with `SA_SIGINFO`, or `intercept` has recognised its frame.
+        && let Some(signal) = unsafe { Signal::new(info, context) }
+        && !guard::rescue(&signal)
+    {
+        let mask = Mask::ALL.set();
+        signal_stacks::with_room(&signal, &mut || decide(&signal));
+        mask.set();
     }
+    drop(ManuallyDrop::into_inner(errno));
 }
 
 fn decide(signal: &Signal) {
@@ -90,16 +111,13 @@ pub unsafe fn report(info: *const c_void, context: *const c_void) {
     let signal = unsafe { Signal::new(info.cast_mut().cast(), context.cast_mut()) };
     if let Some(signal) = signal.filter(|signal| !guard::rescue(signal)) {
         let _mask = SavedMask::replacing(Mask::ALL);
-        stack::with_room(&signal, &mut || _ = write_report(&signal, Origin::Asked, false));
+        signal_stacks::with_room(&signal, &mut || _ = write_report(&signal, Origin::Asked, false));
     }
 }
 
 fn write_report(signal: &Signal, origin: Origin, is_last_act: bool) -> Option<Turn> {
-    let fault_of = |signal: &Signal| {
-        let (crash, registers) = signal.crash()?;
-        Some(Fault { crash, registers, origin, is_last_act })
-    };
-    let fault = fault_of(signal)?;
+    let fault_of = |(crash, registers)| Fault { crash, registers, origin, is_last_act };
+    let fault = fault_of(signal.crash()?);
     let mut turn = handler::take_turn(&fault, &mut || {
         stop::answer_if_asked(signal.context);
         sys::pause();
@@ -110,11 +128,11 @@ fn write_report(signal: &Signal, origin: Origin, is_last_act: bool) -> Option<Tu
         if signal.was_raised() {
             guard::guarded(&mut || {
                 words = (signal.number == libc::SIGABRT).then(last_words::read).flatten();
-                first = earlier::signal_being_handled(&fault.registers);
+                first = first_fault::behind(signal);
             });
         }
         let mut fault: Fault<'_> = first
-            .and_then(|first| fault_of(&first))
+            .map(fault_of)
             .unwrap_or(Fault { crash: Crash { message: None, ..fault.crash }, ..fault });
         fault.crash.message = words.as_deref().map(Cow::from);
         turn.report(&fault);

@@ -1,15 +1,17 @@
 //! The turn of the handler that was there before ours.
 //!
 //! It goes first and as the kernel would have called it, because it may recover, even by
-//! `siglongjmp`. So nothing is held meanwhile, and nothing needs undoing if it never returns.
+//! `siglongjmp` or an exception. So nothing is held meanwhile, and nothing needs undoing if it never
+//! returns. No frame on the way has a value to drop, since our unwinder may be another than the program's.
 
+use std::hint;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::{hint, mem};
 
 use barewalk_unwind::{Memory, Registers};
 
 use super::hooks;
-use crate::sys::platform::signal::{Action, Handler, Mask, Signal};
+use crate::sys::platform::signal::{Action, Mask, Signal};
+use crate::sys::platform::switch;
 use crate::sys::{self, PAGE_BYTES, Pages, since_1970};
 
 const WORD_BYTES: usize = size_of::<usize>();
@@ -76,7 +78,8 @@ pub(super) fn give_turn(signal: &Signal) -> Verdict {
     marker.seal = (&raw const marker).addr() ^ Marker::SEAL;
     Mask(signal.interrupted_mask().0 | earlier.mask.0 | own.0).set();
     let (was_claimed, was_on_top) = (signal.is_claimed(), hooks::is_on_top(number));
-    signal.set_claimed(was_claimed || hooks::is_hooked());
+    // One that came later may be a linked-in barewalk of an old release, with options of its own.
+    signal.set_claimed(was_claimed || hooks::is_hooked() && !hooks::came_later(number));
     call_handler(earlier.handler, &marker);
     let is_given_back = signal.is_given_back();
     signal.set_claimed(was_claimed);
@@ -107,10 +110,10 @@ fn unless_aborting(signal: &Signal) -> Verdict {
 
 #[inline(never)]
 fn call_handler(handler: usize, marker: &Marker) {
+    let signal = &marker.signal;
     // SAFETY: the program installed it for this signal. The kernel too passes all three arguments
     // to a handler that takes one.
-    let handler = unsafe { mem::transmute::<usize, Handler>(handler) };
-    handler(marker.signal.number, marker.signal.info, marker.signal.context);
+    unsafe { switch::call_handler(signal.number, signal.info, signal.context, handler) };
     // Not a tail call: this frame is the proof that the marker is live.
     hint::black_box(marker);
 }

@@ -1,29 +1,33 @@
 //! Taking the fatal signals over, and giving them back.
 
 use std::ffi::c_int;
+use std::io;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, Once, PoisonError};
-use std::{io, mem, ptr};
 
 use super::{crash, earlier};
 use crate::handler::{self, Order};
-use crate::sys::platform::loader;
-use crate::sys::platform::signal::{Action, FATAL, Handler, KeptAction, Mask, SA_RESTORER};
+use crate::sys::platform::signal::{Action, FATAL, Handler, KeptAction, Mask};
 
-const JVM_SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
 /// With it, AArch64 leaves a pointer's tag in `si_addr` (5.11).
 const SA_EXPOSE_TAGBITS: usize = 0x800;
 
-/// The action that one signal had before ours.
+/// The action that one signal would have without ours.
 struct Earlier {
     /// Whether our handler may still be called, if only by a later one.
     in_chain: AtomicBool,
+    /// Whether the program set it after ours, through the preload library's `sigaction`.
+    came_later: AtomicBool,
     action: KeptAction,
 }
 
-static EARLIER: [Earlier; FATAL.len()] =
-    [const { Earlier { in_chain: AtomicBool::new(false), action: KeptAction::new() } };
-        FATAL.len()];
+static EARLIER: [Earlier; FATAL.len()] = [const {
+    Earlier {
+        in_chain: AtomicBool::new(false),
+        came_later: AtomicBool::new(false),
+        action: KeptAction::new(),
+    }
+}; FATAL.len()];
 static HOOKED: AtomicBool = AtomicBool::new(false);
 static REPORT_FIRST: AtomicBool = AtomicBool::new(false);
 static CHANGING: Mutex<()> = Mutex::new(());
@@ -38,7 +42,7 @@ pub(super) fn reports_first() -> bool {
 }
 
 pub(super) fn our_handler() -> usize {
-    crash::on_signal as Handler as usize
+    crash::entry as Handler as usize
 }
 
 /// Whether the kernel calls us itself, and not through a handler that was installed later.
@@ -58,42 +62,26 @@ pub(super) fn forget_earlier_handler(signal: c_int) {
     slot(signal).inspect(|earlier| earlier.action.set(Action::default()));
 }
 
-/// Through the C library, which supplies the code that a handler returns to.
-fn set_action(signal: c_int, action: Action) -> io::Result<()> {
-    // SAFETY: zeros are a valid `sigaction`, and its mask is larger than ours. The handler is our
-    // own or the one that the signal had.
-    let failed = unsafe {
-        let mut given: libc::sigaction = mem::zeroed();
-        given.sa_sigaction = action.handler;
-        // On i386 and AArch64 the library would pass this flag on, with a null address.
-        given.sa_flags = action.flags as c_int & !SA_RESTORER;
-        (&raw mut given.sa_mask).cast::<Mask>().write_unaligned(action.mask);
-        libc::sigaction(signal, &given, ptr::null_mut()) != 0
-    };
-    if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+/// What the program is shown in place of our action, if we have taken the signal over.
+pub(super) fn hidden_action(signal: c_int) -> Option<Action> {
+    slot(signal).filter(|earlier| earlier.in_chain.load(SeqCst)).map(|earlier| earlier.action.get())
 }
 
-/// Through the C library too, since sanitizers and signal-chaining libraries keep their own table.
-/// `None` where a sandbox forbids the question.
-fn current_action(signal: c_int) -> Option<Action> {
-    // SAFETY: zeros are a valid `sigaction`, which is all that is written.
-    unsafe {
-        let mut found: libc::sigaction = mem::zeroed();
-        let is_known = libc::sigaction(signal, ptr::null(), &mut found) == 0;
-        let mask = (&raw const found.sa_mask).cast::<Mask>().read_unaligned();
-        is_known.then_some(Action {
-            handler: found.sa_sigaction,
-            flags: found.sa_flags as u32 as usize,
-            restorer: 0,
-            mask,
-        })
+pub(super) fn hide_action(signal: c_int, action: Action) {
+    if let Some(earlier) = slot(signal) {
+        earlier.came_later.store(true, SeqCst);
+        earlier.action.set(action);
     }
+}
+
+pub(super) fn came_later(signal: c_int) -> bool {
+    slot(signal).is_some_and(|earlier| earlier.came_later.load(SeqCst))
 }
 
 /// Goes back on top of whatever an earlier handler has put in our place: itself, the handler
 /// before it, or the default action.
 pub(super) fn regain(signal: c_int) {
-    if let Some(found) = current_action(signal).filter(|found| found.handler != our_handler()) {
+    if let Some(found) = Action::read(signal).ok().filter(|found| found.handler != our_handler()) {
         slot(signal).inspect(|earlier| earlier.action.set(found));
         _ = take_over(signal, found);
     }
@@ -104,7 +92,7 @@ pub(super) fn take_over(signal: c_int, earlier: Action) -> io::Result<()> {
     let flags = libc::SA_SIGINFO | libc::SA_ONSTACK | if restarts { libc::SA_RESTART } else { 0 };
     let flags = flags as usize | earlier.flags & SA_EXPOSE_TAGBITS;
     let ours = Action { handler: our_handler(), flags, restorer: 0, mask: Mask::ALL };
-    set_action(signal, ours)
+    ours.set_by_library(signal)
 }
 
 /// Runs at install.
@@ -118,21 +106,14 @@ pub(crate) fn hook(order: Order) -> io::Result<()> {
     AT_EXIT.call_once(|| _ = unsafe { libc::atexit(exiting) });
 
     super::last_words::watch();
-    // SAFETY: only the symbol's address is used.
-    let starts_jvm = unsafe { loader::symbol::<usize>(c"JLI_Launch") }.is_some();
 
     let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
     REPORT_FIRST.store(order == Order::ReportFirst, SeqCst);
     HOOKED.store(true, SeqCst);
     for (signal, earlier) in FATAL.into_iter().zip(&EARLIER) {
-        let found = current_action(signal).ok_or_else(io::Error::last_os_error)?;
+        let found = Action::read(signal)?;
         // A later handler may call ours, so calling it in turn would go round for ever.
         if earlier.in_chain.load(SeqCst) && found.is_function() {
-            continue;
-        }
-        // A JVM that finds a handler on these gives its crashes to that, and no longer writes its
-        // own log and aborts. We report that abort instead.
-        if starts_jvm && !found.is_function() && JVM_SIGNALS.contains(&signal) {
             continue;
         }
         earlier.action.set(found);
@@ -147,8 +128,8 @@ pub(crate) fn unhook() {
     let _changing = CHANGING.lock().unwrap_or_else(PoisonError::into_inner);
     HOOKED.store(false, SeqCst);
     for (signal, earlier) in FATAL.into_iter().zip(&EARLIER) {
-        if current_action(signal).is_some_and(|found| found.handler == our_handler()) {
-            _ = set_action(signal, earlier_action(signal));
+        if is_on_top(signal) {
+            _ = earlier_action(signal).set_by_library(signal);
             earlier.in_chain.store(false, SeqCst);
         }
     }

@@ -2,8 +2,10 @@
 
 mod crash;
 mod earlier;
+mod first_fault;
 mod hooks;
 mod last_words;
+mod stand_in;
 mod uninformed;
 
 use std::ffi::{c_int, c_void};
@@ -12,16 +14,17 @@ use std::{io, ptr};
 
 pub use crash::report;
 pub(crate) use hooks::{hook, unhook};
+pub use stand_in::{begin_to_stand_in, stand_in_for_sigaction};
 
-use crate::sys::platform::{loader, stack, stderr};
+use crate::sys::platform::{loader, signal_stacks, stderr};
 
 /// Runs at install.
 pub(crate) fn prepare() -> io::Result<()> {
     stderr::prepare();
     loader::stay_loaded();
-    stack::key();
+    signal_stacks::key();
     crash::prepare()?;
-    stack::thread_init()
+    signal_stacks::thread_init()
 }
 
 /// Has `action` called with the status that the process exits with.

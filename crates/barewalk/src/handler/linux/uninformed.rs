@@ -4,12 +4,14 @@
 //! back without the flag, or call it with one argument. The other two are then garbage.
 
 use std::ffi::{c_int, c_void};
-use std::mem;
 
 use super::hooks;
 use crate::sys::platform::call::syscall;
-use crate::sys::platform::signal::{self, Action, Handler, Mask};
-use crate::sys::{self, platform::is_readable};
+use crate::sys::platform::signal::{self, Action, Mask};
+use crate::sys::{
+    self,
+    platform::{is_readable, switch},
+};
 
 /// Deals with such a call, and returns `false` for any other.
 pub(super) fn intercept(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) -> bool {
@@ -43,7 +45,7 @@ pub(super) fn intercept(number: c_int, info: *mut libc::siginfo_t, context: *mut
         libc::SIG_DFL => signal::exit_as_if_by(number),
         libc::SIG_IGN => {}
         // SAFETY: without us, the earlier handler would have had this very call.
-        _ => unsafe { mem::transmute::<usize, Handler>(earlier)(number, info, context) },
+        _ => unsafe { switch::call_handler(number, info, context, earlier) },
     }
     true
 }

@@ -1,5 +1,7 @@
 //! What only some CPUs ask of a signal handler.
 
+use std::ffi::c_int;
+
 cfg_select! {
     any(target_arch = "x86", target_arch = "x86_64") => {
         /// The kernel leaves this flag set for a handler, whose own code would then fault. The
@@ -28,12 +30,59 @@ cfg_select! {
             // SAFETY: as the caller promises.
             matches!(unsafe { (*context).uc_mcontext.gregs[libc::REG_TRAPNO as usize] }, 12 | 13)
         }
+
+        /// The signal, code and address of the fault that the context at this address was saved for,
+        /// if it is one that `is_wanted`.
+        pub(crate) fn fault_in(
+            context: usize,
+            pc: u64,
+            is_wanted: &dyn Fn(c_int) -> bool,
+        ) -> Option<(c_int, c_int, u64)> {
+            /// The CPU sets it for a fault. The exception's number outlasts its signal, so without
+            /// this flag it may be an earlier one's.
+            const RESUME_FLAG: usize = 1 << 16;
+            /// `cr2` follows the registers, the old mask and on i386 a pointer.
+            const FAULT_ADDRESS: c_int = if cfg!(target_arch = "x86") { 21 } else { 22 };
+            const FPE_INTDIV: c_int = 1;
+            const ILL_ILLOPN: c_int = 2;
+            const SEGV_MAPERR: c_int = 1;
+            const SEGV_ACCERR: c_int = 2;
+            let registers = context + std::mem::offset_of!(libc::ucontext_t, uc_mcontext);
+            let pages = crate::sys::Pages::new();
+            let saved = |index: c_int| {
+                super::loader::words(&pages, registers + index as usize * size_of::<usize>()).map(|[word]| word)
+            };
+            saved(libc::REG_EFL).filter(|flags| flags & RESUME_FLAG != 0)?;
+            let fault = match saved(libc::REG_TRAPNO)? {
+                0 => (libc::SIGFPE, FPE_INTDIV, pc),
+                6 => (libc::SIGILL, ILL_ILLOPN, pc),
+                13 => (libc::SIGSEGV, libc::SI_KERNEL, 0),
+                14 => {
+                    let address = saved(FAULT_ADDRESS)?;
+                    let page = address & !(crate::sys::PAGE_BYTES - 1);
+                    // SAFETY: with this flag the call only asks whether the page is mapped.
+                    let is_mapped = unsafe { super::call::syscall!(SYS_msync, page, 1, libc::MS_ASYNC) }.is_ok();
+                    match (is_wanted(libc::SIGSEGV), is_wanted(libc::SIGBUS) && is_mapped) {
+                        (true, true) => return None,
+                        (false, true) => (libc::SIGBUS, libc::BUS_ADRERR, address as u64),
+                        _ => (libc::SIGSEGV, if is_mapped { SEGV_ACCERR } else { SEGV_MAPERR }, address as u64),
+                    }
+                }
+                _ => return None,
+            };
+            is_wanted(fault.0).then_some(fault)
+        }
     }
     _ => {
         pub(crate) fn allow_misaligned_access() {}
 
         pub(crate) unsafe fn had_protection_fault(_context: *const libc::ucontext_t) -> bool {
             false
+        }
+
+        /// Nothing in a context tells a fault's own exception from an earlier one's.
+        pub(crate) fn fault_in(_: usize, _: u64, _: &dyn Fn(c_int) -> bool) -> Option<(c_int, c_int, u64)> {
+            None
         }
     }
 }

@@ -49,11 +49,15 @@ pub(crate) fn guarded(step: &mut dyn FnMut()) -> bool {
     finished
 }
 
+pub(crate) fn is_reporting() -> bool {
+    let reporter = REPORTER.load(SeqCst);
+    reporter != 0 && reporter == super::thread_id()
+}
+
 /// Deals with a signal that the report itself caused. It does not return if that ends a step, and
 /// returns `false` for any other signal.
 pub(crate) fn rescue(signal: &Signal) -> bool {
-    let reporter = REPORTER.load(SeqCst);
-    if reporter == 0 || reporter != super::thread_id() {
+    if !is_reporting() {
         return false;
     }
     if signal.number == libc::SIGSYS && !signal.was_sent() {

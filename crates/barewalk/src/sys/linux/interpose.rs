@@ -3,6 +3,7 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::signal_stacks::{self, SignalStack};
 use super::switch::frameless;
 
 /// The type of `pthread_create`, whose arguments are only passed on.
@@ -23,32 +24,30 @@ pub unsafe fn create_thread(
     static NEXT: AtomicUsize = AtomicUsize::new(0);
     if NEXT.load(Relaxed) == 0 {
         // Not in the new thread: its creator may hold the loader's lock, and wait for it.
-        super::stack::key();
+        signal_stacks::key();
         let found = next_create();
         NEXT.store(if found == 0 { fallback } else { found }, Relaxed);
     }
     // SAFETY: it is 0 or has this type.
     let next = unsafe { std::mem::transmute::<usize, Option<Create>>(NEXT.load(Relaxed)) };
     let Some(next) = next else { return libc::ENOSYS };
-    // SAFETY: as the caller promises. The new thread owns `start`, if there is a new thread.
-    unsafe {
-        // A page, not the heap: a first `free` would give the thread a 64 MB arena of its own.
-        let Ok(start) = super::call::map(size_of::<Start>(), libc::PROT_READ | libc::PROT_WRITE)
-        else {
-            return next(thread, attributes, routine, argument);
-        };
-        start.cast().write(Start { routine, argument });
-        let error = next(
-            thread,
-            attributes,
-            begin as extern "C" fn() as usize,
-            start.as_ptr().expose_provenance(),
-        );
-        if error != 0 {
-            super::release(start, size_of::<Start>());
-        }
-        error
+    // The routine travels with the stack. On the heap, its `free` would give the thread an arena of 64 MB.
+    let stack = {
+        let _errno = super::KeptError::new();
+        SignalStack::take()
+    };
+    // Without a signal stack the thread still runs; only its overflow goes unreported.
+    // SAFETY: as the caller promises.
+    let Some(stack) = stack else { return unsafe { next(thread, attributes, routine, argument) } };
+    stack.start[0].store(routine, Relaxed);
+    stack.start[1].store(argument, Relaxed);
+    let given = std::ptr::from_ref(stack).expose_provenance();
+    // SAFETY: as the caller promises. The new thread owns the stack, if there is a new thread.
+    let error = unsafe { next(thread, attributes, begin as extern "C" fn() as usize, given) };
+    if error != 0 {
+        stack.give_back();
     }
+    error
 }
 
 fn next_create() -> usize {
@@ -66,24 +65,14 @@ fn next_create() -> usize {
     found.addr()
 }
 
-struct Start {
-    routine: usize,
-    argument: usize,
-}
-
 frameless!(begin, prepare);
 
 extern "C" fn prepare(argument: &mut usize) -> usize {
     let _errno = super::KeptError::new();
-    // SAFETY: the argument is the page that `create_thread` made for this thread.
-    let start = unsafe {
-        let page = std::ptr::NonNull::new_unchecked(*argument as *mut u8);
-        let start = page.cast::<Start>().read();
-        super::release(page, size_of::<Start>());
-        start
-    };
-    // Without a signal stack the thread still runs; only its overflow goes unreported.
-    _ = super::thread_init();
-    *argument = start.argument;
-    start.routine
+    // SAFETY: the argument is the stack that `create_thread` took for this thread.
+    let stack = unsafe { &*std::ptr::with_exposed_provenance::<SignalStack>(*argument) };
+    let routine = stack.start[0].load(Relaxed);
+    *argument = stack.start[1].load(Relaxed);
+    _ = stack.adopt();
+    routine
 }

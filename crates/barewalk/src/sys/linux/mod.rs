@@ -12,6 +12,8 @@ pub(crate) mod loader;
 mod maps;
 mod process;
 pub(crate) mod signal;
+pub(crate) mod signal_frame;
+pub(crate) mod signal_stacks;
 pub(crate) mod stack;
 mod stack_top;
 pub(crate) mod stderr;
@@ -35,7 +37,7 @@ pub(crate) use guard::guarded;
 pub use interpose::create_thread;
 pub(crate) use process::Process;
 pub(crate) use signal::registers as context_registers;
-pub(crate) use stack::thread_init;
+pub(crate) use signal_stacks::thread_init;
 pub(super) use stack_top::{signal_stack_top, stack_top};
 pub(crate) use stderr::{folder_for_lack_of_stderr, write_stderr};
 

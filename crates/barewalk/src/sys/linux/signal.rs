@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
-use std::{io, ptr};
+use std::{io, mem, ptr};
 
 use barewalk_report::Crash;
 use barewalk_unwind::{Context, Registers};
@@ -27,7 +27,8 @@ pub(crate) const CAUSE_UNKNOWN: usize = 0x6c6f_7374;
 const CLAIMED: usize = 0x7761_6c6b;
 const GIVEN_BACK: usize = 0x6261_636b;
 
-pub(crate) type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+/// A program's handler may throw, as under GCC's `-fnon-call-exceptions`.
+pub(crate) type Handler = extern "C-unwind" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 #[repr(transparent)]
@@ -103,11 +104,15 @@ pub(crate) struct Action {
 }
 
 impl Action {
+    /// The default action where a sandbox forbids the question.
     pub(crate) fn of(signal: c_int) -> Self {
+        Self::read(signal).unwrap_or_default()
+    }
+
+    pub(crate) fn read(signal: c_int) -> io::Result<Self> {
         let mut action = Self::default();
         // SAFETY: the kernel writes one action.
-        _ = unsafe { syscall!(SYS_rt_sigaction, signal, 0, &raw mut action, 8) };
-        action
+        unsafe { syscall!(SYS_rt_sigaction, signal, 0, &raw mut action, 8) }.map(|_| action)
     }
 
     /// # Safety
@@ -115,6 +120,44 @@ impl Action {
     pub(crate) unsafe fn set(&self, signal: c_int) {
         // SAFETY: the kernel only reads the action.
         _ = unsafe { syscall!(SYS_rt_sigaction, signal, ptr::from_ref(self), 0, 8) };
+    }
+
+    /// Through the C library, which supplies the code that a handler returns to.
+    pub(crate) fn set_by_library(self, signal: c_int) -> io::Result<()> {
+        unsafe extern "C" {
+            /// Under glibc's inner name, no sanitizer and no preloaded barewalk stands in for it. They
+            /// would keep the action in a table of their own, and show another than the kernel has.
+            #[cfg_attr(target_env = "gnu", link_name = "__sigaction")]
+            fn sigaction(signal: c_int, new: &libc::sigaction, old: *mut libc::sigaction) -> c_int;
+        }
+        // On i386 and AArch64 the library would pass this flag on, with whatever address.
+        let new = Self { flags: self.flags & !(SA_RESTORER as usize), ..self }.to_library();
+        // SAFETY: the handler is our own, or one that the program has chosen for the signal.
+        let failed = unsafe { sigaction(signal, &new, ptr::null_mut()) != 0 };
+        if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+    }
+
+    pub(crate) fn to_library(self) -> libc::sigaction {
+        // SAFETY: zeros are a valid `sigaction`, its mask is larger than ours, and the restorer is null
+        // or a function.
+        unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            (action.sa_sigaction, action.sa_flags) = (self.handler, self.flags as c_int);
+            action.sa_restorer = mem::transmute::<usize, Option<extern "C" fn()>>(self.restorer);
+            (&raw mut action.sa_mask).cast::<Mask>().write_unaligned(self.mask);
+            action
+        }
+    }
+
+    pub(crate) fn from_library(action: &libc::sigaction) -> Self {
+        // SAFETY: its mask is larger than ours.
+        let mask = unsafe { (&raw const action.sa_mask).cast::<Mask>().read_unaligned() };
+        Self {
+            handler: action.sa_sigaction,
+            flags: action.sa_flags as u32 as usize,
+            restorer: 0,
+            mask,
+        }
     }
 
     pub(crate) fn has(&self, flag: c_int) -> bool {

@@ -1,7 +1,6 @@
 //! Stops the other threads, by a signal whose handler tells where it was and then waits.
 
 use std::ffi::{c_int, c_void};
-use std::mem;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
@@ -11,7 +10,7 @@ use super::call::{File, KeptError, Timespec, syscall, with_c_string};
 use super::signal::{
     self, Action, FATAL, Handler, KeptAction, Mask, SA_RESTORER, SavedMask, Signal,
 };
-use super::{cpu, guard};
+use super::{cpu, guard, switch};
 use crate::sys::MAX_THREADS;
 use crate::sys::MAX_WAIT;
 use crate::sys::{ARCH, Gate, Held};
@@ -83,7 +82,7 @@ extern "C" fn return_from_signal() {
     }
 }
 
-extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+extern "C-unwind" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     cpu::allow_misaligned_access();
     let _errno = KeptError::new();
     // SAFETY: they come from the kernel.
@@ -97,7 +96,7 @@ extern "C" fn on_signal(number: c_int, info: *mut libc::siginfo_t, context: *mut
         }
         (_, libc::SIG_DFL | libc::SIG_IGN) => {}
         // SAFETY: the C library installed it for this signal.
-        (_, handler) => unsafe { mem::transmute::<usize, Handler>(handler)(number, info, context) },
+        (_, handler) => unsafe { switch::call_handler(number, info, context, handler) },
     }
 }
 

@@ -1,6 +1,7 @@
 //! Calls on another stack, and calls that can be abandoned.
 
 use std::arch::naked_asm;
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::AtomicUsize;
 
 type Action<'a> = &'a mut dyn FnMut();
@@ -15,7 +16,7 @@ pub(crate) unsafe fn call(
     top: Option<usize>,
     resume: &AtomicUsize,
 ) -> bool {
-    extern "C" fn enter(action: &mut Action<'_>) {
+    extern "C-unwind" fn enter(action: &mut Action<'_>) {
         action();
     }
     // SAFETY: as the caller promises.
@@ -24,9 +25,9 @@ pub(crate) unsafe fn call(
 
 /// Saves the preserved registers, below a frame record that debuggers and our own walk can follow.
 #[unsafe(naked)]
-unsafe extern "C" fn switch(
+unsafe extern "C-unwind" fn switch(
     action: &mut Action<'_>,
-    enter: extern "C" fn(&mut Action<'_>),
+    enter: extern "C-unwind" fn(&mut Action<'_>),
     top: usize,
     resume: &AtomicUsize,
 ) -> usize {
@@ -101,6 +102,25 @@ pub(crate) unsafe extern "C" fn abandon(resume: usize) -> ! {
                 "ldp x29, x30, [sp], 160", "mov x0, 0", "ret",
             )
         }
+    }
+}
+
+/// Calls a signal handler, which may throw. A call through a pointer that may do so would keep this
+/// crate from being linked into a program whose panics abort.
+///
+/// # Safety
+/// `handler` is one, and fit for these arguments.
+#[unsafe(naked)]
+pub(crate) unsafe extern "C-unwind" fn call_handler(
+    number: c_int,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+    handler: usize,
+) {
+    cfg_select! {
+        target_arch = "x86" => { naked_asm!("jmp [esp+16]") }
+        target_arch = "x86_64" => { naked_asm!("jmp rcx") }
+        target_arch = "aarch64" => { naked_asm!("mov x16, x3", "br x16") }
     }
 }
 
