@@ -129,6 +129,7 @@ impl Search {
     /// A pushed word is an argument, unless it saves a register. Only a search from the entry can tell.
     fn count_arguments(&mut self, program: &Program, effects: &[Effect]) {
         let (state, sp) = (&mut self.path.state, Operand::Register(program.cpu.sp));
+        let callees_pop = program.convention.popping.as_ref().is_some_and(|it| it.is_common);
         let bytes = match *effects {
             [Effect::Set(moved, _), Effect::Set(Operand::Memory(_), Expression::Word(from))]
                 if moved == sp =>
@@ -149,7 +150,7 @@ impl Search {
                     moved,
                     Expression::Subtract(_, Operand::Constant(bytes @ 0..=MAX_BY_VALUE_BYTES)),
                 ),
-            ] if moved == sp && state.argument_bytes > 0 => bytes,
+            ] if moved == sp && state.argument_bytes > 0 && callees_pop => bytes,
             _ => return,
         };
         state.argument_bytes = state.argument_bytes.saturating_add(bytes as u16);

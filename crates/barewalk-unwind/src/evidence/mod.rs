@@ -109,14 +109,18 @@ impl Candidate {
     }
 
     /// A chain and another rule that starts from the frame pointer say the same thing twice.
+    /// And of the many amounts that callees might pop, one is bound to lead to a stale frame record.
     fn meets(&self, other: &Self) -> bool {
         let (own, others) = (self.evidence, other.evidence);
         let is_chain = own.finder == Finder::Chain || others.finder == Finder::Chain;
+        let is_one_of_many =
+            (own.assumptions | others.assumptions).contains(Assumptions::OTHER_POPS);
         own.finder != others.finder
             && own.is_independent()
             && others.is_independent()
             && (own.is_credible() || others.is_credible())
-            && !(is_chain && self.rule.cfa.register() == other.rule.cfa.register())
+            && !(is_chain
+                && (is_one_of_many || self.rule.cfa.register() == other.rule.cfa.register()))
     }
 }
 

@@ -158,3 +158,34 @@ fn an_unknown_callee_also_pops_the_room_of_an_argument_that_is_passed_by_value()
     let program = as_dll(code.stopped("pc", &[0, CALLER, 0, 0]), "a.dll");
     assert_eq!(program.callers()[0], (CALLER, Method::Code, false));
 }
+
+#[test]
+fn a_stale_frame_record_does_not_bear_out_one_of_many_amounts_that_might_be_popped() {
+    // The path runs on into the next function. If its callee popped, it would end at `main`'s record.
+    let code = Listing::new(
+        Arch::X86,
+        "
+        000 <function>:
+            83 ec 0c  sub esp, 12
+        003 <pc>:
+            ff d0     call eax
+        005 <next_function>:
+            83 ec 0c  sub esp, 12
+            50        push eax
+            50        push eax
+            50        push eax
+            50        push eax
+            50        push eax
+            50        push eax
+            50        push eax
+            ff d1     call ecx
+            90        nop
+            eb 00     jmp epilogue
+        014 <epilogue>:
+            83 c4 28  add esp, 40
+            c3        ret
+        ",
+    );
+    let program = code.stopped("pc", &[0, 0, 0, CALLER, 0, 0, 0, STALE]).with_fp(code.slot(6));
+    assert!(!program.callers().first().is_some_and(|&(pc, _, guess)| pc == STALE && !guess));
+}
