@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 const MAX_WAITING: usize = 256;
 
 /// Calls `work` for each item on every core, and `deliver` on this thread, until that fails.
-/// Meanwhile a terminal shows the progress.
+/// Where no thread can be started, this one does the work too. Meanwhile a terminal shows the progress.
 pub(crate) fn for_each_in_order<T: Sync, R: Send, E>(
     items: &[T],
     work: impl Fn(&T) -> R + Sync,
@@ -37,13 +37,19 @@ pub(crate) fn for_each_in_order<T: Sync, R: Send, E>(
                 drop(result.send(work(item)));
             }
         };
-        let workers: Vec<_> = (0..workers).map(|_| scope.spawn(serve)).collect();
+        let spawn = |_| thread::Builder::new().spawn_scoped(scope, serve).ok();
+        let workers: Vec<_> = (0..workers).map_while(spawn).collect();
         // A promise is broken only by a worker's panic, which is passed on below.
-        let results = in_order.into_iter().map_while(|promise| promise.recv().ok());
-        let outcome = items.iter().zip(results).try_for_each(|(item, result)| {
+        let mut promised = in_order.into_iter();
+        let result = |item| match workers.is_empty() {
+            true => Some((item, work(item))),
+            false => Some((item, promised.next()?.recv().ok()?)),
+        };
+        let outcome = items.iter().map_while(result).try_for_each(|(item, result)| {
             progress.inc(1);
             progress.suspend(|| deliver(item, result))
         });
+        drop(promised);
         // The scope alone returns while they are still ending, and exiting then can hang Wine.
         for worker in workers {
             worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause));

@@ -16,6 +16,9 @@ pub(crate) struct Arguments {
     /// Tell on stderr the longest time for which a thread was stopped
     #[arg(long)]
     pause: bool,
+    /// Stop every thread to get all its registers, even if that disturbs a blocking call
+    #[arg(long)]
+    stop: bool,
     /// The process's id
     pid: u32,
 }
@@ -23,7 +26,7 @@ pub(crate) struct Arguments {
 pub(crate) fn main(arguments: Arguments) -> ExitCode {
     // Text shows no registers.
     let inspector = Inspector::new().explain(arguments.explain).let_sleep(!arguments.present.json);
-    let found = match inspector.process(arguments.pid) {
+    let found = match inspector.stop_all(arguments.stop).process(arguments.pid) {
         Ok(found) => found,
         Err(error) => return crate::fail(error),
     };

@@ -1,6 +1,7 @@
 use std::{
     ffi::{OsStr, OsString},
     path::{Path, PathBuf},
+    thread,
     time::Duration,
 };
 
@@ -88,6 +89,15 @@ impl Inspector {
         Self { options: Options { lets_sleep, ..self.options }, ..self }
     }
 
+    /// Whether [`process`](Self::process) stops every thread, and so has all its registers.
+    ///
+    /// Otherwise, on x86 and x86-64 Linux, it leaves a thread asleep in a blocking write, which a stop
+    /// would cut short. It does the same in a wait whose timeout would begin again, if the walk can do
+    /// with the program counter and stack pointer. A minidump needs every thread stopped.
+    pub fn stop_all(self, stops_all: bool) -> Self {
+        Self { options: Options { stops_all, ..self.options }, ..self }
+    }
+
     /// Walks every thread of a minidump or an ELF core, which may be compressed with zstd.
     pub fn dump(&self, path: &Path) -> Result<Inspection, Error> {
         let file = DumpFile::open(path)?;
@@ -101,8 +111,9 @@ impl Inspector {
 
     /// Walks every thread of a running process, which carries on.
     pub fn process(&self, pid: u32) -> Result<Inspection, Error> {
+        let has_second_cpu = thread::available_parallelism().is_ok_and(|cpus| cpus.get() > 1);
         // A minidump needs all the stacks at once.
-        self.sample(pid, !self.options.minidump && sys::has_idle_cpu())
+        self.sample(pid, has_second_cpu && !self.options.minidump)
     }
 
     /// Runs a program, and calls `on_crash` while it or a child that crashed is held. Returns the
@@ -120,7 +131,7 @@ impl Inspector {
     }
 
     fn sample(&self, pid: u32, overlaps: bool) -> Result<Inspection, Error> {
-        sys::sample(pid, overlaps, self.walks())
+        sys::sample(pid, overlaps, &|| self.walks())
     }
 
     fn inspect(&self, snapshot: Snapshot<'_>) -> Inspection {
@@ -141,7 +152,7 @@ mod tests {
 
     use super::*;
 
-    /// Which way `process` takes depends on the machine's load, so here each is forced.
+    /// Which way `process` takes depends on the machine, so here each is forced.
     #[test]
     fn a_second_cpu_changes_no_stack() {
         let program = Build::new("inspect/crowd.c").target(Target::HOST).build();

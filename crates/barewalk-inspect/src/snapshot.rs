@@ -1,8 +1,8 @@
 //! What every source boils down to: a process's threads, modules and memory at one moment.
 
-use std::{borrow::Cow, ops::Range, path::PathBuf};
+use std::{borrow::Cow, cell::RefCell, ops::Range, path::PathBuf};
 
-use barewalk_report::{Crash, Module, Process};
+use barewalk_report::{Crash, Module, Process, Thread};
 use barewalk_unwind::{Arch, CodeId, DebugId, Image, Memory, Os, Registers};
 use rustc_hash::FxHashMap;
 
@@ -28,6 +28,8 @@ pub(crate) struct Snapshot<'a> {
     pub(crate) saved: Vec<SavedMemory<'a>>,
     /// Where each thread was copied at a moment of its own: which of `saved` are its, by its id.
     pub(crate) copies: FxHashMap<u64, Range<usize>>,
+    /// The threads whose stacks went on beyond their copies.
+    pub(crate) outgrown: Option<&'a RefCell<Vec<u64>>>,
     /// The process itself, for what is not saved. It is asked for whole pages, each of them once.
     pub(crate) live: Option<Box<dyn Memory + 'a>>,
     /// What is mapped. If there is any entry, every other address outside the modules counts
@@ -92,6 +94,7 @@ impl<'a> Snapshot<'a> {
             modules: Vec::new(),
             saved: Vec::new(),
             copies: FxHashMap::default(),
+            outgrown: None,
             live: None,
             mappings: Vec::new(),
             warnings: Vec::new(),
@@ -114,6 +117,37 @@ impl<'a> Snapshot<'a> {
     /// `None` if all that is saved is of one moment.
     pub(crate) fn saved_with(&self, thread: &SavedThread) -> Option<&[SavedMemory<'a>]> {
         self.saved.get(self.copies.get(&thread.id)?.clone())
+    }
+
+    /// Marks the frames that were found beyond the copy of the thread's stack, in the same mapping.
+    /// They were read after the thread ran again, and may be of another moment.
+    pub(crate) fn within_copy(&self, mut thread: Thread<'static>) -> Thread<'static> {
+        let Some(outgrown) = self.outgrown else { return thread };
+        let copies = self.copies.get(&thread.id).and_then(|own| self.saved.get(own.clone()));
+        let beyond = |copy: &SavedMemory<'_>| {
+            let end = copy.start + copy.bytes.len() as u64;
+            let next = self.mappings.partition_point(|mapping| mapping.addresses.end < end);
+            // A frame's address lies a word below its return address.
+            let cut = self.mappings.get(next).filter(|mapping| mapping.addresses.contains(&end))?;
+            Some(end - self.arch.word_bytes()..cut.addresses.end)
+        };
+        let copies = copies.unwrap_or_default();
+        let is_copied = |at: u64| {
+            let slot = at.wrapping_add(self.arch.word_bytes());
+            copies.iter().any(|copy| slot.wrapping_sub(copy.start) < copy.bytes.len() as u64)
+        };
+        let uncopied = Vec::from_iter(copies.iter().filter_map(beyond));
+        let is_beyond =
+            |at: u64| uncopied.iter().any(|range| range.contains(&at)) && !is_copied(at);
+        if let Some(last) =
+            thread.frames.iter().position(|frame| frame.frame.is_some_and(is_beyond))
+        {
+            // The frames that were left out before it may be the first beyond.
+            let first = last + usize::from(thread.frames[last].omitted == 0);
+            thread.frames.to_mut()[first..].iter_mut().for_each(|frame| frame.guess = true);
+            outgrown.borrow_mut().push(thread.id);
+        }
+        thread
     }
 
     /// Names the program, puts the crashed thread first, and keeps the lists within their limits.

@@ -21,6 +21,8 @@ pub(crate) struct Options {
     pub(crate) minidump: bool,
     #[cfg_attr(windows, expect(dead_code, reason = "only Linux tells of a sleeper's registers"))]
     pub(crate) lets_sleep: bool,
+    #[cfg_attr(windows, expect(dead_code, reason = "there every thread is stopped"))]
+    pub(crate) stops_all: bool,
 }
 
 /// Every snapshot that it is given must have the same modules.
@@ -64,7 +66,7 @@ impl<'a> Walks<'a> {
                 if let Some(own) = snapshot.saved_with(saved) {
                     view.turn_to(own);
                 }
-                self.threads.push(self.stacks.thread(&view, saved));
+                self.threads.push(snapshot.within_copy(self.stacks.thread(&view, saved)));
             }
             let Some(batch) = batches.as_mut().and_then(Iterator::next) else {
                 if !snapshot.copies.is_empty() {
@@ -111,27 +113,42 @@ impl<'a> Walks<'a> {
 
 #[cfg(target_os = "linux")]
 impl Walks<'_> {
-    /// Whether a thread may come with its program counter and stack pointer alone.
-    pub(crate) fn lets_sleep(&self) -> bool {
-        self.options.lets_sleep && !self.options.minidump
+    /// Whether a thread that a stop would disturb may come with its program counter and stack pointer alone.
+    pub(crate) fn spares_sleepers(&self) -> bool {
+        !self.options.stops_all && !self.options.minidump
     }
 
-    /// Walks such threads, and keeps each stack that more registers could not have changed. Returns
-    /// `false` once that fails so often that going on is a waste.
-    pub(crate) fn add_sleepers(&mut self, snapshot: &mut Snapshot<'_>) -> bool {
+    /// Whether any sleeping thread may, unless that has failed so often that going on is a waste.
+    pub(crate) fn wants_all_sleepers(&self) -> bool {
         const SPARE_FAILURES: usize = 4;
+        self.options.lets_sleep && self.failed_sleepers <= self.threads.len() + SPARE_FAILURES
+    }
 
+    /// Walks such threads, and keeps each stack that more registers could not have changed. Those of
+    /// the `untouchable` are kept in any case.
+    pub(crate) fn add_sleepers(&mut self, snapshot: &mut Snapshot<'_>, untouchable: &[u64]) {
         snapshot.tidy();
         let storage = self.storage.get_or_init(|| Storage::new(snapshot));
         let mut view = View::new(snapshot, self.binaries, storage);
-        snapshot.threads.iter().all(|saved| {
+        let mut warnings = Vec::new();
+        for saved in &snapshot.threads {
             view.turn_to(snapshot.saved_with(saved).unwrap_or_default());
-            match self.stacks.thread_by_tables(&view, saved) {
-                Some(thread) => self.threads.push(thread),
+            let mut thread = self.stacks.thread_by_tables(&view, saved);
+            if thread.is_none() && untouchable.contains(&saved.id) {
+                thread = Some(self.stacks.thread(&view, saved));
+                warnings.push(format!(
+                    "thread {} was walked with few registers, since a stop would cut its transfer \
+                     short; --stop gives all",
+                    saved.id
+                ));
+            }
+            match thread {
+                Some(thread) => self.threads.push(snapshot.within_copy(thread)),
                 None => self.failed_sleepers += 1,
             }
-            self.failed_sleepers <= self.threads.len() + SPARE_FAILURES
-        })
+        }
+        drop(view);
+        snapshot.warnings.extend(warnings);
     }
 
     pub(crate) fn thread_ids(&self) -> impl Iterator<Item = u64> {

@@ -2,7 +2,6 @@
 //!
 //! - `sample(pid, overlaps, walks)` copies the threads' registers and stacks, with a short stop where
 //!   it must, and has `walks` make the report. If it `overlaps`, that begins before all are copied.
-//! - `has_idle_cpu()` says whether that would be quicker.
 //! - `run(program, arguments, on_crash)` calls `on_crash` while the crashed process is held, and
 //!   returns the status to exit with.
 
@@ -11,9 +10,9 @@ mod linux;
 #[cfg(all(test, target_os = "linux"))]
 pub(crate) use linux::open;
 #[cfg(target_os = "linux")]
-pub(crate) use linux::{has_idle_cpu, run, sample};
+pub(crate) use linux::{run, sample};
 
 #[cfg(windows)]
 mod windows;
 #[cfg(windows)]
-pub(crate) use windows::{has_idle_cpu, run, sample};
+pub(crate) use windows::{run, sample};

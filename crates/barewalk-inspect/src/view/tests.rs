@@ -87,7 +87,8 @@ fn compare(truth: &Snapshot<'_>, binaries: &Binaries) -> Tally {
 fn compare_running(command: &mut Command) -> Tally {
     let running = command.env("LD_BIND_NOW", "1").start();
     running.wait_for_line("ready");
-    sys::open(running.child.id(), |whole| compare(&whole.snapshot, &Binaries::default())).unwrap()
+    sys::open(running.child.id(), &[], None, |whole| compare(&whole.snapshot, &Binaries::default()))
+        .unwrap()
 }
 
 #[test]

@@ -257,7 +257,8 @@ fn a_saved_minidump_gives_the_same_stacks_with_no_binary() {
             let saved = Report::only_in_folder(folder.path());
             assert_parked(&saved, &program);
             let mut files = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path());
-            let minidump = files.find(|file| file.extension().unwrap() == "dmp").unwrap();
+            let minidump =
+                files.find(|file| file.extension().is_some_and(|own| own == "dmp")).unwrap();
             let again = dump(&minidump, &[]);
             assert_eq!(stacks(&again), stacks(&saved));
             assert_eq!(again.json["crash"], saved.json["crash"]);

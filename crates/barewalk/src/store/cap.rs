@@ -85,7 +85,7 @@ impl Cap {
             DEFAULT_BYTES_FOR_EACH_REPORT.saturating_mul(reports.max(DEFAULT_REPORTS) as u64);
         let mut files_read = 0;
         while files_read < MAX_FILES_READ {
-            let mut census = Census::EMPTY;
+            let mut census = Census::new();
             census.take(folder);
             files_read += census.reports + census.minidumps;
             let is_too_large = census.bytes > self.bytes.unwrap_or(allowance);
@@ -107,14 +107,12 @@ impl Cap {
 }
 
 impl Census {
-    const EMPTY: Self = Self {
-        reports: 0,
-        minidumps: 0,
-        bytes: 0,
-        newest: None,
-        crashes: [Repeats::NONE; _],
-        orphans: Repeats::NONE,
-    };
+    /// As a constant, it would take room in the program's file.
+    #[inline(always)]
+    fn new() -> Self {
+        let (crashes, orphans) = (std::array::from_fn(|_| Repeats::NONE), Repeats::NONE);
+        Self { reports: 0, minidumps: 0, bytes: 0, newest: None, crashes, orphans }
+    }
 
     /// It removes abandoned partial files on the way.
     fn take(&mut self, folder: &Folder) {

@@ -33,6 +33,10 @@ pub(super) fn read(tid: Tid, name: &str) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+pub(super) fn open_file(tid: Tid, descriptor: i32) -> Option<fs::Metadata> {
+    fs::metadata(format!("/proc/{tid}/fd/{descriptor}")).ok()
+}
+
 /// The threads of the process that `tid` is one of.
 pub(super) fn threads(tid: Tid) -> io::Result<Vec<Tid>> {
     let entries = fs::read_dir(format!("/proc/{tid}/task"))?.flatten();

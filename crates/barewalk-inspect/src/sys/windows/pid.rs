@@ -29,14 +29,13 @@ use crate::{Error, Inspection};
 const PATIENCE: Duration = Duration::from_secs(2);
 const MAX_STUCK_THREADS: usize = 3;
 
-/// The whole process is frozen at once, so a second CPU would have nothing to do.
-pub(crate) fn has_idle_cpu() -> bool {
-    false
-}
-
-pub(crate) fn sample(pid: u32, _overlaps: bool, walks: Walks<'_>) -> Result<Inspection, Error> {
+pub(crate) fn sample<'a>(
+    pid: u32,
+    _overlaps: bool,
+    walks: &dyn Fn() -> Walks<'a>,
+) -> Result<Inspection, Error> {
     let (snapshot, longest_pause) = snapshot(pid)?;
-    Ok(Inspection { longest_pause, ..walks.finish(snapshot, None) })
+    Ok(Inspection { longest_pause, ..walks().finish(snapshot, None) })
 }
 
 fn snapshot(pid: u32) -> Result<(Snapshot<'static>, Duration), Error> {

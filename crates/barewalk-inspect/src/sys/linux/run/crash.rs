@@ -117,7 +117,7 @@ pub(super) fn await_death(tracee: Tracee) {
     await_event(tracee, Instant::now() + DEATH_DEADLINE);
 }
 
-fn await_event(tracee: Tracee, deadline: Instant) -> Option<Event> {
+pub(super) fn await_event(tracee: Tracee, deadline: Instant) -> Option<Event> {
     // A main thread that has ended before the others has no event until they end too.
     let has_ended = || proc::Status::of(tracee.0).is_some_and(|status| status.has_ended());
     loop {

@@ -5,9 +5,11 @@
 //! needs to be relayed.
 
 mod crash;
+mod events;
 mod inherited;
 mod init;
 mod origin;
+mod resumptions;
 mod signals;
 mod tracer;
 

@@ -12,7 +12,9 @@ use libc::c_int;
 
 use super::{
     crash::{self, Victim},
+    events::{Events, Next},
     origin::{Fault, History},
+    resumptions::Resumptions,
     signals,
 };
 use crate::{
@@ -21,8 +23,7 @@ use crate::{
     sys::linux::{
         Tid,
         proc::{self, Status},
-        ptrace::{self, Event, Tracee},
-        restart::hide_interruption,
+        ptrace::{Event, Tracee},
     },
 };
 
@@ -35,6 +36,8 @@ pub(super) const OPTIONS: c_int = libc::PTRACE_O_TRACECLONE
     | libc::PTRACE_O_TRACEEXIT;
 /// If a report takes longer, SIGALRM ends the tracer, and the crash takes its course.
 const REPORT_DEADLINE_SECONDS: u32 = 120;
+/// A stderr that nobody reads must not keep the program from ending.
+const NOTICE_DEADLINE_SECONDS: u32 = 1;
 /// The flag in `/proc/PID/stat` of the thread that took a fatal signal.
 const PF_DUMPCORE: u64 = 0x200;
 
@@ -42,6 +45,8 @@ struct Tracer<'a> {
     on_crash: &'a mut dyn FnMut(Snapshot<'_>),
     has_proc: bool,
     history: History,
+    events: Events,
+    resumptions: Resumptions,
     /// Processes that have had their one report.
     reported: HashSet<Tid>,
     /// For each thread, where there is no `/proc`.
@@ -55,23 +60,45 @@ pub(super) fn watch(program: Tracee, on_crash: &mut dyn FnMut(Snapshot<'_>)) {
         on_crash,
         has_proc: proc::is_usable(),
         history: History::default(),
+        events: Events::new(),
+        resumptions: Resumptions::default(),
         reported: HashSet::new(),
         auxiliary_vectors: HashMap::new(),
     };
-    while let Some((tracee, event)) = ptrace::next_event() {
-        match event {
-            Event::Ended if tracee == program => return,
-            Event::Ended => {
+    loop {
+        match tracer.events.next(tracer.resumptions.next_deadline()) {
+            Next::Deadline => tracer.resumptions.meet_deadline(),
+            Next::Event(tracee, Event::Ended) if tracee == program => break,
+            Next::Event(tracee, Event::Ended) => {
                 tracer.forget(tracee.0);
                 tracee.reap();
             }
-            stop => tracer.on_stop(tracee, stop),
+            Next::Event(tracee, stop) => tracer.on_stop(tracee, stop),
+            Next::NoTracee => return,
         }
     }
+    let survivor = tracer.events.living.into_iter().filter(|&tid| lives_on(Tracee(tid))).min();
+    tracer.resumptions.abandon();
+    if let Some(survivor) = survivor {
+        set_deadline(NOTICE_DEADLINE_SECONDS);
+        let _ = writeln!(
+            io::stderr(),
+            "barewalk: the program has ended but process {survivor} lives on, and its crashes will not \
+             be reported; keep a daemon in the foreground, or use LD_PRELOAD=libbarewalk_preload.so"
+        );
+    }
+}
+
+fn lives_on(tracee: Tracee) -> bool {
+    !matches!(tracee.peek(), Some(Event::Exiting | Event::Ended))
 }
 
 impl Tracer<'_> {
     fn on_stop(&mut self, tracee: Tracee, stop: Event) {
+        // After `exec`, the id may be that of another thread.
+        if stop != Event::Executed && self.resumptions.go_on(tracee, stop) {
+            return;
+        }
         match stop {
             Event::Signal(number) if Signal::means_crash(number as u32) => {
                 let is_fatal = self.on_crash_signal(tracee).is_some();
@@ -88,10 +115,11 @@ impl Tracer<'_> {
             Event::Spawned => _ = self.on_spawn(tracee),
             Event::Executed => self.on_exec(tracee),
             Event::Exiting => _ = self.on_exit(tracee),
-            _ => {}
+            // Each new tracee begins with such a stop.
+            Event::Interrupted | Event::GroupStop => _ = self.events.living.insert(tracee.0),
+            Event::SystemCall | Event::Ended => {}
         }
-        hide_interruption(tracee, stop);
-        tracee.resume(stop);
+        self.resumptions.resume(tracee, stop);
     }
 
     /// `Some` if the signal is fatal, and so was reported.
@@ -112,6 +140,7 @@ impl Tracer<'_> {
 
     /// Catches what no signal stop foretold: a kill by seccomp, or any crash without `/proc`.
     fn on_exit(&mut self, tracee: Tracee) -> Option<()> {
+        self.events.living.remove(&tracee.0);
         let status = tracee.event_message().filter(|&status| libc::WIFSIGNALED(status))?;
         let number = Some(libc::WTERMSIG(status) as u32).filter(|&n| Signal::means_crash(n))?;
         let registers = tracee.registers()?;
@@ -140,8 +169,14 @@ impl Tracer<'_> {
     }
 
     fn on_spawn(&mut self, parent: Tracee) -> Option<()> {
+        let child = Tracee(parent.event_message()?);
+        // Its own first stop, and even its end, may have been seen already.
+        if child.poll().is_ok() {
+            self.events.living.insert(child.0);
+            self.events.expect(child);
+        }
         let vector = Rc::clone(self.auxiliary_vectors.get(&parent.0)?);
-        self.auxiliary_vectors.entry(parent.event_message()?).or_insert(vector);
+        self.auxiliary_vectors.entry(child.0).or_insert(vector);
         Some(())
     }
 
@@ -150,6 +185,7 @@ impl Tracer<'_> {
         // Any thread that executes a program takes over the first thread's id.
         self.forget(tracee.event_message().unwrap_or(tracee.0));
         self.forget(tracee.0);
+        self.events.living.insert(tracee.0);
         if self.has_proc {
             warn_of_lost_privileges(tracee.0);
         } else {
@@ -160,6 +196,8 @@ impl Tracer<'_> {
 
     fn forget(&mut self, tid: Tid) {
         self.history.forget(tid);
+        self.resumptions.forget(tid);
+        self.events.living.remove(&tid);
         self.reported.remove(&tid);
         self.auxiliary_vectors.remove(&tid);
     }

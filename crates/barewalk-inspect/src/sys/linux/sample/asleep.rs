@@ -9,8 +9,12 @@ use barewalk_unwind::{Arch, Registers};
 
 use super::stack::StackCopier;
 use crate::{
-    snapshot::{Batch, SavedMemory, SavedThread},
-    sys::linux::{Tid, proc::Tasks},
+    snapshot::{Batch, SavedThread},
+    sys::linux::{
+        Tid,
+        calls::{Call, Harm},
+        proc::Tasks,
+    },
 };
 
 /// AArch64 needs its link register too.
@@ -18,36 +22,60 @@ pub(super) fn suits(arch: Arch) -> bool {
     matches!(arch, Arch::X86 | Arch::X86_64)
 }
 
-/// Those of the threads that slept all the while that they were copied.
+/// A thread that wakes during its copy may well be in its next transfer by now.
+const ATTEMPTS_IN_TRANSFER: usize = 4;
+
+/// The threads that slept all the while that they were copied, and the ids of those among them that
+/// must not be stopped. Unless it `wants_all`, it passes over those that a stop would not disturb.
 pub(super) fn batch(
     tasks: &Tasks,
     tids: &[Tid],
     arch: Arch,
+    wants_all: bool,
     stacks: &mut StackCopier<'_>,
-) -> Batch {
-    let mut batch = Batch::default();
+) -> (Batch, Vec<u64>) {
+    let (mut batch, mut untouchable) = (Batch::default(), Vec::new());
     for &tid in tids {
-        if let Some((registers, saved)) = while_asleep(tasks, tid, arch, |at| stacks.copy(at)) {
-            let (name, registers) = (tasks.name(tid), Some(registers));
-            batch.threads.push((SavedThread { id: tid as u64, name, registers }, saved));
+        let Some(call) = tasks.open(tid, "syscall") else { continue };
+        let memory = stacks.memory();
+        let harm_in =
+            |line: &str| call_in(line, arch).map_or(Harm::None, |call| call.harm(tid, memory));
+        if !wants_all && line(&call).is_none_or(|line| harm_in(&line) == Harm::None) {
+            continue;
+        }
+        for _ in 0..ATTEMPTS_IN_TRANSFER {
+            let mut is_in_transfer = false;
+            let copied = while_asleep(tasks, tid, &call, |line| {
+                let registers = registers_in(line, arch)?;
+                is_in_transfer = harm_in(line) == Harm::CutsTransfer;
+                Some((registers, stacks.copy(tid, &registers)))
+            });
+            if let Some((registers, saved)) = copied {
+                let (name, registers) = (tasks.name(tid), Some(registers));
+                batch.threads.push((SavedThread { id: tid as u64, name, registers }, saved));
+                untouchable.extend(is_in_transfer.then_some(tid as u64));
+                break;
+            } else if !is_in_transfer {
+                break;
+            }
         }
     }
-    batch
+    (batch, untouchable)
 }
 
-fn while_asleep(
+/// Gives `copy` the line of the thread's file `call`, and drops the result if the thread ran meanwhile.
+fn while_asleep<T>(
     tasks: &Tasks,
     tid: Tid,
-    arch: Arch,
-    copy: impl FnOnce(&Registers) -> Vec<SavedMemory<'static>>,
-) -> Option<(Registers, Vec<SavedMemory<'static>>)> {
+    call: &File,
+    copy: impl FnOnce(&str) -> Option<T>,
+) -> Option<T> {
     // A thread may wake and be back in the same call, under other callers. Only its count of turns
     // on a CPU shows that. A kernel that keeps none gives zeros, or has no such file.
-    let (call, turns) = (tasks.open(tid, "syscall")?, tasks.open(tid, "schedstat")?);
+    let turns = tasks.open(tid, "schedstat")?;
     let turns_before = line(&turns).filter(|line| !line.ends_with(" 0"))?;
-    let registers = registers_in(&line(&call)?, arch)?;
-    let saved = copy(&registers);
-    (line(&turns)? == turns_before).then_some((registers, saved))
+    let copied = copy(&line(call)?)?;
+    (line(&turns)? == turns_before).then_some(copied)
 }
 
 /// Each read from the start has the kernel look again.
@@ -57,10 +85,24 @@ fn line(file: &File) -> Option<String> {
     Some(str::from_utf8(&bytes[..length]).ok()?.strip_suffix('\n')?.to_owned())
 }
 
+/// In a call, the line begins with its number and its six arguments.
+fn call_in(line: &str, arch: Arch) -> Option<Call> {
+    let mut words = line.split(' ');
+    let number = words.next()?.parse().ok()?;
+    let mut arguments = [0; 6];
+    for argument in &mut arguments {
+        *argument = hex(words.next()?)?;
+    }
+    Some(Call { arch, number, arguments })
+}
+
+fn hex(word: &str) -> Option<u64> {
+    u64::from_str_radix(word.strip_prefix("0x")?, 16).ok()
+}
+
 /// The line is `running`, or ends with the two registers. They are zero for a thread that has ended.
 fn registers_in(line: &str, arch: Arch) -> Option<Registers> {
-    let number = |word: &str| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
-    let mut words = line.rsplit(' ').map(|word| number(word).filter(|&value| value != 0));
+    let mut words = line.rsplit(' ').map(|word| hex(word).filter(|&value| value != 0));
     let mut registers = Registers::new(arch, words.next()??);
     registers.set(arch.sp(), words.next()??);
     Some(registers)
@@ -81,21 +123,22 @@ mod tests {
         running.wait_for_line("ready");
         let tid = running.child.id() as Tid;
         let tasks = Tasks::of(tid).unwrap();
-        let look = || while_asleep(&tasks, tid, Arch::X86_64, |_| Vec::new());
+        let call = tasks.open(tid, "syscall").unwrap();
+        let look = || while_asleep(&tasks, tid, &call, |_| Some(()));
         let read = |name| line(&tasks.open(tid, name).unwrap()).unwrap();
         let reading = || Some(read("syscall")).filter(|call| call.starts_with("0 "));
         let place = wait_until("the main thread to read its input", reading);
         wait_until("an undisturbed copy", look);
 
         let mut was_copied = false;
-        let disturbed = while_asleep(&tasks, tid, Arch::X86_64, |_| {
+        let disturbed = while_asleep(&tasks, tid, &call, |_| {
             let turns = read("schedstat");
             running.child.stdin.as_mut().unwrap().write_all(b"x").unwrap();
             wait_until("the very same call", || {
                 (read("schedstat") != turns && read("syscall") == place).then_some(())
             });
             was_copied = true;
-            Vec::new()
+            Some(())
         });
         assert!(was_copied && disturbed.is_none());
     }

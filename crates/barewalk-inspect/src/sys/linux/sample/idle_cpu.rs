@@ -1,25 +1,9 @@
 //! Puts a thread that copies stacks on a CPU of its own.
 
 use std::{
-    fs, io, mem,
+    io, mem,
     thread::{self, Scope, ScopedJoinHandle},
 };
-
-/// Whether there is another CPU, and nothing runs but the caller. A tracer that shared its CPU with
-/// a busy thread would lose whole time slices while it holds others.
-pub(crate) fn has_idle_cpu() -> bool {
-    // Our parent may be waiting for this CPU, only to go to sleep.
-    if runnable_threads() == Some(2) {
-        thread::yield_now();
-    }
-    runnable_threads() == Some(1)
-        && thread::available_parallelism().is_ok_and(|cpus| cpus.get() > 1)
-}
-
-fn runnable_threads() -> Option<usize> {
-    let load = fs::read_to_string("/proc/loadavg").ok()?;
-    load.split(' ').nth(3)?.split_once('/')?.0.parse().ok()
-}
 
 /// Some kernels, above all in virtual machines, would keep a new thread on its parent's CPU.
 pub(super) fn spawn<'scope, T: Send + 'scope>(

@@ -7,12 +7,15 @@ mod stack;
 mod stop;
 mod tracer;
 
-use std::io;
+use std::{
+    cell::RefCell,
+    io,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use barewalk_unwind::{Arch, Image, Os};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(crate) use idle_cpu::has_idle_cpu;
 use stack::StackCopier;
 use tracer::Tracer;
 
@@ -47,8 +50,27 @@ pub(crate) struct Opened<'a> {
     stacks: StackCopier<'a>,
 }
 
-pub(crate) fn sample(pid: u32, overlaps: bool, walks: Walks<'_>) -> Result<Inspection, Error> {
-    open(pid, |process| walk(pid, process, overlaps, walks))?
+/// Only a walk shows how deep a stack within other memory is. So if one has outgrown its copy, all is
+/// done once more, with more of that stack.
+pub(crate) fn sample<'a>(
+    pid: u32,
+    overlaps: bool,
+    walks: &dyn Fn() -> Walks<'a>,
+) -> Result<Inspection, Error> {
+    let attempt = |deep: &[u64]| {
+        let outgrown = RefCell::new(Vec::new());
+        let found =
+            open(pid, deep, Some(&outgrown), |process| walk(pid, process, overlaps, walks()))??;
+        Ok((found, outgrown.take()))
+    };
+    let (first, deep) = attempt(&[])?;
+    match (!deep.is_empty()).then(|| attempt(&deep)) {
+        Some(Ok::<_, Error>((second, _))) => Ok(Inspection {
+            longest_pause: first.longest_pause.max(second.longest_pause),
+            ..second
+        }),
+        _ => Ok(first),
+    }
 }
 
 fn walk(
@@ -60,20 +82,26 @@ fn walk(
     let Opened { mut snapshot, program_arch, tasks, tids, stacks } = process;
     // Only a snapshot's own threads are cut to the limit.
     let may_split = tids.len() <= MAX_THREADS;
-    if walks.lets_sleep() && may_split && program_arch.is_some_and(asleep::suits) {
+    if walks.spares_sleepers() && may_split && program_arch.is_some_and(asleep::suits) {
         // These copies are gone before the tracer makes its own.
         let (mut stacks, tasks, arch) = (stacks.clone(), &tasks, snapshot.arch);
-        let copy = move |tids: &&[Tid]| asleep::batch(tasks, tids, arch, &mut stacks);
-        let add = |batch| {
-            snapshot.turn_to(batch);
-            walks.add_sleepers(&mut snapshot)
+        let wants_all = &AtomicBool::new(walks.wants_all_sleepers());
+        let copy = move |tids: &&[Tid]| {
+            asleep::batch(tasks, tids, arch, wants_all.load(Relaxed), &mut stacks)
+        };
+        let add = |(batch, untouchable): (Batch, Vec<u64>)| {
+            if !batch.threads.is_empty() {
+                snapshot.turn_to(batch);
+                walks.add_sleepers(&mut snapshot, &untouchable);
+                wants_all.store(walks.wants_all_sleepers(), Relaxed);
+            }
         };
         let size = tids.len().div_ceil(SLEEPER_BATCHES).max(MIN_SLEEPER_BATCH_THREADS);
         let groups = Vec::from_iter(tids.chunks(size));
         if overlaps && tids.len() >= MIN_SHARED_SLEEPERS {
             shared_work::share(&groups, copy, add);
         } else {
-            _ = groups.iter().map(copy).all(add);
+            groups.iter().map(copy).for_each(add);
         }
         snapshot.turn_to(Batch::default());
     }
@@ -90,7 +118,12 @@ fn walk(
     Ok(found)
 }
 
-pub(crate) fn open<T>(pid: u32, then: impl FnOnce(Opened<'_>) -> T) -> Result<T, Error> {
+pub(crate) fn open<T>(
+    pid: u32,
+    deep: &[u64],
+    outgrown: Option<&RefCell<Vec<u64>>>,
+    then: impl FnOnce(Opened<'_>) -> T,
+) -> Result<T, Error> {
     let failed = |cause: io::Error| failure(pid, &cause);
     if !proc::is_usable() {
         return Err(Error::System("/proc is not mounted, or is another pid namespace's".into()));
@@ -112,8 +145,9 @@ pub(crate) fn open<T>(pid: u32, then: impl FnOnce(Opened<'_>) -> T) -> Result<T,
     snapshot.process = proc::process_now(leader);
     snapshot.modules = modules;
     snapshot.mappings = entries.iter().map(MapsEntry::mapping).collect();
+    snapshot.outgrown = outgrown;
     snapshot.live = Some(Box::new(&memory));
-    let stacks = StackCopier::new(&entries, &memory);
+    let stacks = StackCopier::new(&entries, &memory, deep);
     Ok(then(Opened { snapshot, program_arch, tasks, tids, stacks }))
 }
 

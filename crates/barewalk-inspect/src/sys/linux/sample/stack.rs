@@ -2,12 +2,13 @@
 
 use barewalk_unwind::{Context, Memory, Registers};
 
-use crate::{bytes::Fields, linux::maps::MapsEntry, snapshot::SavedMemory};
+use crate::{bytes::Fields, linux::maps::MapsEntry, snapshot::SavedMemory, sys::linux::Tid};
 
 const MAIN_STACK: &[u8] = b"[stack]";
 /// A leaf function may keep its data below the stack pointer.
 const RED_ZONE_BYTES: u64 = 128;
-/// Of a mapping that is one stack. What lies beyond these limits is read later, from the process.
+/// Of a mapping that is one stack, or of one that is known to be deep. What lies beyond these limits
+/// is read later, from the process.
 const MAX_STACK_BYTES: u64 = 64 << 20;
 /// Of a stack within other memory, such as a coroutine's, whose end is unknown.
 const MAX_EMBEDDED_STACK_BYTES: u64 = 256 << 10;
@@ -22,21 +23,33 @@ const MAX_HANDLER_BYTES: u64 = 64 << 10;
 pub(super) struct StackCopier<'a> {
     entries: &'a [MapsEntry<'a>],
     memory: &'a (dyn Memory + Sync),
+    /// Threads whose stacks are known to be deep.
+    deep: &'a [u64],
     total_bytes: u64,
 }
 
 impl<'a> StackCopier<'a> {
-    pub(super) fn new(entries: &'a [MapsEntry<'a>], memory: &'a (dyn Memory + Sync)) -> Self {
-        Self { entries, memory, total_bytes: 0 }
+    pub(super) fn new(
+        entries: &'a [MapsEntry<'a>],
+        memory: &'a (dyn Memory + Sync),
+        deep: &'a [u64],
+    ) -> Self {
+        Self { entries, memory, deep, total_bytes: 0 }
     }
 
-    pub(super) fn copy(&mut self, registers: &Registers) -> Vec<SavedMemory<'static>> {
-        let own = registers.sp().and_then(|sp| self.copy_from(sp));
-        let outer = own.as_ref().and_then(|own| self.copy_from(interrupted_sp(own, registers)?));
+    pub(super) fn memory(&self) -> &'a dyn Memory {
+        self.memory
+    }
+
+    pub(super) fn copy(&mut self, tid: Tid, registers: &Registers) -> Vec<SavedMemory<'static>> {
+        let is_deep = self.deep.contains(&(tid as u64));
+        let own = registers.sp().and_then(|sp| self.copy_from(sp, is_deep));
+        let outer =
+            own.as_ref().and_then(|own| self.copy_from(interrupted_sp(own, registers)?, is_deep));
         own.into_iter().chain(outer).collect()
     }
 
-    fn copy_from(&mut self, sp: u64) -> Option<SavedMemory<'static>> {
+    fn copy_from(&mut self, sp: u64, is_deep: bool) -> Option<SavedMemory<'static>> {
         // The main stack may have grown since the mappings were read, so `sp` may lie below it.
         let index = self.entries.partition_point(|entry| entry.addresses.end <= sp);
         let entry = self.entries.get(index)?;
@@ -46,8 +59,8 @@ impl<'a> StackCopier<'a> {
         let has_guard = self.entries[..index].last().is_some_and(MapsEntry::is_guard);
         let length = entry.addresses.end - sp;
         let is_whole_stack = (has_guard || entry.path == MAIN_STACK) && length <= MAX_STACK_BYTES;
-        let length = match is_whole_stack && self.total_bytes < GENEROUS_TOTAL_BYTES {
-            true => length,
+        let length = match (is_whole_stack || is_deep) && self.total_bytes < GENEROUS_TOTAL_BYTES {
+            true => length.min(MAX_STACK_BYTES),
             false => length.min(MAX_EMBEDDED_STACK_BYTES),
         };
         let start = sp.saturating_sub(RED_ZONE_BYTES).max(entry.addresses.start.min(sp));

@@ -16,9 +16,9 @@ use crate::{
     snapshot::SavedMemory,
     sys::linux::{
         Tid,
+        calls::{self, Resumption},
         proc::Status,
         ptrace::{Event, Tracee},
-        restart::hide_interruption,
     },
 };
 
@@ -30,6 +30,8 @@ const POLL: Duration = Duration::from_micros(10);
 /// For a thread that sleeps in the kernel, and for one that only waits for a CPU.
 const SLEEPER_DEADLINE: Duration = Duration::from_secs(1);
 const RUNNER_DEADLINE: Duration = Duration::from_secs(10);
+/// For the rest of a transfer that a thread began just before it was stopped.
+const TRANSFER_DEADLINE: Duration = Duration::from_secs(2);
 /// Another sampler holds a thread for a moment only.
 const BUSY_DEADLINE: Duration = Duration::from_millis(100);
 
@@ -70,8 +72,8 @@ pub(super) fn each(
     let (mut finished, mut delivered) = (BTreeMap::new(), 0);
     let mut waiting: VecDeque<_> = tids.iter().copied().enumerate().collect();
     let (mut asked, start) = (Vec::<Asked>::new(), Instant::now());
-    let mut longest_pause = Duration::ZERO;
-    while delivered < tids.len() {
+    let (mut longest_pause, mut transfers) = (Duration::ZERO, Vec::new());
+    while delivered < tids.len() || !transfers.is_empty() {
         let prompt = asked.iter().rev().take_while(|one| one.since.elapsed() < SLOW).count();
         let mut has_moved = false;
         for _ in prompt..WINDOW {
@@ -91,7 +93,7 @@ pub(super) fn each(
             }
         }
         asked.retain(|one| {
-            let Some(outcome) = serve(one, stacks) else { return true };
+            let Some(outcome) = serve(one, stacks, &mut transfers) else { return true };
             if matches!(outcome, Outcome::Stopped(..)) {
                 longest_pause = longest_pause.max(one.since.elapsed());
             }
@@ -99,6 +101,7 @@ pub(super) fn each(
             has_moved = true;
             false
         });
+        transfers.retain_mut(|(tracee, transfer)| follow(*tracee, transfer, &mut has_moved));
         // A slow thread may have held back thousands, and others are stopping meanwhile.
         for _ in 0..2 * WINDOW {
             let Some(outcome) = finished.remove(&delivered) else { break };
@@ -120,15 +123,25 @@ fn ask(tid: Tid) -> io::Result<(Tracee, Instant)> {
 }
 
 /// `None` while the thread may yet stop.
-fn serve(asked: &Asked, stacks: &mut StackCopier<'_>) -> Option<Outcome> {
+fn serve(
+    asked: &Asked,
+    stacks: &mut StackCopier<'_>,
+    transfers: &mut Vec<(Tracee, Resumption)>,
+) -> Option<Outcome> {
     let Asked { tracee, since, .. } = *asked;
     match tracee.peek() {
         Some(Event::Ended) => Some(Outcome::Gone),
         Some(stop) => {
-            hide_interruption(tracee, stop);
             let registers = tracee.registers();
-            let saved = registers.map(|registers| stacks.copy(&registers)).unwrap_or_default();
-            tracee.detach(stop);
+            let saved =
+                registers.map(|registers| stacks.copy(tracee.0, &registers)).unwrap_or_default();
+            if let Some(transfer) = Resumption::begin_briefly(tracee, stop, TRANSFER_DEADLINE) {
+                transfers.push((tracee, transfer));
+                tracee.resume_until_call();
+            } else {
+                calls::restart(tracee, stop);
+                tracee.detach(stop);
+            }
             Some(Outcome::Stopped(registers, saved))
         }
         None if since.elapsed() < SLEEPER_DEADLINE => None,
@@ -141,4 +154,21 @@ fn serve(asked: &Asked, stacks: &mut StackCopier<'_>) -> Option<Outcome> {
             (!may_yet_stop).then(|| Outcome::Unstoppable(state.to_owned()))
         }
     }
+}
+
+/// Returns whether the thread is still in its transfer.
+fn follow(tracee: Tracee, transfer: &mut Resumption, has_moved: &mut bool) -> bool {
+    let Some(stop) = tracee.peek() else {
+        // A main thread that has ended before the others has no event until they end too.
+        let has_ended = || Status::of(tracee.0).is_none_or(|status| status.has_ended());
+        return !transfer.is_due() || tracee.interrupt().is_ok() && !has_ended();
+    };
+    *has_moved = true;
+    let goes_on = stop != Event::Ended && transfer.goes_on(tracee, stop);
+    if goes_on {
+        tracee.resume_until_call()
+    } else {
+        tracee.detach(stop)
+    }
+    goes_on
 }

@@ -1,0 +1,169 @@
+//! Takes up a call that a stop has interrupted, and follows it until it would have ended by itself.
+
+use std::time::{Duration, Instant};
+
+use super::{blocking::Name, stopped::Stopped, transfer::Remainder};
+use crate::sys::linux::{
+    proc::Status,
+    ptrace::{Event, Tracee},
+};
+
+const INTERRUPTED: i64 = -libc::EINTR as i64;
+/// Makes the kernel restart the call, or return `EINTR` after all if a handler runs.
+const ERESTARTNOHAND: i64 = -514;
+/// The results by which a call asks the kernel for a restart.
+const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
+
+/// Has a call that failed with `EINTR` begin again, with its whole timeout.
+pub(crate) fn restart(tracee: Tracee, stop: Event) {
+    // Job control interrupts these calls without us too.
+    let is_ours = match stop {
+        Event::Signal(libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU) => false,
+        stop => matches!(stop, Event::Signal(_) | Event::Interrupted),
+    };
+    if let Some(stopped) = is_ours.then(|| Stopped::of(tracee)).flatten()
+        && stopped.result() == INTERRUPTED
+        // `close` alone has done its work when it is interrupted.
+        && !matches!(stopped.call().name(&tracee), Some((Name::Close, _)))
+    {
+        stopped.return_with(tracee, ERESTARTNOHAND);
+    }
+}
+
+/// While there is one, the thread is resumed with [`Tracee::resume_until_call`].
+pub(crate) struct Resumption {
+    /// The thread as it was to return.
+    cut: Stopped,
+    job: Job,
+    /// A timeout counts from the first interruption, so it ends within twice its length.
+    pub(crate) deadline: Option<Instant>,
+    is_in_call: bool,
+}
+
+enum Job {
+    Transfer(Remainder),
+    /// With its result at the timeout.
+    Wait(i64),
+}
+
+impl Resumption {
+    /// For a tracer that stays. It follows transfers and timed waits.
+    pub(crate) fn begin(tracee: Tracee, stop: Event) -> Option<Self> {
+        let cut = matches!(stop, Event::Signal(_) | Event::Interrupted)
+            .then(|| Stopped::of(tracee))??;
+        let remainder = remainder(tracee, &cut);
+        ((remainder.is_some() || cut.result() == INTERRUPTED) && is_unnoticed(tracee, stop))
+            .then_some(())?;
+        let timeout = cut.call().timeout(tracee.0, &tracee);
+        let job = remainder
+            .map(Job::Transfer)
+            .or(timeout.as_ref().map(|it| Job::Wait(it.result.into())))?;
+        Self::start(tracee, cut, job, timeout.map(|timeout| timeout.length))
+    }
+
+    /// For a tracer that must leave after `patience`. It follows transfers only.
+    pub(crate) fn begin_briefly(tracee: Tracee, stop: Event, patience: Duration) -> Option<Self> {
+        let cut = Stopped::of(tracee)?;
+        let remainder = remainder(tracee, &cut).filter(|_| is_unnoticed(tracee, stop))?;
+        Self::start(tracee, cut, Job::Transfer(remainder), Some(patience))
+    }
+
+    fn start(tracee: Tracee, cut: Stopped, job: Job, time: Option<Duration>) -> Option<Self> {
+        let deadline = time.and_then(|time| Instant::now().checked_add(time));
+        let mut resumption = Self { cut, job, deadline, is_in_call: false };
+        resumption.call_again(tracee).then_some(resumption)
+    }
+
+    /// Returns `false` once the thread has its own registers back, with the call's result.
+    pub(crate) fn goes_on(&mut self, tracee: Tracee, stop: Event) -> bool {
+        match stop {
+            Event::SystemCall if !self.is_in_call => self.is_in_call = true,
+            Event::SystemCall => return self.after_call(tracee),
+            _ if self.is_due() => return self.give_up(tracee),
+            _ if is_unnoticed(tracee, stop) => {}
+            _ => {
+                let result = match &self.job {
+                    Job::Transfer(rest) => rest.done as i64,
+                    Job::Wait(_) => INTERRUPTED,
+                };
+                self.cut.return_with(tracee, result);
+                return false;
+            }
+        }
+        true
+    }
+
+    /// Whether it ends at the thread's next stop, which the caller should bring about.
+    pub(crate) fn is_due(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
+    }
+
+    /// Leaves the thread as it would be with no tracer that follows it.
+    pub(crate) fn abandon(&mut self) {
+        self.deadline = Some(Instant::now());
+        if let Job::Wait(result) = &mut self.job {
+            *result = ERESTARTNOHAND;
+        }
+    }
+
+    /// If a signal that the program does notice has interrupted the call, its stop comes next.
+    fn after_call(&mut self, tracee: Tracee) -> bool {
+        let Some(result) = Stopped::of(tracee).map(|stopped| stopped.result()) else {
+            return false;
+        };
+        let result = match &mut self.job {
+            _ if result == INTERRUPTED || RESTARTS.contains(&result) => {
+                return self.call_again(tracee);
+            }
+            Job::Transfer(rest) if result > 0 => {
+                rest.done += result as u64;
+                return self.call_again(tracee);
+            }
+            Job::Transfer(rest) => rest.result_after(result),
+            Job::Wait(_) => result,
+        };
+        self.cut.return_with(tracee, result);
+        false
+    }
+
+    fn call_again(&mut self, tracee: Tracee) -> bool {
+        let call = match &self.job {
+            Job::Transfer(rest) => rest.next_call(self.cut.call().arch),
+            Job::Wait(_) => Some(self.cut.call()),
+        };
+        let Some(call) = call.filter(|_| !self.is_due()) else { return self.give_up(tracee) };
+        self.cut.repeat_as(tracee, call);
+        self.is_in_call = false;
+        true
+    }
+
+    fn give_up(&self, tracee: Tracee) -> bool {
+        let result = match &self.job {
+            Job::Transfer(rest) => rest.done as i64,
+            Job::Wait(result) => *result,
+        };
+        self.cut.return_with(tracee, result);
+        false
+    }
+}
+
+fn remainder(tracee: Tracee, cut: &Stopped) -> Option<Remainder> {
+    let (call, done) = (cut.call(), u64::try_from(cut.result()).ok().filter(|&done| done > 0)?);
+    call.transfer(&tracee)?.remainder(tracee.0, call.arch, &tracee, done)
+}
+
+/// Whether the thread would have slept on with no tracer. The kernel drops a signal that is ignored,
+/// unless the thread is traced.
+fn is_unnoticed(tracee: Tracee, stop: Event) -> bool {
+    const IGNORED_BY_DEFAULT: [i32; 4] =
+        [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
+    match stop {
+        // These say that the call has failed, and would come again with each new attempt.
+        Event::Signal(libc::SIGPIPE | libc::SIGXFSZ) => false,
+        Event::Signal(number) => Status::of(tracee.0).is_some_and(|status| {
+            let is_in = |set| status.has_signal(set, number as u32);
+            is_in("SigIgn") || IGNORED_BY_DEFAULT.contains(&number) && !is_in("SigCgt")
+        }),
+        stop => stop == Event::Interrupted,
+    }
+}

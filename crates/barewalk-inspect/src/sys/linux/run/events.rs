@@ -1,0 +1,92 @@
+//! Waits for the next event of any tracee, at a cost that does not grow with their number.
+//!
+//! A wait for any tracee visits them all. A wait for one does not, and SIGCHLD says which. But two of
+//! those signals can merge into one. So the latest tracees are asked too, and all of them now and then.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    time::{Duration, Instant},
+};
+
+use super::signals;
+use crate::sys::linux::{
+    Tid,
+    ptrace::{self, Event, Tracee},
+};
+
+const LATEST: usize = 6;
+/// Some ten times what a look at all tracees costs for each of them.
+const SWEEP_INTERVAL_FOR_EACH_TRACEE: Duration = Duration::from_micros(1);
+/// Fewer are quicker to sweep than to ask.
+const MIN_ASKED_TRACEES: usize = 64;
+
+pub(super) struct Events {
+    /// Those that have not begun to exit. One that has ended may linger.
+    pub(super) living: HashSet<Tid>,
+    latest: VecDeque<Tracee>,
+    to_ask: Vec<Tracee>,
+    last_sweep: Instant,
+    may_have_missed: bool,
+    is_asking_quick: bool,
+}
+
+pub(super) enum Next {
+    Event(Tracee, Event),
+    Deadline,
+    NoTracee,
+}
+
+impl Events {
+    pub(super) fn new() -> Self {
+        signals::keep_pending(libc::SIGCHLD);
+        Self {
+            living: HashSet::new(),
+            latest: VecDeque::new(),
+            to_ask: Vec::new(),
+            last_sweep: Instant::now(),
+            may_have_missed: true,
+            is_asking_quick: ptrace::is_wait_for_one_quick(),
+        }
+    }
+
+    /// Notes a tracee that is likely to have an event soon.
+    pub(super) fn expect(&mut self, tracee: Tracee) {
+        self.latest.retain(|&other| other != tracee);
+        self.latest.truncate(LATEST - 1);
+        self.latest.push_front(tracee);
+    }
+
+    pub(super) fn next(&mut self, deadline: Option<Instant>) -> Next {
+        loop {
+            let now = Instant::now();
+            if deadline.is_some_and(|deadline| deadline <= now) {
+                return Next::Deadline;
+            }
+            let asks = self.is_asking_quick && self.living.len() >= MIN_ASKED_TRACEES;
+            let tracees = if asks { self.living.len() as u32 } else { 0 };
+            let sweep = self.last_sweep + SWEEP_INTERVAL_FOR_EACH_TRACEE * tracees;
+            let mut asked = std::iter::from_fn(|| self.to_ask.pop());
+            let mut found = asked.find_map(|tracee| Some((tracee, tracee.poll().ok()??)));
+            if found.is_none() && self.may_have_missed && sweep <= now {
+                let Ok(any) = ptrace::poll_any() else { return Next::NoTracee };
+                found = any;
+                if found.is_none() {
+                    (self.last_sweep, self.may_have_missed) = (Instant::now(), false);
+                }
+            }
+            if let Some((tracee, event)) = found {
+                self.expect(tracee);
+                return Next::Event(tracee, event);
+            }
+            let until = deadline.into_iter().chain(self.may_have_missed.then_some(sweep)).min();
+            let patience = until.map(|until| until.saturating_duration_since(now));
+            if let Some(sender) = signals::await_sender(libc::SIGCHLD, patience) {
+                self.may_have_missed = true;
+                if asks {
+                    self.to_ask.extend(self.latest.iter().filter(|tracee| tracee.0 != sender));
+                    self.to_ask.push(Tracee(sender));
+                }
+            }
+        }
+    }
+}
