@@ -134,17 +134,36 @@ static void compute(void) {
   }
 }
 
+static void *end_at_once(void *unused) { return unused; }
+static void *sleep_on(void *unused) { return pause(), unused; }
+
+// The time to start and join a thread, while COUNT others sleep.
+static void start_threads(void) {
+  enum { ROUNDS = 2000 };
+  pthread_t thread;
+  pthread_attr_t small;
+  pthread_attr_init(&small), pthread_attr_setstacksize(&small, 128 << 10);
+  double first = microseconds();
+  for (int index = 0; index < count; index++)
+    if (pthread_create(&thread, &small, sleep_on, NULL)) exit(1);
+  double start = microseconds();
+  for (int round = 0; round < ROUNDS; round++) pthread_create(&thread, NULL, end_at_once, NULL), pthread_join(thread, NULL);
+  printf("microseconds %f\nsleeper %f\n", (microseconds() - start) / ROUNDS, (start - first) / (count + !count));
+  exit(0);
+}
+
 int main(int argc, char **argv) {
   const struct { const char *name; void (*work)(void); } works[] = {
       {"repeat", time_repeated_stack}, {"first", first_capture}, {"install", install},
       {"crash", crash}, {"park", park}, {"compute", compute}, {"varied", allocate},
-      {"hard", first_and_repeated}};
+      {"hard", first_and_repeated}, {"threads", start_threads}};
   for (size_t index = 0; argc > 2 && index < sizeof works / sizeof *works; index++)
     if (!strcmp(argv[1], works[index].name)) work = works[index].work;
   if (!work) return 2;
   depth = atoi(argv[2]);
   count = argc > 3 ? atoi(argv[3]) : 0;
   if (work == crash) prepare_crash(argv[argc - 1]);
+  if (work == start_threads) start_threads();
   if (work == allocate) different_stacks();
   if (work == first_and_repeated) through_hard_frame(argv[argc - 2], argv[argc - 1]);
 

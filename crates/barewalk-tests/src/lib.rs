@@ -10,8 +10,8 @@
 //! | `tests/windows` | the two Windows targets; plain `cargo test` leaves it out |
 //! | any other | the host |
 //!
-//! A module named `host_only` is left out for the other targets, and one named `native_only` for an
-//! emulated target. A test never returns early to pass where it cannot run.
+//! A module named `native_only` is left out for an emulated target. A test never returns early to
+//! pass where it cannot run.
 //!
 //! `tests/all_kit.rs` shows the kit in use. Every function panics where it fails.
 

@@ -5,7 +5,7 @@ use std::{fs, path::Path};
 use crate::{
     Bench,
     commands::Parked,
-    measure::{Figures, command, figures, medians, output, timed},
+    measure::{Figures, command, figures, in_turns, median, medians, output, timed},
 };
 
 const MAX_MODULES: usize = 1000;
@@ -40,6 +40,7 @@ pub(crate) fn run(bench: &Bench) {
     let size = |program: &Path| program.metadata().unwrap().len() / 1000;
     println!("added to a stripped C program: {} KB", size(&embedded) - size(&plain));
 
+    thread_starts(bench, &plain);
     growth(
         "frames (1,000 to 10,000), handler",
         medians(21, figures, [crash(1000, 0), crash(10_000, 0)]),
@@ -52,6 +53,28 @@ pub(crate) fn run(bench: &Bench) {
     growth(
         "threads (200 to 2,000), pid",
         medians(11, timed, processes.each_ref().map(|parked| parked.walk(bench, "--raw"))),
+    );
+}
+
+fn thread_starts(bench: &Bench, workload: &Path) {
+    let alone = |sleepers| command(workload, &["threads", "1", sleepers]);
+    for (sleepers, figure, what) in
+        [("0", "microseconds", "ends at once"), ("2000", "sleeper", "stays")]
+    {
+        let mut preloaded = alone(sleepers);
+        preloaded.env("LD_PRELOAD", bench.product.join("libbarewalk_preload.so"));
+        let pairs = in_turns(31, figures, [alone(sleepers), preloaded]);
+        let cost = median(pairs.iter().map(|[alone, preloaded]| preloaded[figure] / alone[figure]));
+        println!("preloaded, starting a thread that {what}: {cost:.2} times as long");
+    }
+    let watched = ["100", "1000", "10000"].map(|sleepers| {
+        let mut run = bench.barewalk();
+        run.args(["run", "--"]).arg(workload).args(["threads", "1", sleepers]);
+        run
+    });
+    let [few, more, many] = medians(7, figures, watched).map(|figures| figures["microseconds"]);
+    println!(
+        "run, a thread's life beside 100, 1,000 and 10,000 others: {few:.0}, {more:.0} and {many:.0} us"
     );
 }
 

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod binaries;
+mod calls;
 mod cores;
 mod damaged;
 mod limits;

@@ -283,3 +283,18 @@ fn a_missing_denied_or_traced_process_gets_its_cause() {
     await_state(ended.child.id(), 'Z');
     assert_fails(&pid_command(&ended).finish(), 1, "it has ended");
 }
+
+#[test]
+fn a_deep_stack_within_other_memory_is_of_one_moment() {
+    let program = program("deep");
+    let running = started(&mut program.command());
+    let mut deepest = 0;
+    for _ in 0..20 {
+        let report = sample(&running);
+        let proved = report.frames(1).into_iter().filter(|frame| !frame.guess);
+        let names = Vec::from_iter(proved.map(|frame| frame.name(&[&program])));
+        assert!(!["left", "right"].iter().all(|side| names.iter().any(|name| name == side)));
+        deepest = deepest.max(names.len());
+    }
+    assert!(deepest > 400, "{deepest}");
+}

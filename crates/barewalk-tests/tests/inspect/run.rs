@@ -199,6 +199,11 @@ fn a_daemon_is_let_go() {
     assert!(running.child.wait().unwrap().success());
     let daemon = running.wait_for_line("daemon").parse().unwrap();
     assert_eq!(status_field(daemon, "TracerPid"), "0");
+    let notice = running.stderr();
+    assert!(
+        notice.contains(&format!("process {daemon} lives on")) && notice.contains("LD_PRELOAD"),
+        "{notice}"
+    );
     drop(input);
     running.wait_for_line("survived");
 }

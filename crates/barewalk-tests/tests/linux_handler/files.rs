@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use barewalk_tests::{Launch, Report, Target, hex, installed_tool, product};
+use barewalk_tests::{Launch, Report, Running, Target, hex, installed_tool, product};
 
 use crate::api::API;
 use crate::matrix::PROGRAMS;
@@ -63,6 +63,50 @@ fn crashes_at_the_same_time_keep_their_own_files() {
     let running: Vec<_> = (0..8).map(start).collect();
     running.into_iter().for_each(|program| drop(program.finish()));
     assert_eq!(Report::all_in_folder(&scene.reports()).len(), 8);
+}
+
+#[test]
+fn crashes_at_the_same_time_all_finish_their_files_under_a_cap_of_one() {
+    let scene = Scene::new();
+    let start = |_| {
+        let mut command = scene.command(Mode::Direct, &PROGRAMS[0].linked.path);
+        command
+            .arg("bad_write")
+            .envs([("BAREWALK_MAX_REPORTS", "1"), ("BAREWALK_MINIDUMP", "1")])
+            .start()
+    };
+    for outcome in Vec::from_iter((0..12).map(start)).into_iter().map(Running::finish) {
+        assert!(!outcome.stderr.contains("cannot save"), "{outcome:?}");
+    }
+    assert_eq!(Report::all_in_folder(&scene.reports()).len(), 1);
+}
+
+#[test]
+fn a_crash_loop_leaves_the_rare_report_under_either_cap() {
+    for (cap, limit) in [("BAREWALK_MAX_REPORTS", None), ("BAREWALK_MAX_BYTES", Some(7))] {
+        let scene = Scene::new();
+        let crash = |case, limit: u64| {
+            let mut command = scene.command(Mode::Direct, &PROGRAMS[0].linked.path);
+            command.arg(case).env(cap, limit.to_string()).finish()
+        };
+        crash("illegal", 1);
+        let bytes = files_in(&scene.reports())[0].metadata().unwrap().len();
+        (0..5).for_each(|_| drop(crash("bad_write", limit.map_or(3, |halves| halves * bytes / 2))));
+        let reports = Report::all_in_folder(&scene.reports());
+        let names = Vec::from_iter(reports.iter().map(|report| &report.json["crash"]["name"]));
+        assert_eq!(names, ["SIGILL", "SIGSEGV", "SIGSEGV"], "{cap}");
+    }
+}
+
+#[test]
+fn a_folder_that_cannot_be_made_is_named_at_install() {
+    let mut command = Scene::new().command(Mode::Direct, &PROGRAMS[0].linked.path);
+    command.args(["survive_by_jump", "jumps"]).current_dir("/");
+    let outcome = command.env("BAREWALK_REPORT_DIR", "/proc/reports").finish().succeeded();
+    assert!(
+        outcome.stderr.starts_with("barewalk: cannot make the report folder /proc/reports: "),
+        "{outcome:?}"
+    );
 }
 
 #[test]

@@ -5,7 +5,6 @@ mod costs;
 mod docs;
 mod fibers;
 mod files;
-mod host_only;
 mod inside;
 mod languages;
 mod matrix;

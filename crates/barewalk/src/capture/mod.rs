@@ -11,7 +11,7 @@ mod general;
 mod long_rules;
 mod own;
 #[cfg(target_os = "linux")]
-mod signal_frame;
+mod search;
 mod stamp;
 mod table;
 mod walker;
@@ -21,7 +21,7 @@ use std::ffi::c_void;
 pub use backtrace::Backtrace;
 use barewalk_unwind::Registers;
 #[cfg(target_os = "linux")]
-pub(crate) use signal_frame::nearest_signal_frame;
+pub(crate) use search::nearest_frame;
 
 use crate::sys::{self, StackWindow};
 
@@ -79,12 +79,12 @@ fn finish(here: &sys::Here, mut output: Output) -> usize {
 pub unsafe fn capture_from(context: *const c_void, pcs: &mut [usize]) -> usize {
     // SAFETY: as the caller promises.
     let registers = unsafe { sys::context_registers(context) };
-    registers.map_or(0, |registers| walk_into(&registers, false, pcs))
+    registers.map_or(0, |registers| walk_into(&registers, pcs))
 }
 
 /// Captures from `registers`, which are of this thread or a suspended one.
-pub(crate) fn walk_into(registers: &Registers, skips_first: bool, pcs: &mut [usize]) -> usize {
-    let mut output = Output::new(pcs, skips_first);
+pub(crate) fn walk_into(registers: &Registers, pcs: &mut [usize]) -> usize {
+    let mut output = Output::new(pcs, false);
     general::finish(registers, &mut output);
     output.count
 }
@@ -140,7 +140,7 @@ mod tests {
             registers.set(sys::ARCH.sp(), sp as u64);
             registers.set(sys::ARCH.fp(), sp as u64);
             let mut pcs = [0; 8];
-            let count = walk_into(&registers, false, &mut pcs);
+            let count = walk_into(&registers, &mut pcs);
             assert_eq!(pcs[..count], [registers.pc() as usize], "{sp:#x}");
         }
     }

@@ -67,6 +67,9 @@ impl Store {
     }
 
     fn make_folder(&self) -> bool {
+        if self.folder.is_for_another_user() {
+            return false;
+        }
         let Err(error) = self.folder.make() else { return true };
         let mut stderr = sys::write_stderr;
         let mut out = Buffered::new(&mut stderr);

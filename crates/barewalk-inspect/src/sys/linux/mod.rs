@@ -7,6 +7,7 @@ mod ptrace;
 mod refusal;
 mod run;
 mod sample;
+mod signals;
 mod socket;
 
 pub(crate) use run::run;

@@ -21,13 +21,22 @@ pub(super) fn is(file: &Metadata) -> bool {
 
 /// Before Linux 5.15, a Unix socket's name does not tell its type, and this is `false`.
 pub(super) fn is_stream(tid: Tid, descriptor: i32) -> bool {
-    let Ok(path) = CString::new(format!("/proc/{tid}/fd/{descriptor}")) else { return false };
+    let name = protocol(tid, descriptor);
+    [&b"TCP"[..], b"MPTCP", b"UNIX-STREAM"].iter().any(|stream| name.starts_with(stream))
+}
+
+pub(super) fn is_unix(tid: Tid, descriptor: i32) -> bool {
+    protocol(tid, descriptor).starts_with(b"UNIX")
+}
+
+fn protocol(tid: Tid, descriptor: i32) -> [u8; 32] {
+    let path = CString::new(format!("/proc/{tid}/fd/{descriptor}")).unwrap_or_default();
     let (attribute, mut name) = (c"system.sockprotoname", [0u8; 32]);
     // SAFETY: both names are C strings, and the kernel writes within `name`.
     unsafe {
         libc::getxattr(path.as_ptr(), attribute.as_ptr(), name.as_mut_ptr().cast(), name.len())
     };
-    [&b"TCP"[..], b"MPTCP", b"UNIX-STREAM"].iter().any(|stream| name.starts_with(stream))
+    name
 }
 
 /// `None` also before Linux 5.6, and where a sandbox forbids the question.

@@ -4,12 +4,13 @@
 //! `siglongjmp` or an exception. So nothing is held meanwhile, and nothing needs undoing if it never
 //! returns. No frame on the way has a value to drop, since our unwinder may be another than the program's.
 
-use std::hint;
+use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 use barewalk_unwind::{Memory, Registers};
 
 use super::hooks;
+use crate::capture;
 use crate::sys::platform::signal::{Action, Mask, Signal};
 use crate::sys::platform::switch;
 use crate::sys::{self, PAGE_BYTES, Pages, since_1970};
@@ -23,10 +24,6 @@ const SIGNAL_FRAME_BYTES: u64 = 2048;
 /// `abort` raises its signal this near its start, and this little stack lies between the two.
 const ABORT_CODE_BYTES: usize = 320;
 const RAISE_STACK_BYTES: usize = 1024;
-/// Bounds on [`call_handler`]'s code, and on what lies between it and a handler's `abort`.
-const CALL_CODE_BYTES: usize = 192;
-const MAX_HANDLER_FRAMES: usize = 128;
-const MAX_HANDLER_STACK_BYTES: usize = 256 << 10;
 
 /// When the first fault given to an earlier handler must have had its outcome; 0 before it.
 static TRIAL_ENDS: AtomicU64 = AtomicU64::new(0);
@@ -40,18 +37,6 @@ pub(super) enum Verdict {
     /// `abort` seems to have raised the signal. If so it ends the process itself, so we need not.
     Aborts,
     Dies,
-}
-
-/// Lies on the stack while an earlier handler runs, for an abort within it to find.
-#[repr(C)]
-struct Marker {
-    /// The marker's own address, mixed with [`Marker::SEAL`].
-    seal: usize,
-    signal: Signal,
-}
-
-impl Marker {
-    const SEAL: usize = 0x6261_7265;
 }
 
 pub(super) fn give_turn(signal: &Signal) -> Verdict {
@@ -74,13 +59,13 @@ pub(super) fn give_turn(signal: &Signal) -> Verdict {
         hooks::forget_earlier_handler(number);
     }
     let own = if earlier.has(libc::SA_NODEFER) { Mask(0) } else { Mask::of(&[number]) };
-    let mut marker = Marker { seal: 0, signal: *signal };
-    marker.seal = (&raw const marker).addr() ^ Marker::SEAL;
     Mask(signal.interrupted_mask().0 | earlier.mask.0 | own.0).set();
     let (was_claimed, was_on_top) = (signal.is_claimed(), hooks::is_on_top(number));
     // One that came later may be a linked-in barewalk of an old release, with options of its own.
     signal.set_claimed(was_claimed || hooks::is_hooked() && !hooks::came_later(number));
-    call_handler(earlier.handler, &marker);
+    // SAFETY: the program installed it for this signal. The kernel too passes all three arguments
+    // to a handler that takes one.
+    unsafe { switch::call_handler(number, signal.info, signal.context, earlier.handler) };
     let is_given_back = signal.is_given_back();
     signal.set_claimed(was_claimed);
     let displaced = was_on_top || Action::of(number).handler == libc::SIG_DFL;
@@ -89,8 +74,6 @@ pub(super) fn give_turn(signal: &Signal) -> Verdict {
         hooks::regain(number);
     }
     Mask::ALL.set();
-    marker.seal = 0;
-    hint::black_box(&marker);
 
     let gave_up = !hooks::earlier_action(number).is_function();
     if on_trial && !gave_up {
@@ -106,16 +89,6 @@ pub(super) fn give_turn(signal: &Signal) -> Verdict {
 
 fn unless_aborting(signal: &Signal) -> Verdict {
     if is_abort(signal) { Verdict::Aborts } else { Verdict::Survives }
-}
-
-#[inline(never)]
-fn call_handler(handler: usize, marker: &Marker) {
-    let signal = &marker.signal;
-    // SAFETY: the program installed it for this signal. The kernel too passes all three arguments
-    // to a handler that takes one.
-    unsafe { switch::call_handler(signal.number, signal.info, signal.context, handler) };
-    // Not a tail call: this frame is the proof that the marker is live.
-    hint::black_box(marker);
 }
 
 /// A handler that gives up, as Rust's does, restores the default action for a moment, in which
@@ -165,14 +138,11 @@ fn is_abort(signal: &Signal) -> bool {
     // Leaves out the bits that AArch64's pointer authentication sets.
     const ADDRESS_BITS: usize = ((1u64 << 48) - 1) as usize;
     let abort = libc::abort as unsafe extern "C" fn() -> ! as usize;
-    let returns_there = |(_, word): (usize, usize)| {
-        (word & ADDRESS_BITS).wrapping_sub(abort + 1) < ABORT_CODE_BYTES
-    };
+    let returns_there =
+        |word: usize| (word & ADDRESS_BITS).wrapping_sub(abort + 1) < ABORT_CODE_BYTES;
     signal.number == libc::SIGABRT
         && signal.was_raised()
-        && signal
-            .registers()
-            .is_some_and(|at| stack_words(&at, RAISE_STACK_BYTES).any(returns_there))
+        && signal.registers().is_some_and(|at| stack_words(&at).any(returns_there))
 }
 
 /// The signal that an earlier handler was given, if `registers` are within that handler.
@@ -180,26 +150,21 @@ pub(super) fn signal_being_handled(registers: &Registers) -> Option<Signal> {
     if TRIAL_ENDS.load(SeqCst) == 0 {
         return None;
     }
-    // A handler that left by `siglongjmp` leaves its marker behind, so only a walk can tell.
-    let mut pcs = [0; MAX_HANDLER_FRAMES];
-    crate::capture::walk_into(registers, true, &mut pcs);
-    let call = call_handler as fn(usize, &Marker) as usize;
-    pcs.iter().find(|pc| pc.wrapping_sub(call) < CALL_CODE_BYTES)?;
-    let mut words = stack_words(registers, MAX_HANDLER_STACK_BYTES);
-    let (address, _) = words.find(|(address, word)| address ^ Marker::SEAL == *word)?;
-    // SAFETY: the seal shows a marker, and the walk that its handler is still running.
-    Some(unsafe { (*(address as *const Marker)).signal })
+    let call = capture::nearest_frame(registers, &|frame| {
+        switch::is_call_of_handler(frame.registers.pc() as usize)
+    })?;
+    let mut words = stack_words(&call.registers).skip(switch::HANDLER_ARGUMENTS_WORD);
+    let mut pointer = || Some(std::ptr::with_exposed_provenance_mut::<c_void>(words.next()?));
+    // SAFETY: the walk has shown that the handler which was given these is still running.
+    unsafe { Signal::new(pointer()?.cast(), pointer()?) }
 }
 
-/// The addresses and values of the readable words from the stack pointer up.
-fn stack_words(
-    registers: &Registers,
-    bytes: usize,
-) -> impl Iterator<Item = (usize, usize)> + use<> {
+/// The readable words just above the stack pointer.
+fn stack_words(registers: &Registers) -> impl Iterator<Item = usize> + use<> {
     let (sp, pages) = (registers.sp().unwrap_or(0) as usize, Pages::new());
-    (sp..sp.saturating_add(bytes)).step_by(WORD_BYTES).map_while(move |address| {
+    (sp..sp.saturating_add(RAISE_STACK_BYTES)).step_by(WORD_BYTES).map_while(move |address| {
         let mut word = [0; WORD_BYTES];
         let whole = pages.read(address as u64, &mut word) == WORD_BYTES;
-        whole.then(|| (address, usize::from_ne_bytes(word)))
+        whole.then(|| usize::from_ne_bytes(word))
     })
 }

@@ -23,12 +23,14 @@ fn given_to_later_handler(
     raised: &Signal,
     registers: &Registers,
 ) -> Option<(Crash<'static>, Registers)> {
-    let (context, interrupted) = capture::nearest_signal_frame(registers)?;
+    let found = capture::nearest_frame(registers, &|frame| frame.context.is_some())?;
+    let (context, interrupted, mask) =
+        (found.context? as usize, found.registers, raised.interrupted_mask());
     let is_handled = |number| {
-        let is_blocked = raised.interrupted_mask().0 & Mask::of(&[number]).0 != 0;
+        let is_blocked = mask.0 & Mask::of(&[number]).0 != 0;
         number == raised.number || raised.number == libc::SIGABRT && is_blocked
     };
-    let (number, code, address) = cpu::fault_in(context, interrupted.pc(), &is_handled)?;
+    let (number, code, address) = cpu::fault_in(context, interrupted.pc(), mask, &is_handled)?;
     let (thread, pc) = (crate::sys::thread_id(), interrupted.pc());
     Some((Crash::of_signal(number as u32, Some(code), address, thread, pc), interrupted))
 }

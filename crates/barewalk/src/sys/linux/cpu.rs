@@ -2,6 +2,8 @@
 
 use std::ffi::c_int;
 
+use super::signal::Mask;
+
 cfg_select! {
     any(target_arch = "x86", target_arch = "x86_64") => {
         /// The kernel leaves this flag set for a handler, whose own code would then fault. The
@@ -32,17 +34,18 @@ cfg_select! {
         }
 
         /// The signal, code and address of the fault that the context at this address was saved for,
-        /// if it is one that `is_wanted`.
+        /// if it is one that `is_wanted`. `mask` is that of its handler.
         pub(crate) fn fault_in(
             context: usize,
             pc: u64,
+            mask: Mask,
             is_wanted: &dyn Fn(c_int) -> bool,
         ) -> Option<(c_int, c_int, u64)> {
-            /// The CPU sets it for a fault. The exception's number outlasts its signal, so without
-            /// this flag it may be an earlier one's.
+            /// The CPU sets it for a fault, but also for an interrupt within a `rep` instruction.
             const RESUME_FLAG: usize = 1 << 16;
-            /// `cr2` follows the registers, the old mask and on i386 a pointer.
+            /// The old mask and `cr2` follow the registers and a pointer.
             const FAULT_ADDRESS: c_int = if cfg!(target_arch = "x86") { 21 } else { 22 };
+            const INFO_OFFSET: isize = if cfg!(target_arch = "x86") { -128 } else { 304 };
             const FPE_INTDIV: c_int = 1;
             const ILL_ILLOPN: c_int = 2;
             const SEGV_MAPERR: c_int = 1;
@@ -70,7 +73,15 @@ cfg_select! {
                 }
                 _ => return None,
             };
-            is_wanted(fault.0).then_some(fault)
+            // The exception outlasts its signal, so the frame might be a timer's. But that one's
+            // handler would block more than fatal signals, and its information would differ.
+            let blocked = mask.0 as u32 & !(saved(FAULT_ADDRESS - 1)? as u32);
+            let is_informed = || {
+                let [number] = super::loader::words(&pages, context.wrapping_add_signed(INFO_OFFSET))?;
+                Some(number as c_int == fault.0)
+            };
+            let is_own = blocked & Mask::all_but(&super::signal::FATAL).0 as u32 == 0 || is_informed()?;
+            (is_own && is_wanted(fault.0)).then_some(fault)
         }
     }
     _ => {
@@ -81,7 +92,7 @@ cfg_select! {
         }
 
         /// Nothing in a context tells a fault's own exception from an earlier one's.
-        pub(crate) fn fault_in(_: usize, _: u64, _: &dyn Fn(c_int) -> bool) -> Option<(c_int, c_int, u64)> {
+        pub(crate) fn fault_in(_: usize, _: u64, _: Mask, _: &dyn Fn(c_int) -> bool) -> Option<(c_int, c_int, u64)> {
             None
         }
     }

@@ -8,7 +8,7 @@ use std::{fmt, io};
 use barewalk_report::folder::UNPRIVILEGED;
 
 use super::call::{self, File, syscall, with_c_string};
-use super::unprivileged::Held;
+use super::unprivileged::{self, Held};
 use crate::sys::arena::lossy;
 
 const PATH_BYTES: usize = libc::PATH_MAX as usize;
@@ -46,6 +46,24 @@ impl Folder {
             Some(held) => held.open(flags),
             None => File::CURRENT_FOLDER.open(self.c_path(), libc::O_DIRECTORY | flags),
         }
+    }
+
+    /// Whether root would make it in a place where others can too. It is then left for the crash, by
+    /// when the program may be running as one of them, who could not enter root's folder.
+    pub(crate) fn is_for_another_user(&self) -> bool {
+        let mut start = self.path;
+        let mut ends = (0..self.c_path().count_bytes()).rev().filter(|&end| self.path[end] == b'/');
+        let mut parent = || {
+            ends.find_map(|end| {
+                start[(end + 1) % PATH_BYTES] = 0;
+                let path = CStr::from_bytes_until_nul(&start).ok()?;
+                call::status(File::CURRENT_FOLDER.open(path, libc::O_PATH).ok()?.0).ok()
+            })
+        };
+        let others = libc::S_IWGRP | libc::S_IWOTH;
+        unprivileged::is_root()
+            && self.open(libc::O_PATH).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+            && parent().is_some_and(|it| it.st_uid != 0 || it.st_mode & others != 0)
     }
 
     /// Runs at install.

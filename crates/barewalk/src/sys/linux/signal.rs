@@ -258,6 +258,12 @@ impl Signal {
         unsafe { registers(self.context) }
     }
 
+    /// Where a fault was.
+    pub(crate) fn address(&self) -> usize {
+        // SAFETY: see `new`; any bytes are a valid address.
+        unsafe { (*self.info).si_addr() }.addr()
+    }
+
     pub(crate) fn alternate_stack(&self) -> libc::stack_t {
         // SAFETY: see `new`.
         unsafe { (*self.context.cast::<libc::ucontext_t>()).uc_stack }
@@ -359,10 +365,10 @@ impl Signal {
 
     pub(crate) fn crash(&self) -> Option<(Crash<'static>, Registers)> {
         let registers = self.registers()?;
-        // SAFETY: see `new`; any bytes are a valid address and value.
-        let (address, value) = unsafe { ((*self.info).si_addr(), (*self.info).si_value()) };
+        // SAFETY: see `new`; any bytes are a valid value.
+        let value = unsafe { (*self.info).si_value() };
         let is_known = (self.code, value.sival_ptr.addr()) != (libc::SI_QUEUE, CAUSE_UNKNOWN);
-        let (code, address) = (is_known.then_some(self.code), address.addr() as u64);
+        let (code, address) = (is_known.then_some(self.code), self.address() as u64);
         let crash =
             Crash::of_signal(self.number as u32, code, address, super::thread_id(), registers.pc());
         Some((crash, registers))

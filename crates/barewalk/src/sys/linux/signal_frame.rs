@@ -8,8 +8,9 @@
 use std::ffi::c_void;
 use std::mem::offset_of;
 
+use super::call::syscall;
 use super::is_readable;
-use super::signal::Signal;
+use super::signal::{Mask, Signal};
 use crate::sys::PAGE_BYTES;
 
 const RED_ZONE_BYTES: usize = 128;
@@ -53,6 +54,16 @@ pub(crate) unsafe fn move_to_interrupted_stack(
     // A signal stack may be an array on the thread's own stack, or lie just below it.
     let overlaps = lowest < end && alternate.ss_sp.addr() < top;
     if lowest > top || overlaps || !pages.rev().all(|page| is_readable(page * PAGE_BYTES)) {
+        return 0;
+    }
+    // Each page that the copy lies on must take a write, which this call makes or refuses.
+    let mut probes = (sp..end).step_by(PAGE_BYTES).chain([end - size_of::<Mask>()]);
+    // SAFETY: the kernel would have put the frame there, so the program keeps nothing there.
+    let is_writable = |address: usize| unsafe {
+        syscall!(SYS_rt_sigprocmask, 0, 0, address.wrapping_add(distance), size_of::<Mask>())
+            .is_ok()
+    };
+    if !probes.all(is_writable) {
         return 0;
     }
     let follow = |offset: usize| {

@@ -2,6 +2,9 @@
 //!
 //! Many stacks share one mapping, since the kernel limits a process's mappings. They are reused and
 //! never unmapped, so a new thread seldom needs any system call but `sigaltstack`.
+//!
+//! Only a mapping's lowest stack has a guard page. A guard that needs no mapping of its own is listed
+//! as writable, and would kill a program that goes through its own memory, as Redis does.
 
 use std::ffi::c_void;
 use std::sync::OnceLock;
@@ -9,7 +12,6 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 use std::{io, ptr};
 
-use super::call::syscall;
 use super::loader;
 use super::signal::Signal;
 use super::stack::{self, Stack, page_bytes, set_alternate};
@@ -22,8 +24,6 @@ const ENOUGH_BYTES: usize = 24 << 10;
 /// Each mapping has twice the stacks of the last, up to this many.
 const MAX_STACKS_IN_MAPPING: usize = 32;
 const PATIENCE: Duration = Duration::from_secs(1);
-/// Makes a guard page that needs no mapping of its own (Linux 6.13).
-const MADV_GUARD_INSTALL: usize = 102;
 /// glibc sets the keys below this without allocating.
 const INLINE_KEYS: libc::pthread_key_t = 32;
 
@@ -44,6 +44,12 @@ pub(super) struct SignalStack {
 
 impl SignalStack {
     pub(super) fn take() -> Option<&'static Self> {
+        Self::take_beside(0)
+    }
+
+    /// A new mapping leaves `fault` alone. The kernel likes to fill the hole that a stale pointer
+    /// points into, and the fault would then never recur.
+    fn take_beside(fault: usize) -> Option<&'static Self> {
         let mut last_count = TAKING.enter(PATIENCE, &mut super::pause)?;
         loop {
             let first = FREE.load(SeqCst);
@@ -58,24 +64,18 @@ impl SignalStack {
                 continue;
             }
             let count = (2 * *last_count).clamp(1, MAX_STACKS_IN_MAPPING);
-            *last_count = Self::map(count).or_else(|| Self::map(1))?;
+            *last_count = Self::map(count, fault).or_else(|| Self::map(1, fault))?;
         }
     }
 
     /// Adds `count` stacks to the free ones.
-    fn map(count: usize) -> Option<usize> {
-        let (page, stride) = (page_bytes(), Self::bytes() + page_bytes());
-        let start = Stack::new(count * stride).ok()?.leak();
+    fn map(count: usize, fault: usize) -> Option<usize> {
+        let stacks_bytes = count * Self::bytes();
+        let start = Stack::beside(fault, stacks_bytes + page_bytes()).ok()?.leak();
         for index in (0..count).rev() {
-            let bottom = start.wrapping_byte_add(index * stride);
+            let bottom = start.wrapping_byte_add(index * Self::bytes());
             // SAFETY: the mapping stays. It has a last page for these, and zeros are a valid one.
-            // A guard page belongs to no stack. The lowest has the mapping's own.
-            let stack = unsafe {
-                if index > 0 {
-                    _ = syscall!(SYS_madvise, bottom.addr() - page, page, MADV_GUARD_INSTALL);
-                }
-                &*start.byte_add(count * stride - page).cast::<Self>().add(index)
-            };
+            let stack = unsafe { &*start.byte_add(stacks_bytes).cast::<Self>().add(index) };
             stack.bottom.store(bottom, SeqCst);
             stack.give_back();
         }
@@ -154,8 +154,15 @@ pub(crate) fn with_room(signal: &Signal, work: &mut dyn FnMut()) {
     let current = signal.alternate_stack();
     let left = (&raw const current).addr().wrapping_sub(current.ss_sp.addr());
     let is_cramped = left < current.ss_size.min(ENOUGH_BYTES);
-    let Some(stack) = is_cramped.then(SignalStack::take).flatten() else { return work() };
+    if !is_cramped {
+        return work();
+    }
     let key = KEY.get().copied().flatten();
+    // The program has replaced it with one of its own.
+    let idle = key.and_then(SignalStack::kept).filter(|it| it.bottom.load(SeqCst) != current.ss_sp);
+    let Some(stack) = idle.or_else(|| SignalStack::take_beside(signal.address())) else {
+        return work();
+    };
     let key = key.filter(|&key| key < INLINE_KEYS && SignalStack::kept(key).is_none());
     let keep = |stack: *const SignalStack| {
         // SAFETY: the key is ours, and its destructor would take the stack over.
@@ -165,5 +172,7 @@ pub(crate) fn with_room(signal: &Signal, work: &mut dyn FnMut()) {
     let alternate = stack.as_alternate();
     stack::switch(alternate.ss_sp.addr() + alternate.ss_size, alternate, work);
     keep(ptr::null());
-    stack.give_back();
+    if idle.is_none() {
+        stack.give_back();
+    }
 }

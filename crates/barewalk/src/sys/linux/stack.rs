@@ -52,6 +52,13 @@ impl Stack {
         Ok(stack)
     }
 
+    /// One that does not hold `address`.
+    pub(super) fn beside(address: usize, bytes: usize) -> io::Result<Self> {
+        let first = Self::new(bytes)?;
+        let holds = address.wrapping_sub(first.start.addr().get()) < first.bytes;
+        if holds { Self::new(bytes) } else { Ok(first) }
+    }
+
     /// Keeps it mapped for good, and returns its lowest usable address.
     pub(super) fn leak(self) -> *mut c_void {
         mem::ManuallyDrop::new(self).start.as_ptr().wrapping_add(page_bytes()).cast()

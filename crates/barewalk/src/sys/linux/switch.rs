@@ -108,6 +108,8 @@ pub(crate) unsafe extern "C" fn abandon(resume: usize) -> ! {
 /// Calls a signal handler, which may throw. A call through a pointer that may do so would keep this
 /// crate from being linked into a program whose panics abort.
 ///
+/// While the handler runs, `info` and `context` lie [`HANDLER_ARGUMENTS_WORD`] words up this frame.
+///
 /// # Safety
 /// `handler` is one, and fit for these arguments.
 #[unsafe(naked)]
@@ -118,10 +120,43 @@ pub(crate) unsafe extern "C-unwind" fn call_handler(
     handler: usize,
 ) {
     cfg_select! {
-        target_arch = "x86" => { naked_asm!("jmp [esp+16]") }
-        target_arch = "x86_64" => { naked_asm!("jmp rcx") }
-        target_arch = "aarch64" => { naked_asm!("mov x16, x3", "br x16") }
+        target_arch = "x86" => {
+            naked_asm!(
+                ".cfi_startproc",
+                "push dword ptr [esp+12]", ".cfi_def_cfa_offset 8",
+                "push dword ptr [esp+12]", ".cfi_def_cfa_offset 12",
+                "push dword ptr [esp+12]", ".cfi_def_cfa_offset 16",
+                "call [esp+28]", "add esp, 12", ".cfi_def_cfa_offset 4", "ret",
+                ".cfi_endproc",
+            )
+        }
+        target_arch = "x86_64" => {
+            naked_asm!(
+                ".cfi_startproc",
+                "sub rsp, 24", ".cfi_def_cfa_offset 32", "mov [rsp+8], rsi", "mov [rsp+16], rdx",
+                "call rcx", "add rsp, 24", ".cfi_def_cfa_offset 8", "ret",
+                ".cfi_endproc",
+            )
+        }
+        target_arch = "aarch64" => {
+            naked_asm!(
+                ".cfi_startproc",
+                "stp x30, x1, [sp, -32]!", ".cfi_def_cfa_offset 32", ".cfi_offset x30, -32",
+                "str x2, [sp, 16]", "blr x3",
+                "ldr x30, [sp], 32", ".cfi_def_cfa_offset 0", ".cfi_restore x30", "ret",
+                ".cfi_endproc",
+            )
+        }
     }
+}
+
+/// On x86 they are our own arguments, since a handler may change those that it is given.
+pub(crate) const HANDLER_ARGUMENTS_WORD: usize = if cfg!(target_arch = "x86") { 5 } else { 1 };
+
+/// Whether a frame with this return address is that of [`call_handler`].
+pub(crate) fn is_call_of_handler(pc: usize) -> bool {
+    let returns_to = if cfg!(target_arch = "aarch64") { 12 } else { 16 };
+    pc == call_handler as *const () as usize + returns_to
 }
 
 /// Defines a function that calls `$prepare(&mut its first argument)`, and then jumps to the

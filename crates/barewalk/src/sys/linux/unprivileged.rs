@@ -33,8 +33,7 @@ impl Held {
         let is_roots = |folder: &File, others: libc::mode_t| {
             call::status(folder.0).is_ok_and(|it| it.st_uid == 0 && it.st_mode & others == 0)
         };
-        // SAFETY: the call has no arguments.
-        (unsafe { libc::geteuid() } == 0 && is_roots(folder, libc::S_IWOTH)).then_some(())?;
+        (is_root() && is_roots(folder, libc::S_IWOTH)).then_some(())?;
         let (outer, inner) = UNPRIVILEGED.split_once('/')?;
         let outer = with_c_string(&outer, |name| made_in(folder, name)).ok();
         let outer = outer.filter(|outer| is_roots(outer, libc::S_IRWXG | libc::S_IRWXO))?;
@@ -60,6 +59,11 @@ impl Held {
         }
         ManuallyDrop::new(File(self.descriptor)).open(c".", libc::O_DIRECTORY | flags)
     }
+}
+
+pub(super) fn is_root() -> bool {
+    // SAFETY: the call has no arguments.
+    unsafe { libc::geteuid() == 0 }
 }
 
 fn made_in(folder: &File, name: &CStr) -> io::Result<File> {

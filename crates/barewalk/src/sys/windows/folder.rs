@@ -218,6 +218,10 @@ impl Folder {
     /// A process cannot change its user here.
     pub(crate) fn hold_unprivileged(&mut self) {}
 
+    pub(crate) fn is_for_another_user(&self) -> bool {
+        false
+    }
+
     pub(crate) fn unprivileged(&self) -> Option<Self> {
         None
     }

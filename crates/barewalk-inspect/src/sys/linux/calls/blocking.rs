@@ -32,6 +32,9 @@ pub(super) enum Name {
     WriteVectors,
     SendTo,
     SendMessage,
+    SendFile,
+    /// A transfer whose rest we cannot move.
+    OtherTransfer,
     ReceiveFrom,
     ReceiveMessage,
     /// Any other call that waits for a socket's input.
@@ -51,6 +54,8 @@ const NUMBERS: &[(Option<u64>, Option<u64>, Name)] = &[
     (Some(3), Some(6), Name::Close),
     (Some(19), Some(145), Name::AwaitInput), // readv
     (Some(20), Some(146), Name::WriteVectors),
+    (Some(40), Some(187), Name::SendFile),
+    (None, Some(239), Name::SendFile), // sendfile64
     (Some(42), Some(362), Name::Connect),
     (Some(43), None, Name::AwaitInput), // accept
     (Some(44), Some(369), Name::SendTo),
@@ -62,10 +67,13 @@ const NUMBERS: &[(Option<u64>, Option<u64>, Name)] = &[
     (Some(208), Some(247), Name::Timed(4, false, 0)),             // io_getevents
     (Some(220), Some(420), Name::Timed(3, true, -libc::EAGAIN)),  // semtimedop
     (Some(232), Some(256), Name::EpollWait),
-    (Some(281), Some(319), Name::EpollWait),  // epoll_pwait
-    (Some(288), Some(364), Name::AwaitInput), // accept4
-    (Some(299), Some(337), Name::AwaitInput), // recvmmsg
+    (Some(275), Some(313), Name::OtherTransfer), // splice
+    (Some(281), Some(319), Name::EpollWait),     // epoll_pwait
+    (Some(288), Some(364), Name::AwaitInput),    // accept4
+    (Some(299), Some(337), Name::AwaitInput),    // recvmmsg
+    (Some(307), Some(345), Name::OtherTransfer), // sendmmsg
     (Some(318), Some(355), Name::GetRandom),
+    (Some(328), Some(379), Name::OtherTransfer), // pwritev2
     (Some(441), Some(441), Name::Timed(3, true, 0)), // epoll_pwait2
 ];
 /// x86's two calls that stand for several, by their first argument.
@@ -84,6 +92,7 @@ impl Name {
 pub(super) struct Timeout {
     pub(super) length: Duration,
     pub(super) result: i32,
+    pub(super) is_for_each_part: bool,
 }
 
 impl Call {
@@ -97,6 +106,7 @@ impl Call {
                     10 | 12 => (Name::ReceiveFrom, 4),
                     16 => (Name::SendMessage, 3),
                     17 => (Name::ReceiveMessage, 3),
+                    20 => (Name::OtherTransfer, 1),
                     _ => return None,
                 };
                 let mut arguments = [0; 6];
@@ -126,6 +136,7 @@ impl Call {
             Name::WriteVectors => (Direction::Write, Buffers::Vectors(second, third), 0),
             Name::SendTo => (Direction::Write, whole, fourth),
             Name::SendMessage => (Direction::Write, message, third),
+            Name::SendFile => (Direction::SendFile, Buffers::One(0, fourth), 0),
             Name::ReceiveFrom => (Direction::Receive, whole, fourth),
             Name::ReceiveMessage => (Direction::Receive, message, third),
             Name::Read => (Direction::ReadDevice, whole, 0),
@@ -140,21 +151,33 @@ impl Call {
 
     pub(super) fn timeout(&self, tid: Tid, memory: &dyn Memory) -> Option<Timeout> {
         let (name, arguments) = self.name(memory)?;
-        let of_socket = |option, result| {
-            Some(Timeout { length: socket::timeout(tid, arguments[0] as i32, option)?, result })
+        let Some(option) = socket_option(name) else {
+            let (length, result) = self.own_timeout(name, arguments, memory)?;
+            return Some(Timeout { length, result, is_for_each_part: false });
         };
-        match socket_option(name) {
-            Some(option) if name == Name::Connect => of_socket(option, -libc::EINPROGRESS),
-            Some(option) => of_socket(option, -libc::EAGAIN),
-            None => self.own_timeout(name, arguments, memory),
-        }
+        let length = socket::timeout(tid, arguments[0] as i32, option)?;
+        let is_unix = socket::is_unix(tid, arguments[0] as i32);
+        let result =
+            if name == Name::Connect && !is_unix { -libc::EINPROGRESS } else { -libc::EAGAIN };
+        Some(Timeout { length, result, is_for_each_part: is_unix && option == libc::SO_SNDTIMEO })
     }
 
-    fn own_timeout(&self, name: Name, arguments: [u64; 6], memory: &dyn Memory) -> Option<Timeout> {
+    /// The descriptor that the call reads from.
+    pub(super) fn input(&self, memory: &dyn Memory) -> Option<i32> {
+        let (name, arguments) = self.name(memory)?;
+        (socket_option(name) == Some(libc::SO_RCVTIMEO)).then_some(arguments[0] as i32)
+    }
+
+    fn own_timeout(
+        &self,
+        name: Name,
+        arguments: [u64; 6],
+        memory: &dyn Memory,
+    ) -> Option<(Duration, i32)> {
         match name {
             Name::EpollWait => {
                 let milliseconds = u64::try_from(arguments[3] as i32).ok()?;
-                Some(Timeout { length: Duration::from_millis(milliseconds), result: 0 })
+                Some((Duration::from_millis(milliseconds), 0))
             }
             Name::Timed(index, is_wide, result) => {
                 let at = Some(arguments[index]).filter(|&at| at != 0)?;
@@ -163,7 +186,7 @@ impl Call {
                     (read(memory, at, field)?, read(memory, at + field, 4)?);
                 let length =
                     Duration::from_secs(seconds).checked_add(Duration::from_nanos(nanoseconds))?;
-                Some(Timeout { length, result })
+                Some((length, result))
             }
             _ => None,
         }
@@ -176,7 +199,8 @@ impl Call {
         let is_socket =
             || proc::open_file(tid, arguments[0] as i32).is_some_and(|file| socket::is(&file));
         match self.transfer(memory).map(|transfer| transfer.direction) {
-            Some(Direction::Write | Direction::Receive) => Harm::CutsTransfer,
+            Some(Direction::Write | Direction::SendFile | Direction::Receive) => Harm::CutsTransfer,
+            _ if name == Name::OtherTransfer => Harm::CutsTransfer,
             _ if socket_option(name).is_some() && is_socket() => Harm::RestartsTimeout,
             _ if self.own_timeout(name, arguments, memory).is_some() => Harm::RestartsTimeout,
             _ => Harm::None,
@@ -190,9 +214,14 @@ fn socket_option(name: Name) -> Option<i32> {
         Name::Read | Name::ReceiveFrom | Name::ReceiveMessage | Name::AwaitInput => {
             Some(libc::SO_RCVTIMEO)
         }
-        Name::Write | Name::WriteVectors | Name::SendTo | Name::SendMessage | Name::Connect => {
-            Some(libc::SO_SNDTIMEO)
+        Name::Write
+        | Name::WriteVectors
+        | Name::SendTo
+        | Name::SendMessage
+        | Name::SendFile
+        | Name::Connect => Some(libc::SO_SNDTIMEO),
+        Name::Close | Name::OtherTransfer | Name::GetRandom | Name::EpollWait | Name::Timed(..) => {
+            None
         }
-        Name::Close | Name::GetRandom | Name::EpollWait | Name::Timed(..) => None,
     }
 }

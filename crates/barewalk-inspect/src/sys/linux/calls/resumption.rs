@@ -2,7 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::{blocking::Name, stopped::Stopped, transfer::Remainder};
+use super::{
+    blocking::Name,
+    stopped::{RESTARTS, Stopped},
+    transfer::Remainder,
+};
 use crate::sys::linux::{
     proc::Status,
     ptrace::{Event, Tracee},
@@ -11,8 +15,8 @@ use crate::sys::linux::{
 const INTERRUPTED: i64 = -libc::EINTR as i64;
 /// Makes the kernel restart the call, or return `EINTR` after all if a handler runs.
 const ERESTARTNOHAND: i64 = -514;
-/// The results by which a call asks the kernel for a restart.
-const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
+/// For this many calls, a thread that is owed an error is followed.
+const MAX_CALLS_OWED: u32 = 64;
 
 /// Has a call that failed with `EINTR` begin again, with its whole timeout.
 pub(crate) fn restart(tracee: Tracee, stop: Event) {
@@ -37,6 +41,8 @@ pub(crate) struct Resumption {
     job: Job,
     /// A timeout counts from the first interruption, so it ends within twice its length.
     pub(crate) deadline: Option<Instant>,
+    /// The timeout, if each part that is moved begins it anew.
+    renewal: Option<Duration>,
     is_in_call: bool,
 }
 
@@ -44,6 +50,13 @@ enum Job {
     Transfer(Remainder),
     /// With its result at the timeout.
     Wait(i64),
+    /// The call has returned its bytes, but our attempt at more has used up the error that the
+    /// socket's next read would have got.
+    OwedError {
+        socket: Option<i32>,
+        error: i64,
+        calls_left: u32,
+    },
 }
 
 impl Resumption {
@@ -58,7 +71,9 @@ impl Resumption {
         let job = remainder
             .map(Job::Transfer)
             .or(timeout.as_ref().map(|it| Job::Wait(it.result.into())))?;
-        Self::start(tracee, cut, job, timeout.map(|timeout| timeout.length))
+        let renewal = timeout.as_ref().filter(|it| it.is_for_each_part).map(|it| it.length);
+        let resumption = Self::start(tracee, cut, job, timeout.map(|timeout| timeout.length))?;
+        Some(Self { renewal, ..resumption })
     }
 
     /// For a tracer that must leave after `patience`. It follows transfers only.
@@ -70,7 +85,7 @@ impl Resumption {
 
     fn start(tracee: Tracee, cut: Stopped, job: Job, time: Option<Duration>) -> Option<Self> {
         let deadline = time.and_then(|time| Instant::now().checked_add(time));
-        let mut resumption = Self { cut, job, deadline, is_in_call: false };
+        let mut resumption = Self { cut, job, deadline, renewal: None, is_in_call: false };
         resumption.call_again(tracee).then_some(resumption)
     }
 
@@ -80,15 +95,20 @@ impl Resumption {
             Event::SystemCall if !self.is_in_call => self.is_in_call = true,
             Event::SystemCall => return self.after_call(tracee),
             _ if self.is_due() => return self.give_up(tracee),
-            _ if is_unnoticed(tracee, stop) => {}
-            _ => {
-                let result = match &self.job {
-                    Job::Transfer(rest) => rest.done as i64,
-                    Job::Wait(_) => INTERRUPTED,
-                };
-                self.cut.return_with(tracee, result);
-                return false;
-            }
+            _ => match self.job {
+                Job::OwedError { .. } => {
+                    let is_cut = |it: Stopped| {
+                        it.result() == INTERRUPTED || remainder(tracee, &it).is_some()
+                    };
+                    return is_unnoticed(tracee, stop) && !Stopped::of(tracee).is_some_and(is_cut);
+                }
+                _ if is_unnoticed(tracee, stop) => {}
+                Job::Transfer(_) => return self.give_up(tracee),
+                Job::Wait(_) => {
+                    self.cut.return_with(tracee, INTERRUPTED);
+                    return false;
+                }
+            },
         }
         true
     }
@@ -100,7 +120,7 @@ impl Resumption {
 
     /// Leaves the thread as it would be with no tracer that follows it.
     pub(crate) fn abandon(&mut self) {
-        self.deadline = Some(Instant::now());
+        (self.deadline, self.renewal) = (Some(Instant::now()), None);
         if let Job::Wait(result) = &mut self.job {
             *result = ERESTARTNOHAND;
         }
@@ -108,32 +128,50 @@ impl Resumption {
 
     /// If a signal that the program does notice has interrupted the call, its stop comes next.
     fn after_call(&mut self, tracee: Tracee) -> bool {
-        let Some(result) = Stopped::of(tracee).map(|stopped| stopped.result()) else {
-            return false;
-        };
-        let result = match &mut self.job {
+        let Some(stopped) = Stopped::of(tracee) else { return false };
+        let result = stopped.result();
+        self.is_in_call = false;
+        match &mut self.job {
+            Job::OwedError { socket, error, calls_left } => {
+                if stopped.call().input(&tracee) != *socket {
+                    *calls_left -= 1;
+                    return *calls_left > 0;
+                }
+                if result == 0 {
+                    stopped.return_with(tracee, *error);
+                }
+            }
             _ if result == INTERRUPTED || RESTARTS.contains(&result) => {
                 return self.call_again(tracee);
             }
             Job::Transfer(rest) if result > 0 => {
                 rest.done += result as u64;
+                let renewed = self.renewal.and_then(|time| Instant::now().checked_add(time));
+                self.deadline = renewed.or(self.deadline);
                 return self.call_again(tracee);
             }
-            Job::Transfer(rest) => rest.result_after(result),
-            Job::Wait(_) => result,
-        };
-        self.cut.return_with(tracee, result);
+            Job::Transfer(rest) => {
+                let (whole, owed) = rest.result_after(result);
+                self.cut.return_with(tracee, whole);
+                if let Some(error) = owed {
+                    let socket = self.cut.call().input(&tracee);
+                    self.job = Job::OwedError { socket, error, calls_left: MAX_CALLS_OWED };
+                    return true;
+                }
+            }
+            Job::Wait(_) => self.cut.return_with(tracee, result),
+        }
         false
     }
 
     fn call_again(&mut self, tracee: Tracee) -> bool {
         let call = match &self.job {
-            Job::Transfer(rest) => rest.next_call(self.cut.call().arch),
+            Job::Transfer(rest) => rest.next_call(),
             Job::Wait(_) => Some(self.cut.call()),
+            Job::OwedError { .. } => None,
         };
         let Some(call) = call.filter(|_| !self.is_due()) else { return self.give_up(tracee) };
         self.cut.repeat_as(tracee, call);
-        self.is_in_call = false;
         true
     }
 
@@ -141,6 +179,7 @@ impl Resumption {
         let result = match &self.job {
             Job::Transfer(rest) => rest.done as i64,
             Job::Wait(result) => *result,
+            Job::OwedError { .. } => return false,
         };
         self.cut.return_with(tracee, result);
         false
@@ -149,7 +188,7 @@ impl Resumption {
 
 fn remainder(tracee: Tracee, cut: &Stopped) -> Option<Remainder> {
     let (call, done) = (cut.call(), u64::try_from(cut.result()).ok().filter(|&done| done > 0)?);
-    call.transfer(&tracee)?.remainder(tracee.0, call.arch, &tracee, done)
+    call.transfer(&tracee)?.remainder(tracee.0, call, &tracee, done)
 }
 
 /// Whether the thread would have slept on with no tracer. The kernel drops a signal that is ignored,

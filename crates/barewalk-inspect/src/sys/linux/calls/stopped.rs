@@ -5,6 +5,9 @@ use barewalk_unwind::Arch;
 use super::{blocking::Call, read};
 use crate::sys::linux::ptrace::{RegisterSet, Tracee};
 
+/// The results by which a call asks the kernel for a restart.
+pub(super) const RESTARTS: std::ops::RangeInclusive<i64> = -516..=-512;
+
 /// Indices of words in `user_regs_struct`, and the instruction that makes a call.
 struct Layout {
     result: usize,
@@ -71,8 +74,12 @@ impl Stopped {
         self.signed(self.layout.result)
     }
 
-    /// Gives the thread these registers back, with another result.
+    /// Gives the thread these registers back, with another result. Unless that asks for a restart
+    /// the call is over, and neither the kernel nor a later stop of ours takes it up again.
     pub(super) fn return_with(mut self, tracee: Tracee, result: i64) {
+        if !RESTARTS.contains(&result) {
+            self.registers.set_word(self.layout.number, u64::MAX);
+        }
         self.registers.set_word(self.layout.result, result as u64);
         tracee.set_register_set(&self.registers);
     }
@@ -84,8 +91,6 @@ impl Stopped {
             registers.set_word(index, argument);
         }
         registers.set_word(layout.pc, registers.word(layout.pc) - 2);
-        // Or the kernel might restart the old call as well.
-        registers.set_word(layout.number, u64::MAX);
         self.return_with(tracee, call.number as i64);
     }
 }

@@ -6,7 +6,11 @@ use barewalk_unwind::{Arch, Memory};
 
 use super::blocking::{Call, Name};
 use super::read;
-use crate::sys::linux::{Tid, proc, socket};
+use crate::sys::linux::{
+    Tid,
+    proc::{self, Status},
+    socket,
+};
 
 /// `/dev/zero` and `/dev/urandom`, which fill any buffer unless a signal is pending.
 const MEMORY_DEVICES: u32 = 1;
@@ -17,6 +21,7 @@ const MAX_VECTORS: u64 = 1024;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Direction {
     Write,
+    SendFile,
     Receive,
     ReadDevice,
     GetRandom,
@@ -42,8 +47,8 @@ pub(super) struct Transfer {
 /// A transfer that may be gone on with.
 pub(super) struct Remainder {
     name: Name,
-    descriptor: u64,
-    flags: u64,
+    /// Lacks only the address and the length of a part.
+    call: Call,
     /// Each buffer's address and length.
     buffers: Vec<(u64, u64)>,
     pub(super) done: u64,
@@ -54,7 +59,7 @@ impl Transfer {
     pub(super) fn remainder(
         &self,
         tid: Tid,
-        arch: Arch,
+        cut: Call,
         memory: &dyn Memory,
         done: u64,
     ) -> Option<Remainder> {
@@ -63,21 +68,29 @@ impl Transfer {
             | libc::MSG_DONTWAIT
             | libc::MSG_FASTOPEN
             | libc::MSG_ZEROCOPY;
-        let buffers = self.buffers(arch, memory)?;
+        let buffers = self.buffers(cut.arch, memory)?;
         buffers
             .iter()
             .try_fold(0, |sum: u64, buffer| sum.checked_add(buffer.1))
             .filter(|&sum| done < sum)?;
         let file = || proc::open_file(tid, self.descriptor);
+        // The program's seccomp filter might kill it for a call that it never makes itself.
+        let may_call =
+            |name: Name| name.number(cut.arch) == Some(cut.number) || !has_own_filter(tid);
         let (name, flags) = match self.direction {
+            Direction::SendFile if socket::is(&file()?) => {
+                return Some(Remainder { name: Name::SendFile, call: cut, buffers, done });
+            }
             Direction::GetRandom => (Name::GetRandom, self.flags),
             _ if self.flags & ONE_CALL_ONLY != 0 => return None,
             // The whole call would have returned its count, and raised no signal.
-            Direction::Write if socket::is(&file()?) => {
+            Direction::Write if socket::is(&file()?) && may_call(Name::SendTo) => {
                 (Name::SendTo, self.flags | libc::MSG_NOSIGNAL)
             }
             Direction::Write
-                if file()?.file_type().is_fifo() || file()?.file_type().is_char_device() =>
+                if file().map(|file| file.file_type()).is_some_and(|kind| {
+                    kind.is_fifo() || kind.is_char_device() || kind.is_socket()
+                }) =>
             {
                 (Name::Write, 0)
             }
@@ -97,13 +110,13 @@ impl Transfer {
             }
             _ => return None,
         };
-        Some(Remainder {
-            name,
-            descriptor: self.descriptor as u64,
-            flags: flags as u32 as u64,
-            buffers,
-            done,
-        })
+        let (descriptor, flags) = (self.descriptor as u64, u64::from(flags as u32));
+        let arguments = match name {
+            Name::GetRandom => [0, 0, flags, 0, 0, 0],
+            _ => [descriptor, 0, 0, flags, 0, 0],
+        };
+        let call = Call { number: name.number(cut.arch)?, arguments, ..cut };
+        may_call(name).then_some(Remainder { name, call, buffers, done })
     }
 
     fn buffers(&self, arch: Arch, memory: &dyn Memory) -> Option<Vec<(u64, u64)>> {
@@ -112,9 +125,9 @@ impl Transfer {
         let (vectors, count) = match self.buffers {
             Buffers::One(address, length) => return Some(vec![(address, length)]),
             Buffers::Vectors(vectors, count) => (vectors, count),
-            // A Unix socket ends a read at each message that brings descriptors.
+            // The rest might bring descriptors, and the kernel has forgotten the room for them.
             Buffers::Message(header)
-                if self.direction == Direction::Receive && word(header, 5)? != 0 =>
+                if self.direction == Direction::Receive && word(header, 4)? != 0 =>
             {
                 return None;
             }
@@ -125,9 +138,16 @@ impl Transfer {
     }
 }
 
+/// A container's filter, which we have too, forbids none of these calls.
+fn has_own_filter(tid: Tid) -> bool {
+    let filters =
+        |tid| Status::of(tid).map(|it| ["Seccomp", "Seccomp_filters"].map(|name| it.id(name)));
+    filters(tid) != filters(std::process::id() as Tid)
+}
+
 impl Remainder {
     /// The call for the rest of the buffer that has been reached. `None` once all are done.
-    pub(super) fn next_call(&self, arch: Arch) -> Option<Call> {
+    pub(super) fn next_call(&self) -> Option<Call> {
         let mut skipped = self.done;
         let (address, length) = self.buffers.iter().find_map(|&(address, length)| {
             let rest =
@@ -137,20 +157,26 @@ impl Remainder {
         })?;
         let length =
             Some(length.min(MAX_BYTES.saturating_sub(self.done))).filter(|&bytes| bytes > 0)?;
-        let arguments = match self.name {
-            Name::GetRandom => [address, length, self.flags, 0, 0, 0],
-            _ => [self.descriptor, address, length, self.flags, 0, 0],
-        };
-        Some(Call { arch, number: self.name.number(arch)?, arguments })
+        let mut call = self.call;
+        match self.name {
+            // The kernel has moved the file's offset on.
+            Name::SendFile => call.arguments[3] = length,
+            Name::GetRandom => call.arguments[..2].copy_from_slice(&[address, length]),
+            _ => call.arguments[1..3].copy_from_slice(&[address, length]),
+        }
+        Some(call)
     }
 
-    /// The whole call's result, once a part has failed. A socket tells of a broken connection only
-    /// once, so that error must reach the program now.
-    pub(super) fn result_after(&self, error: i64) -> i64 {
-        let is_socket = matches!(self.name, Name::SendTo | Name::ReceiveFrom);
+    /// The whole call's result once a part has failed, and the error that the next read is owed.
+    /// A socket tells of a broken connection only once. A sender is told now, since its next call
+    /// would raise SIGPIPE instead.
+    pub(super) fn result_after(&self, error: i64) -> (i64, Option<i64>) {
         let is_told_once =
             [libc::ECONNRESET, libc::ETIMEDOUT].map(|code| -i64::from(code)).contains(&error);
-        if is_socket && is_told_once { error } else { self.done as i64 }
+        match self.name {
+            Name::ReceiveFrom => (self.done as i64, is_told_once.then_some(error)),
+            _ => (if is_told_once { error } else { self.done as i64 }, None),
+        }
     }
 }
 
@@ -166,12 +192,10 @@ mod tests {
                 Vec::from_iter((0..random.u64(1..6)).map(|index| (index << 8, random.u64(0..9))));
             let wanted =
                 Vec::from_iter(buffers.iter().flat_map(|&(start, length)| start..start + length));
-            let mut rest =
-                Remainder { name: Name::Write, descriptor: 1, flags: 0, buffers, done: 0 };
+            let call = Call { arch: Arch::X86, number: 4, arguments: [1, 0, 0, 0, 0, 0] };
+            let mut rest = Remainder { name: Name::Write, call, buffers, done: 0 };
             let mut moved = Vec::new();
-            while let Some(Call { arguments: [_, address, length, ..], .. }) =
-                rest.next_call(Arch::X86)
-            {
+            while let Some(Call { arguments: [_, address, length, ..], .. }) = rest.next_call() {
                 let count = random.u64(1..=length);
                 moved.extend(address..address + count);
                 rest.done += count;

@@ -8,10 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::signals;
 use crate::sys::linux::{
     Tid,
     ptrace::{self, Event, Tracee},
+    signals,
 };
 
 const LATEST: usize = 6;
@@ -33,12 +33,13 @@ pub(super) struct Events {
 pub(super) enum Next {
     Event(Tracee, Event),
     Deadline,
-    NoTracee,
+    /// No tracee is left, or we were asked to end.
+    Leave,
 }
 
 impl Events {
     pub(super) fn new() -> Self {
-        signals::keep_pending(libc::SIGCHLD);
+        signals::AWAITED.into_iter().for_each(signals::keep_pending);
         Self {
             living: HashSet::new(),
             latest: VecDeque::new(),
@@ -68,7 +69,7 @@ impl Events {
             let mut asked = std::iter::from_fn(|| self.to_ask.pop());
             let mut found = asked.find_map(|tracee| Some((tracee, tracee.poll().ok()??)));
             if found.is_none() && self.may_have_missed && sweep <= now {
-                let Ok(any) = ptrace::poll_any() else { return Next::NoTracee };
+                let Ok(any) = ptrace::poll_any() else { return Next::Leave };
                 found = any;
                 if found.is_none() {
                     (self.last_sweep, self.may_have_missed) = (Instant::now(), false);
@@ -80,7 +81,10 @@ impl Events {
             }
             let until = deadline.into_iter().chain(self.may_have_missed.then_some(sweep)).min();
             let patience = until.map(|until| until.saturating_duration_since(now));
-            if let Some(sender) = signals::await_sender(libc::SIGCHLD, patience) {
+            if let Some((signal, sender)) = signals::await_any(&signals::AWAITED, patience) {
+                if signal != libc::SIGCHLD {
+                    return Next::Leave;
+                }
                 self.may_have_missed = true;
                 if asks {
                     self.to_ask.extend(self.latest.iter().filter(|tracee| tracee.0 != sender));

@@ -10,7 +10,6 @@ mod inherited;
 mod init;
 mod origin;
 mod resumptions;
-mod signals;
 mod tracer;
 
 use std::{
@@ -26,6 +25,7 @@ use std::{
     process::Command,
 };
 
+use super::signals;
 use super::{Tid, ptrace::Tracee, refusal};
 use crate::{Error, snapshot::Snapshot};
 

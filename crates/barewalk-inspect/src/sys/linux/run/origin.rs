@@ -39,7 +39,9 @@ impl History {
     pub(super) fn note(&mut self, tid: Tid, fault: Fault) {
         let faults = self.0.entry(tid).or_default();
         if faults.len() == MAX_FAULTS_OF_THREAD {
-            faults.remove(0);
+            // A handler may probe memory, and so fault many times at one place, as the JVM's does.
+            let is_repeated = |old: &Fault| old.registers.pc() == fault.registers.pc();
+            faults.remove(faults.iter().rposition(is_repeated).unwrap_or(0));
         }
         faults.push(fault);
     }

@@ -26,17 +26,16 @@ impl Resumptions {
     /// thread's registers are its own.
     pub(super) fn go_on(&mut self, tracee: Tracee, stop: Event) -> bool {
         let Some(resumption) = self.of_threads.get_mut(&tracee.0) else { return false };
+        if let Some(deadline) = resumption.deadline {
+            self.deadlines.remove(&(deadline, tracee.0));
+        }
         if resumption.goes_on(tracee, stop) {
+            self.deadlines.extend(resumption.deadline.map(|deadline| (deadline, tracee.0)));
             tracee.resume_until_call();
             return true;
         }
-        self.forget(tracee.0);
-        // Our own request to stop must not take the call up anew.
-        let is_over = matches!(stop, Event::SystemCall | Event::Interrupted);
-        if is_over {
-            tracee.resume(stop);
-        }
-        is_over
+        self.of_threads.remove(&tracee.0);
+        false
     }
 
     /// Ends a stop so that the call which it interrupted does not notice.
@@ -65,11 +64,13 @@ impl Resumptions {
             self.deadlines.remove(&(deadline, tid));
         }
     }
+}
 
+impl Drop for Resumptions {
     /// Gives every thread its own registers back, and lets it go.
-    pub(super) fn abandon(self) {
+    fn drop(&mut self) {
         let deadline = Instant::now() + LEAVING_TIME;
-        for (tid, mut resumption) in self.of_threads {
+        for (tid, mut resumption) in self.of_threads.drain() {
             let tracee = Tracee(tid);
             resumption.abandon();
             while tracee.interrupt().is_ok()

@@ -15,7 +15,6 @@ use super::{
     events::{Events, Next},
     origin::{Fault, History},
     resumptions::Resumptions,
-    signals,
 };
 use crate::{
     linux::signal::Signal,
@@ -24,6 +23,7 @@ use crate::{
         Tid,
         proc::{self, Status},
         ptrace::{Event, Tracee},
+        signals,
     },
 };
 
@@ -74,11 +74,11 @@ pub(super) fn watch(program: Tracee, on_crash: &mut dyn FnMut(Snapshot<'_>)) {
                 tracee.reap();
             }
             Next::Event(tracee, stop) => tracer.on_stop(tracee, stop),
-            Next::NoTracee => return,
+            Next::Leave => return,
         }
     }
     let survivor = tracer.events.living.into_iter().filter(|&tid| lives_on(Tracee(tid))).min();
-    tracer.resumptions.abandon();
+    drop(tracer.resumptions);
     if let Some(survivor) = survivor {
         set_deadline(NOTICE_DEADLINE_SECONDS);
         let _ = writeln!(

@@ -13,7 +13,7 @@ use crate::{
     Error, Inspection,
     give_way::GiveWay,
     snapshot::{Batch, SavedThread, Snapshot},
-    sys::linux::{Tid, proc::Tasks, refusal},
+    sys::linux::{Tid, proc::Tasks, refusal, signals::DeferredEnd},
     walks::Walks,
 };
 
@@ -46,6 +46,7 @@ impl Tracer<'_> {
         let names = (!overlaps).then(read_names);
         let batch_threads =
             if overlaps && self.may_split { batch_threads(tids.len()) } else { tids.len() };
+        let _end = DeferredEnd::new();
         let (sender, receiver) = mpsc::channel();
         let work = || trace(tids, stacks, GiveWay::new(overlaps), batch_threads, sender);
         thread::scope(|scope| {

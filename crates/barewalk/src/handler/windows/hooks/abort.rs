@@ -145,7 +145,7 @@ pub(super) extern "C" fn observe(runtime: usize, stored: &[usize; PRESERVED.len(
 fn is_in_abort(runtime: usize, registers: &Registers) -> bool {
     let Some(runtime) = FOUND[runtime].get() else { return false };
     let mut callers = [0; 3];
-    let mut walk = || _ = capture::walk_into(registers, false, &mut callers);
+    let mut walk = || _ = capture::walk_into(registers, &mut callers);
     stack::on_report_stack(&mut || _ = stack::guarded(&mut walk));
     callers.iter().any(|pc| pc.wrapping_sub(runtime.abort) < ABORT_BYTES)
 }

@@ -23,6 +23,8 @@ public class Recovers {
             caught++;
         }
         System.out.println("caught " + caught);
+        System.out.println("done");
+        System.in.readAllBytes();
         if (arguments.length > 0) {
             var field = sun.misc.Unsafe.class.getDeclaredField("theUnsafe");
             field.setAccessible(true);

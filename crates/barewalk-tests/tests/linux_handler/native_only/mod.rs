@@ -2,6 +2,9 @@
 //! `process_vm_readv`, and cannot start threads in a new namespace, so `scripts/test` leaves this
 //! module out for an emulated target.
 
+mod footprint;
+mod own_handlers;
+
 use barewalk_tests::Launch;
 
 use crate::matrix::{PROGRAMS, each_way};
