@@ -9,6 +9,10 @@ pub(crate) fn is_harmful(letter: char) -> bool {
         || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+pub(crate) fn is_plain(text: &str) -> bool {
+    text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\'))
+}
+
 /// Displays a value with its control characters and bidirectional overrides spelled out.
 ///
 /// ```
@@ -53,7 +57,7 @@ struct Escaping<'a> {
 
 impl Write for Escaping<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        if text.bytes().all(|byte| matches!(byte, b' '..=b'~') && !matches!(byte, b'"' | b'\\')) {
+        if is_plain(text) {
             return self.out.write_str(text);
         }
         for piece in text.split_inclusive(self.picks) {

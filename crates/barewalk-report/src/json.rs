@@ -3,7 +3,10 @@
 use alloc::string::String;
 use core::fmt::{self, Display, Formatter, Write};
 
-use crate::{Crash, Frame, Module, Os, Place, Report, Thread, Utc, escape::Quoted};
+use crate::{
+    Crash, Frame, Module, Os, Place, Report, Thread, Utc,
+    escape::{Quoted, is_plain},
+};
 
 /// The `format` of the reports written here. It changes only when old readers would go wrong.
 pub const FORMAT: u64 = 1;
@@ -87,15 +90,20 @@ fn thread(out: &mut Formatter<'_>, report: &Report<'_>, thread: &Thread<'_>) -> 
 }
 
 fn frame(out: &mut Formatter<'_>, report: &Report<'_>, frame: &Frame) -> fmt::Result {
-    let module = report.module_at(frame.pc);
-    let mut object = Object::new(out);
-    object
-        .hex("pc", Some(frame.pc))
-        .hex("frame", frame.frame)
-        .text("module", module.map(|module| module.name(report.os)))
-        .hex("offset", module.map(|module| frame.pc - module.base))
-        .text("method", Some(frame.method.name()))
-        .field("guess", &frame.guess);
+    // Frames are most of a report, so the fields that each has are written in few pieces.
+    let Frame { pc, guess, .. } = *frame;
+    match frame.frame {
+        Some(address) => write!(out, r#"{{"pc":"0x{pc:x}","frame":"0x{address:x}","module":"#),
+        None => write!(out, r#"{{"pc":"0x{pc:x}","frame":null,"module":"#),
+    }?;
+    match report.module_at(pc) {
+        Some(module) => quote(out, module.name(report.os))
+            .and_then(|()| write!(out, r#","offset":"0x{:x}","method":""#, pc - module.base)),
+        None => out.write_str(r#"null,"offset":null,"method":""#),
+    }?;
+    out.write_str(frame.method.name())?;
+    let result = out.write_str(if guess { r#"","guess":true"# } else { r#"","guess":false"# });
+    let mut object = Object { out, separator: ",", result };
     if frame.omitted > 0 {
         object.field("omitted", &frame.omitted);
     }
@@ -116,6 +124,16 @@ fn module(out: &mut Formatter<'_>, os: Os, module: &Module<'_>) -> fmt::Result {
         .text("debug_id", module.debug_id.as_deref())
         .text("debug_file", module.debug_file.as_deref())
         .end()
+}
+
+/// Most text needs no escapes, and is quicker without the adapter that makes them.
+fn quote(out: &mut Formatter<'_>, text: &str) -> fmt::Result {
+    if !is_plain(text) {
+        return Quoted(text).fmt(out);
+    }
+    out.write_char('"')?;
+    out.write_str(text)?;
+    out.write_char('"')
 }
 
 struct OrNull<T>(Option<T>);
@@ -150,7 +168,9 @@ impl<'a, 'f> Object<'a, 'f> {
     ) -> &mut Self {
         let separator = core::mem::replace(&mut self.separator, ",");
         self.result = self.result.and_then(|()| {
-            write!(self.out, "{separator}{}:", Quoted(key))?;
+            self.out.write_str(separator)?;
+            quote(self.out, key)?;
+            self.out.write_char(':')?;
             value(self.out)
         });
         self
@@ -163,14 +183,19 @@ impl<'a, 'f> Object<'a, 'f> {
 
     #[inline(never)]
     fn text(&mut self, key: &str, value: Option<&str>) -> &mut Self {
-        self.field(key, &OrNull(value.map(Quoted)))
+        self.nested(key, &|out| match value {
+            Some(text) => quote(out, text),
+            None => out.write_str("null"),
+        })
     }
 
     /// Addresses are strings, because many readers keep only 53 bits of a number.
     #[inline(never)]
     fn hex(&mut self, key: &str, value: Option<u64>) -> &mut Self {
-        let hex = |value| fmt::from_fn(move |out| write!(out, "\"{value:#x}\""));
-        self.field(key, &OrNull(value.map(hex)))
+        self.nested(key, &|out| match value {
+            Some(value) => write!(out, "\"0x{value:x}\""),
+            None => out.write_str("null"),
+        })
     }
 
     fn array<T>(

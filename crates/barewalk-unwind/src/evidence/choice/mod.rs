@@ -77,6 +77,9 @@ impl Evidence {
 
     #[inline(never)]
     fn left_open_by(self, counted: F) -> A {
+        if self.assumptions.is_empty() {
+            return self.assumptions;
+        }
         let held = DISCHARGES.iter().filter(|(_, facts)| (self.facts & counted).contains(*facts));
         held.fold(self.assumptions, |open, &(discharged, _)| open - discharged)
     }

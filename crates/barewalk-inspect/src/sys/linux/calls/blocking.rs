@@ -6,7 +6,7 @@ use barewalk_unwind::{Arch, Memory};
 
 use super::read;
 use super::transfer::{Buffers, Direction, Transfer};
-use crate::sys::linux::{Tid, proc, socket};
+use crate::sys::linux::{Tid, socket};
 
 /// A system call as the thread made it.
 #[derive(Clone, Copy)]
@@ -21,6 +21,9 @@ pub(crate) struct Call {
 pub(crate) enum Harm {
     None,
     RestartsTimeout,
+    /// Any socket is taken to have a timeout. To ask, we would have to take a copy of it, which moves
+    /// it to our network class.
+    RestartsIfSocket(i32),
     CutsTransfer,
 }
 
@@ -192,16 +195,12 @@ impl Call {
         }
     }
 
-    /// Any socket is taken to have a timeout. To ask, we would have to take a copy of it, which moves
-    /// it to our network class.
-    pub(crate) fn harm(&self, tid: Tid, memory: &dyn Memory) -> Harm {
+    pub(crate) fn harm(&self, memory: &dyn Memory) -> Harm {
         let Some((name, arguments)) = self.name(memory) else { return Harm::None };
-        let is_socket =
-            || proc::open_file(tid, arguments[0] as i32).is_some_and(|file| socket::is(&file));
         match self.transfer(memory).map(|transfer| transfer.direction) {
             Some(Direction::Write | Direction::SendFile | Direction::Receive) => Harm::CutsTransfer,
             _ if name == Name::OtherTransfer => Harm::CutsTransfer,
-            _ if socket_option(name).is_some() && is_socket() => Harm::RestartsTimeout,
+            _ if socket_option(name).is_some() => Harm::RestartsIfSocket(arguments[0] as i32),
             _ if self.own_timeout(name, arguments, memory).is_some() => Harm::RestartsTimeout,
             _ => Harm::None,
         }

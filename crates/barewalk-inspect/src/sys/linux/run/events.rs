@@ -50,8 +50,15 @@ impl Events {
         }
     }
 
+    /// Notes a new tracee. The signal for its first stop may have merged with that for its parent's.
+    pub(super) fn add(&mut self, tracee: Tracee) {
+        self.living.insert(tracee.0);
+        self.expect(tracee);
+        self.to_ask.push(tracee);
+    }
+
     /// Notes a tracee that is likely to have an event soon.
-    pub(super) fn expect(&mut self, tracee: Tracee) {
+    fn expect(&mut self, tracee: Tracee) {
         self.latest.retain(|&other| other != tracee);
         self.latest.truncate(LATEST - 1);
         self.latest.push_front(tracee);

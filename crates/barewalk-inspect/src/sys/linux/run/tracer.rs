@@ -172,8 +172,7 @@ impl Tracer<'_> {
         let child = Tracee(parent.event_message()?);
         // Its own first stop, and even its end, may have been seen already.
         if child.poll().is_ok() {
-            self.events.living.insert(child.0);
-            self.events.expect(child);
+            self.events.add(child);
         }
         let vector = Rc::clone(self.auxiliary_vectors.get(&parent.0)?);
         self.auxiliary_vectors.entry(child.0).or_insert(vector);

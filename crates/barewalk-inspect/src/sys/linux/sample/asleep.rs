@@ -6,6 +6,7 @@
 use std::{fs::File, os::unix::fs::FileExt};
 
 use barewalk_unwind::{Arch, Registers};
+use rustc_hash::FxHashMap;
 
 use super::stack::StackCopier;
 use crate::{
@@ -13,7 +14,8 @@ use crate::{
     sys::linux::{
         Tid,
         calls::{Call, Harm},
-        proc::Tasks,
+        proc::{self, Tasks},
+        socket,
     },
 };
 
@@ -35,12 +37,19 @@ pub(super) fn batch(
     stacks: &mut StackCopier<'_>,
 ) -> (Batch, Vec<u64>) {
     let (mut batch, mut untouchable) = (Batch::default(), Vec::new());
+    // The threads of a pool often wait on one file.
+    let mut sockets = FxHashMap::default();
     for &tid in tids {
         let Some(call) = tasks.open(tid, "syscall") else { continue };
         let memory = stacks.memory();
-        let harm_in =
-            |line: &str| call_in(line, arch).map_or(Harm::None, |call| call.harm(tid, memory));
-        if !wants_all && line(&call).is_none_or(|line| harm_in(&line) == Harm::None) {
+        let harm_in = |line: &str| call_in(line, arch).map_or(Harm::None, |call| call.harm(memory));
+        let is_harmed = |line: String| match harm_in(&line) {
+            Harm::RestartsIfSocket(descriptor) => *sockets.entry(descriptor).or_insert_with(|| {
+                proc::open_file(tid, descriptor).is_some_and(|file| socket::is(&file))
+            }),
+            harm => harm != Harm::None,
+        };
+        if !wants_all && !line(&call).is_some_and(is_harmed) {
             continue;
         }
         for _ in 0..ATTEMPTS_IN_TRANSFER {
