@@ -70,19 +70,23 @@ impl Stacks {
     }
 
     /// `None` unless tables give the whole stack, which more registers could then not have changed.
+    /// If it `takes_code`, any proof of each frame will do.
     #[cfg(target_os = "linux")]
-    pub(crate) fn thread_by_tables(
+    pub(crate) fn whole_thread(
         &mut self,
         view: &View<'_>,
         saved: &SavedThread,
+        takes_code: bool,
     ) -> Option<Thread<'static>> {
         let held = (self.kept, self.path_bytes);
         self.was_by_tables = false;
         let thread = self.thread(view, saved);
-        if !self.was_by_tables {
+        let is_proved = thread.end == End::Root && thread.frames.iter().all(|frame| !frame.guess);
+        let is_whole = self.was_by_tables || takes_code && is_proved;
+        if !is_whole {
             (self.kept, self.path_bytes) = held;
         }
-        self.was_by_tables.then_some(thread)
+        is_whole.then_some(thread)
     }
 
     fn is_spent(&self) -> bool {

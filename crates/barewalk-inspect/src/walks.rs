@@ -111,6 +111,14 @@ impl<'a> Walks<'a> {
     }
 }
 
+/// The ids of sleeping threads that a stop may disturb.
+#[cfg(target_os = "linux")]
+#[derive(Default)]
+pub(crate) struct Fragile {
+    pub(crate) in_transfers: Vec<u64>,
+    pub(crate) in_waits: Vec<u64>,
+}
+
 #[cfg(target_os = "linux")]
 impl Walks<'_> {
     /// Whether a thread that a stop would disturb may come with its program counter and stack pointer alone.
@@ -124,17 +132,19 @@ impl Walks<'_> {
         self.options.lets_sleep && self.failed_sleepers <= self.threads.len() + SPARE_FAILURES
     }
 
-    /// Walks such threads, and keeps each stack that more registers could not have changed. Those of
-    /// the `untouchable` are kept in any case.
-    pub(crate) fn add_sleepers(&mut self, snapshot: &mut Snapshot<'_>, untouchable: &[u64]) {
+    /// Walks such threads, and keeps each stack that more registers could not have changed. That of
+    /// a timed wait is also kept if it is proved by other means, and that of a transfer in any case.
+    pub(crate) fn add_sleepers(&mut self, snapshot: &mut Snapshot<'_>, fragile: &Fragile) {
         snapshot.tidy();
         let storage = self.storage.get_or_init(|| Storage::new(snapshot));
         let mut view = View::new(snapshot, self.binaries, storage);
         let mut warnings = Vec::new();
         for saved in &snapshot.threads {
             view.turn_to(snapshot.saved_with(saved).unwrap_or_default());
-            let mut thread = self.stacks.thread_by_tables(&view, saved);
-            if thread.is_none() && untouchable.contains(&saved.id) {
+            let is_in_transfer = fragile.in_transfers.contains(&saved.id);
+            let takes_code = is_in_transfer || fragile.in_waits.contains(&saved.id);
+            let mut thread = self.stacks.whole_thread(&view, saved, takes_code);
+            if thread.is_none() && is_in_transfer {
                 thread = Some(self.stacks.thread(&view, saved));
                 warnings.push(format!(
                     "thread {} was walked with few registers, since a stop would cut its transfer \

@@ -117,6 +117,12 @@ impl Rule {
         self.saved[0]
     }
 
+    /// How far the caller's frame pointer lies from the return address, if both are in the frame.
+    #[inline(never)]
+    pub(crate) fn fp_from_return_address(&self) -> Option<i64> {
+        self.caller_fp().slot()?.minus(self.return_address.slot()?)
+    }
+
     pub(crate) fn apply(&self, program: &Program, position: &Position) -> Result<Step, Lack> {
         let mut corrected;
         let mut registers = &position.registers;

@@ -2,6 +2,7 @@
 #include "common.h"
 #include "forbid.h"
 #include <netinet/in.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
@@ -124,7 +125,7 @@ static void tracer_ends(void) {
   write_all();
 }
 
-/* These two block until the test closes standard input. */
+/* These three block until the test closes standard input. */
 static void held_write(void) {
   if (is_peer()) say("ready"), await_end_of_input(), drain(0);
   write_all();
@@ -137,11 +138,19 @@ static void held_file(void) {
   show("sendfile", sendfile(ends[0], memory, NULL, sizeof bytes));
 }
 
+static void held_wait(void) {
+  struct epoll_event input = {EPOLLIN};
+  int set = epoll_create(1);
+  CHECK(epoll_ctl(set, EPOLL_CTL_ADD, 0, &input) == 0);
+  say("ready"), show("epoll_wait", epoll_wait(set, &input, 1, 1000000));
+}
+
 int main(int count, char **given) {
   CHECK(count == 2 && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
 #define CASE(name) if (strcmp(given[1], #name) == 0) name()
   CASE(reset); CASE(passed_descriptor); CASE(sandboxed_write); CASE(slow_write); CASE(refused_connection);
   CASE(timeout_in_a_storm); CASE(file); CASE(tracer_ends); CASE(held_write); CASE(held_file);
+  CASE(held_wait);
   close(ends[0]), wait(NULL);
   return 0;
 }

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use barewalk_tests::{Launch, wait_until};
+use barewalk_tests::{Launch, Target, wait_until};
 
 use crate::support::*;
 
@@ -53,4 +53,30 @@ fn no_byte_is_sent_twice_if_pid_is_ended_while_it_follows_a_transfer() {
     let status = sampler.finish().status;
     assert!(status.success() || status.signal() == Some(libc::SIGTERM));
     assert_eq!(running.finish().stdout, "ready\nread: 1000000\n");
+}
+
+/// Without optimisation, each frame is found by a register that only a stop would give.
+#[test]
+fn pid_proves_the_stack_of_a_timed_wait_without_a_stop() {
+    for build in [
+        recipe("calls", Target::HOST),
+        recipe("calls", Target::HOST).frame_pointers(true).flags(["-O0"]),
+    ] {
+        let running = started(build.build().command().arg("held_wait"));
+        let pid = running.child.id();
+        await_state(pid, 'S');
+        let sample = |flags: &[&str]| {
+            barewalk("pid").args(flags).arg(pid.to_string()).finish().json_report()
+        };
+        let switches = status_field(pid, "voluntary_ctxt_switches");
+        let asleep = sample(&["--json"]);
+        assert_eq!(status_field(pid, "voluntary_ctxt_switches"), switches);
+        assert!(asleep.frames(0).iter().all(|frame| !frame.guess), "{asleep:?}");
+        let stopped = sample(&["--json", "--stop"]);
+        assert_eq!(stacks(&asleep), stacks(&stopped));
+        let registers =
+            [asleep, stopped].map(|it| it.threads()[0]["registers"].as_object().unwrap().len());
+        assert_eq!(registers, [2, 17]);
+        assert_eq!(running.finish().stdout, "ready\nepoll_wait: 1\n");
+    }
 }

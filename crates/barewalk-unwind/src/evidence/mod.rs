@@ -163,9 +163,12 @@ impl Record {
     pub(crate) fn add(&mut self, mut new: Candidate) {
         for old in self.candidates_mut() {
             if old.place != new.place {
-                // Where the frame is found by an unknown register, a guessed entry has missed the prologue.
+                // Where the frame is found by an unknown register, a guessed entry has missed the prologue,
+                // unless it has seen the frame pointer saved in the same place.
+                let saved_fp = |it: &Candidate| it.rule.fp_from_return_address();
                 let is_missed = new.evidence.finder == Finder::Start
-                    && old.evidence.facts.contains(Facts::LACKS_REGISTER);
+                    && old.evidence.facts.contains(Facts::LACKS_REGISTER)
+                    && saved_fp(old).is_none_or(|bytes| saved_fp(&new) != Some(bytes));
                 if old.evidence.can_dispute() || is_missed {
                     new.evidence.facts |= Facts::DISPUTED;
                 }

@@ -11,6 +11,7 @@ use barewalk_unwind::{Memory, Registers};
 
 use super::hooks;
 use crate::capture;
+use crate::sys::platform::c_library::{ABORT_CODE_BYTES, RAISE_STACK_BYTES};
 use crate::sys::platform::signal::{Action, Mask, Signal};
 use crate::sys::platform::switch;
 use crate::sys::{self, PAGE_BYTES, Pages, since_1970};
@@ -21,9 +22,6 @@ const GATHERING_PAUSES: usize = 2;
 const MAX_TRIAL_MILLISECONDS: u64 = 100;
 /// The least that the kernel needs to deliver a signal on the interrupted stack.
 const SIGNAL_FRAME_BYTES: u64 = 2048;
-/// `abort` raises its signal this near its start, and this little stack lies between the two.
-const ABORT_CODE_BYTES: usize = 320;
-const RAISE_STACK_BYTES: usize = 1024;
 
 /// When the first fault given to an earlier handler must have had its outcome; 0 before it.
 static TRIAL_ENDS: AtomicU64 = AtomicU64::new(0);

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 
 use barewalk_unwind::Register;
 
+use super::c_library::STOP_SIGNAL;
 use super::call::{Timespec, syscall};
 use super::signal::{FATAL, Mask, SavedMask, Signal};
 use super::{stop, switch};
@@ -35,11 +36,11 @@ pub(crate) fn watching(report: &mut dyn FnMut()) {
 pub(crate) fn guarded(step: &mut dyn FnMut()) -> bool {
     let _handler = stop::Claim::new();
     PERIODS.store(1, SeqCst);
-    let timer = Timer::start(stop::SIGNAL, PERIOD_SECONDS);
+    let timer = Timer::start(STOP_SIGNAL, PERIOD_SECONDS);
     HAS_TIMERS.store(timer.is_some(), SeqCst);
     let _mask = SavedMask::adding(Mask(0));
     let mut step = || {
-        Mask(Mask::all_but(&FATAL).0 & Mask::all_but(&[stop::SIGNAL]).0).set();
+        Mask(Mask::all_but(&FATAL).0 & Mask::all_but(&[STOP_SIGNAL]).0).set();
         step();
     };
     // SAFETY: it stays on this stack. An abandoned step holds no lock and owns no heap.

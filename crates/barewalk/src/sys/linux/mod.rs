@@ -1,5 +1,6 @@
 //! Linux.
 
+pub(crate) mod c_library;
 pub(crate) mod call;
 mod capture;
 mod copy;

@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicPtr, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 use std::{io, ptr};
 
+use super::c_library::INLINE_KEYS;
 use super::loader;
 use super::signal::Signal;
 use super::stack::{self, Stack, page_bytes, set_alternate};
@@ -24,8 +25,6 @@ const ENOUGH_BYTES: usize = 24 << 10;
 /// Each mapping has twice the stacks of the last, up to this many.
 const MAX_STACKS_IN_MAPPING: usize = 32;
 const PATIENCE: Duration = Duration::from_secs(1);
-/// glibc sets the keys below this without allocating.
-const INLINE_KEYS: libc::pthread_key_t = 32;
 
 static FREE: AtomicPtr<SignalStack> = AtomicPtr::new(ptr::null_mut());
 /// One thread at a time takes from the list, so no stack can leave it and come back meanwhile. The

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use barewalk_unwind::{Context, Memory, Registers};
 
+use super::c_library::STOP_SIGNAL;
 use super::call::{File, KeptError, Timespec, syscall, with_c_string};
 use super::signal::{
     self, Action, FATAL, Handler, KeptAction, Mask, SA_RESTORER, SavedMask, Signal,
@@ -15,9 +16,6 @@ use crate::sys::MAX_THREADS;
 use crate::sys::MAX_WAIT;
 use crate::sys::{ARCH, Gate, Held};
 
-/// glibc keeps this signal for `setuid` among threads. So no program uses it, `pthread_sigmask`
-/// cannot block it and `sigwait` cannot take it; and glibc's handler ignores one that was queued.
-pub(crate) const SIGNAL: c_int = 33;
 /// A thread that has not answered by then is stuck in the kernel.
 const PATIENCE: Duration = Duration::from_secs(2);
 /// One that is found asleep this often in a row has blocked the signal, as QEMU's own threads do.
@@ -43,20 +41,20 @@ static SLOTS: [Slot; MAX_THREADS] = [const {
 }; MAX_THREADS];
 static LIBRARY_ACTION: KeptAction = KeptAction::new();
 
-/// Our handler on [`SIGNAL`], until it is dropped while no threads are stopped.
+/// Our handler on [`STOP_SIGNAL`], until it is dropped while no threads are stopped.
 pub(crate) struct Claim(());
 
 impl Claim {
     pub(crate) fn new() -> Self {
         const RESTORES: c_int = if cfg!(target_arch = "x86_64") { SA_RESTORER } else { 0 };
-        let (found, handler) = (Action::of(SIGNAL), on_signal as Handler as usize);
+        let (found, handler) = (Action::of(STOP_SIGNAL), on_signal as Handler as usize);
         if found.handler != handler {
             LIBRARY_ACTION.set(found);
             let flags =
                 (libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART | RESTORES) as usize;
             let restorer = return_from_signal as extern "C" fn() as usize;
             // SAFETY: the handler passes on what is not ours, and the restorer is the usual one.
-            unsafe { Action { handler, flags, restorer, mask: Mask::ALL }.set(SIGNAL) };
+            unsafe { Action { handler, flags, restorer, mask: Mask::ALL }.set(STOP_SIGNAL) };
         }
         Self(())
     }
@@ -68,7 +66,7 @@ impl Drop for Claim {
         let library = LIBRARY_ACTION.get();
         if library.is_function() && ROUND.load(SeqCst).is_multiple_of(2) {
             // SAFETY: it is the action that the signal had.
-            unsafe { library.set(SIGNAL) };
+            unsafe { library.set(STOP_SIGNAL) };
         }
     }
 }
@@ -190,7 +188,7 @@ impl Stop {
         let Some(slot) = SLOTS.get(index) else { return false };
         slot.thread.store(thread, SeqCst);
         ASKED.store(index + 1, SeqCst);
-        _ = signal::queue(thread, SIGNAL, index);
+        _ = signal::queue(thread, STOP_SIGNAL, index);
         true
     }
 

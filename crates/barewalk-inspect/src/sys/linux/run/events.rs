@@ -78,8 +78,10 @@ impl Events {
             if found.is_none() && self.may_have_missed && sweep <= now {
                 let Ok(any) = ptrace::poll_any() else { return Next::Leave };
                 found = any;
-                if found.is_none() {
-                    (self.last_sweep, self.may_have_missed) = (Instant::now(), false);
+                self.may_have_missed = found.is_some();
+                // A busy tracee has its next event by the end of each sweep, and was not missed.
+                if found.is_none_or(|(tracee, _)| self.latest.contains(&tracee)) {
+                    self.last_sweep = Instant::now();
                 }
             }
             if let Some((tracee, event)) = found {

@@ -17,6 +17,7 @@ use crate::{
         proc::{self, Tasks},
         socket,
     },
+    walks::Fragile,
 };
 
 /// AArch64 needs its link register too.
@@ -27,16 +28,16 @@ pub(super) fn suits(arch: Arch) -> bool {
 /// A thread that wakes during its copy may well be in its next transfer by now.
 const ATTEMPTS_IN_TRANSFER: usize = 4;
 
-/// The threads that slept all the while that they were copied, and the ids of those among them that
-/// must not be stopped. Unless it `wants_all`, it passes over those that a stop would not disturb.
+/// The threads that slept all the while that they were copied, and those among them that
+/// a stop may disturb. Unless it `wants_all`, it passes over those that a stop would not disturb.
 pub(super) fn batch(
     tasks: &Tasks,
     tids: &[Tid],
     arch: Arch,
     wants_all: bool,
     stacks: &mut StackCopier<'_>,
-) -> (Batch, Vec<u64>) {
-    let (mut batch, mut untouchable) = (Batch::default(), Vec::new());
+) -> (Batch, Fragile) {
+    let (mut batch, mut fragile) = (Batch::default(), Fragile::default());
     // The threads of a pool often wait on one file.
     let mut sockets = FxHashMap::default();
     for &tid in tids {
@@ -53,23 +54,27 @@ pub(super) fn batch(
             continue;
         }
         for _ in 0..ATTEMPTS_IN_TRANSFER {
-            let mut is_in_transfer = false;
+            let mut harm = Harm::None;
             let copied = while_asleep(tasks, tid, &call, |line| {
                 let registers = registers_in(line, arch)?;
-                is_in_transfer = harm_in(line) == Harm::CutsTransfer;
+                harm = harm_in(line);
                 Some((registers, stacks.copy(tid, &registers)))
             });
             if let Some((registers, saved)) = copied {
                 let (name, registers) = (tasks.name(tid), Some(registers));
                 batch.threads.push((SavedThread { id: tid as u64, name, registers }, saved));
-                untouchable.extend(is_in_transfer.then_some(tid as u64));
+                match harm {
+                    Harm::None => {}
+                    Harm::CutsTransfer => fragile.in_transfers.push(tid as u64),
+                    _ => fragile.in_waits.push(tid as u64),
+                }
                 break;
-            } else if !is_in_transfer {
+            } else if harm != Harm::CutsTransfer {
                 break;
             }
         }
     }
-    (batch, untouchable)
+    (batch, fragile)
 }
 
 /// Gives `copy` the line of the thread's file `call`, and drops the result if the thread ran meanwhile.

@@ -29,7 +29,7 @@ use crate::{
     Error, Inspection,
     linux::maps::{self, MapsEntry},
     snapshot::{Batch, MAX_THREADS, Snapshot},
-    walks::Walks,
+    walks::{Fragile, Walks},
 };
 
 /// Each batch costs a new view of the process, and the last is walked when the tracer is done.
@@ -89,10 +89,10 @@ fn walk(
         let copy = move |tids: &&[Tid]| {
             asleep::batch(tasks, tids, arch, wants_all.load(Relaxed), &mut stacks)
         };
-        let add = |(batch, untouchable): (Batch, Vec<u64>)| {
+        let add = |(batch, fragile): (Batch, Fragile)| {
             if !batch.threads.is_empty() {
                 snapshot.turn_to(batch);
-                walks.add_sleepers(&mut snapshot, &untouchable);
+                walks.add_sleepers(&mut snapshot, &fragile);
                 wants_all.store(walks.wants_all_sleepers(), Relaxed);
             }
         };
