@@ -7,8 +7,12 @@ fn main() -> io::Result<()> {
     if env::var("CARGO_CFG_TARGET_OS").is_ok_and(|os| os == "linux") {
         // rustc always asks for `-lgcc_s`. The linker finds this script in its place.
         let folder = env::var("OUT_DIR").map_err(io::Error::other)?;
-        fs::write(Path::new(&folder).join("libgcc_s.so"), "INPUT(-lgcc_eh -lgcc)")?;
+        fs::write(Path::new(&folder).join("libgcc_s.so"), "INPUT(-lgcc)")?;
         println!("cargo::rustc-cdylib-link-arg=-L{folder}");
+        // Whole, or on x86 a part would come from the C library's old copy.
+        println!(
+            "cargo::rustc-cdylib-link-arg=-Wl,--whole-archive,-lgcc_eh,--no-whole-archive,-lgcc"
+        );
     }
     println!("cargo::rerun-if-changed=build.rs");
     Ok(())

@@ -138,7 +138,7 @@ static void many_threads_recover(void) {
         pthread_join(spawn(recover_on_small_stack), NULL);
         if (round == 10) before = pages();
     }
-    dprintf(1, "grew by %ld pages\n", pages() - before);
+    say(pages() - before < 100 ? "steady\n" : "growing\n");
 }
 
 static const struct named cases[] = {

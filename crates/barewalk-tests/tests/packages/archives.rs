@@ -81,7 +81,7 @@ fn each_has_help_licences_and_the_notices_of_what_it_links() {
 }
 
 #[test]
-fn shared_libraries_export_only_the_headers_functions_and_the_interposer() {
+fn shared_libraries_export_only_the_headers_functions_and_the_interposers() {
     for target in TARGETS {
         let prefix = unpacked(target);
         let header = read(prefix.join("include/barewalk.h"));
@@ -95,7 +95,10 @@ fn shared_libraries_export_only_the_headers_functions_and_the_interposer() {
         } else {
             wanted.push("pthread_create".into());
             assert_eq!(exports("lib/libbarewalk.so"), wanted);
-            assert_eq!(exports("lib/libbarewalk_preload.so"), ["pthread_create"]);
+            assert_eq!(
+                exports("lib/libbarewalk_preload.so"),
+                ["__sysv_signal", "pthread_create", "sigaction", "signal"]
+            );
         }
     }
 }

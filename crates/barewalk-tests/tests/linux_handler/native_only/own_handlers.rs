@@ -91,5 +91,5 @@ fn a_stack_that_cannot_take_the_handlers_frame_is_reported() {
 
 #[test]
 fn threads_that_recover_leak_nothing() {
-    assert_eq!(watched(Mode::Preloaded, "many_threads_recover", 0).1.stdout, "grew by 0 pages\n");
+    assert_eq!(watched(Mode::Preloaded, "many_threads_recover", 0).1.stdout, "steady\n");
 }
