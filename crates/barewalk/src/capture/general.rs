@@ -2,7 +2,7 @@
 
 use barewalk_unwind::{Registers, shortcut::Layout, shortcut::Shortcut};
 
-use super::{Output, fast::Cursor, stamp::Stamp, table::Key, walker};
+use super::{Output, fast::Cursor, pace::Pace, stamp::Stamp, table::Key, walker};
 use crate::sys::{self, ARCH, StackWindow};
 
 /// A frame that has been reached.
@@ -64,7 +64,7 @@ pub(super) fn finish(start: &Registers, output: &mut Output) {
     let mut hard_frame = output.rewind(0);
     // The last two libraries that were seen to be still loaded.
     let mut loaded = [Stamp::LASTING; 2];
-    let mut has_dropped_registers = false;
+    let (mut has_dropped_registers, mut pace) = (false, None);
     while !output.is_full() && (at.pc() != 0 || at.is_interrupted) {
         let found = at.key().find().filter(|&(_, stamp)| {
             if stamp != Stamp::LASTING && stamp != loaded[0] {
@@ -84,9 +84,18 @@ pub(super) fn finish(start: &Registers, output: &mut Output) {
                 has_dropped_registers |= drops;
             }
             _ => {
-                let Some(next) = walker::advance(&start, &at, has_dropped_registers, output) else {
-                    return;
-                };
+                // A capture that leaves out its own first frame is no signal's.
+                if !output.skips_first && pace.is_none() {
+                    pace = Pace::begin(&start.registers);
+                    if pace.is_none() {
+                        return if at.is_interrupted {
+                            output.push(at.pc())
+                        };
+                    }
+                }
+                let next = walker::advance(&start, &at, has_dropped_registers, output);
+                pace.as_ref().inspect(|pace| pace.note(output.followed_instructions));
+                let Some(next) = next else { return };
                 (at, stack) = (next, StackWindow::around(next.sp()));
             }
         }

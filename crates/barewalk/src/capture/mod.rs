@@ -10,6 +10,7 @@ mod fast;
 mod general;
 mod long_rules;
 mod own;
+mod pace;
 #[cfg(target_os = "linux")]
 mod search;
 mod stamp;
@@ -94,13 +95,22 @@ struct Output<'a> {
     count: usize,
     skips_first: bool,
     skips_next: bool,
-    /// The walker's work on these frames that the next capture would have to do again.
-    repeated_instructions: u32,
+    /// The walker's work on these frames that the next capture would have to do again. `None` once
+    /// a frame has been marked for that one to end at.
+    repeated_instructions: Option<u32>,
+    followed_instructions: u32,
 }
 
 impl<'a> Output<'a> {
     fn new(pcs: &'a mut [usize], skips_first: bool) -> Self {
-        Self { pcs, count: 0, skips_first, skips_next: skips_first, repeated_instructions: 0 }
+        Self {
+            pcs,
+            count: 0,
+            skips_first,
+            skips_next: skips_first,
+            repeated_instructions: Some(0),
+            followed_instructions: 0,
+        }
     }
 
     fn is_full(&self) -> bool {

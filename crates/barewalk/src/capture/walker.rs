@@ -78,21 +78,24 @@ fn walk(
         let was_kept = at.key().find().is_some_and(|(_, kept)| Some(kept) == stamp);
         walk.next();
         output.push(at.pc());
+        let followed = walk.followed_instructions() - before;
+        output.followed_instructions = output.followed_instructions.saturating_add(followed);
         let is_new =
             fits_shortcuts && !was_kept && stamp.is_some_and(|stamp| keep(own, &walk, at, stamp));
         // What is not kept now is worked out again at every capture. If that is slow, a program gets
         // no further under a profiler. But a library with no identity would lose all its frames.
         let is_repeated = !is_new && (stamp.is_some() || own.module(at.pc() as u64).is_none());
-        if is_repeated {
-            output.repeated_instructions += walk.followed_instructions() - before;
+        if is_repeated && let Some(sum) = &mut output.repeated_instructions {
+            *sum += followed;
         }
         let Some((&registers, is_interrupted)) = walk.upcoming_proved() else {
             let is_root = (was_kept || is_new) && walk.end() == End::Root;
             return if is_root { Outcome::Finished } else { Outcome::NoCaller };
         };
-        let is_too_slow = output.repeated_instructions > MAX_REPEATED_INSTRUCTIONS;
+        let is_too_slow = output.repeated_instructions > Some(MAX_REPEATED_INSTRUCTIONS);
         if is_repeated && is_too_slow && output.frames() > frames_to_pass {
-            output.repeated_instructions = 0;
+            // In a recursion, further marks at this pc would push the first one out.
+            output.repeated_instructions = None;
             Failures::add(own, at);
         } else {
             Failures::forgive(at, *is_retry);
