@@ -118,7 +118,13 @@ impl<R: Read> Lines<R> {
             let after_return = core::mem::replace(&mut self.after_return, ending == 0x0d);
             if !(after_return && length == 0 && ending == 0x0a) {
                 self.number += 1;
-                return Some(Line { number: self.number, text: without_escapes(text) });
+                let number = self.number;
+                let line = |text| Line { number, text: without_escapes(text) };
+                let Some(message) = logged_message(&text) else { return Some(line(text)) };
+                self.unread.extend(message.lines().rev().map(|text| line(text.into())));
+                if let Some(first) = self.unread.pop() {
+                    return Some(first);
+                }
             }
             searched = 0;
         }
@@ -139,6 +145,17 @@ impl<R: Read> Lines<R> {
         }
         self.encoding.get_or_insert_with(|| Encoding::of(&self.buffer));
     }
+}
+
+/// What a program wrote, if the line is an entry of Docker's JSON log or of `journalctl -o json`.
+fn logged_message(line: &str) -> Option<String> {
+    #[derive(serde::Deserialize)]
+    struct Entry {
+        #[serde(alias = "MESSAGE")]
+        log: String,
+    }
+    let may_be_entry = line.starts_with("{\"") && !line.starts_with("{\"format\"");
+    may_be_entry.then(|| serde_json::from_str::<Entry>(line).ok())?.map(|entry| entry.log)
 }
 
 /// Drops byte order marks, padding and a terminal's colour sequences. No report holds them raw.

@@ -18,11 +18,7 @@ impl Report<'_> {
 impl Text<'_, '_> {
     pub(super) fn named_modules(&self, out: &mut dyn Write) -> fmt::Result {
         writeln!(out, "Modules:")?;
-        for module in self.report.modules.iter() {
-            let mut frames = self.report.threads.iter().flat_map(|thread| thread.frames.iter());
-            if !frames.any(|frame| module.contains(frame.pc)) {
-                continue;
-            }
+        for module in self.report.modules.iter().filter(|module| self.report.names(module)) {
             let (digits, end) = (self.digits(), module.base.saturating_add(module.size));
             write!(out, "{:0digits$x}-{end:0digits$x}   {}", module.base, Harmless(&module.path))?;
             write!(out, "  code_id={}", Harmless(module.code_id.as_deref().unwrap_or("none")))?;
@@ -57,6 +53,7 @@ impl Text<'_, '_> {
         for warning in warnings.iter() {
             writeln!(out, "{} {}", self.paint(Colour::CAUTION, &"Warning:"), Harmless(warning))?;
         }
+        writeln!(out, "Check: {:08x}", self.report.text_check())?;
         writeln!(out, "End of barewalk report (format {FORMAT}, {} {})", os.name(), arch.name())
     }
 

@@ -1,5 +1,6 @@
 //! The text report. Every line can be recognized alone, so it reads back from mail and logs.
 
+mod check;
 mod closing;
 mod fold;
 mod stack;

@@ -87,6 +87,97 @@ fn reports_survive_what_terminals_and_mail_do_to_them() {
     }
 }
 
+fn folded(text: &str, width: usize) -> String {
+    let lines = text.lines().map(|line| Vec::from_iter(line.chars()));
+    let pieces = |line: Vec<char>| {
+        Vec::from_iter(line.chunks(width).map(String::from_iter)).join("\n") + "\n"
+    };
+    lines.map(pieces).collect()
+}
+
+#[test]
+fn a_report_is_read_from_a_json_log_a_console_and_an_unended_line() {
+    let text = Text::new(&sample::full()).to_string();
+    let entries = |entry: fn(&str) -> Value| {
+        String::from_iter(text.lines().map(|line| format!("{}\n", entry(line))))
+    };
+    for (form, saved) in [
+        ("Docker", entries(|line| json!({"log": format!("{line}\n"), "stream": "stderr"}))),
+        ("journal", entries(|line| json!({"_PID": "7", "MESSAGE": line}))),
+        ("one entry", json!({"log": text}).to_string()),
+        ("unended line", format!("Loading config{text}")),
+        ("60 columns", folded(&text, 60)),
+    ] {
+        assert_eq!(read(&saved), [sample::full()], "{form}:\n{saved}");
+    }
+}
+
+#[test]
+fn a_wrapped_report_without_a_check_is_joined_and_says_so() {
+    let [report] = &read(folded(TEXT, 60))[..] else { panic!() };
+    assert_eq!(
+        (&report.threads, &report.modules),
+        (&sample::full().threads, &sample::full().modules)
+    );
+    assert!(report.warnings.last().unwrap().contains("seems to have been wrapped"));
+}
+
+#[test]
+fn lines_with_suffixes_are_refused() {
+    let logged = String::from_iter(
+        TEXT.lines()
+            .filter(|line| !line.contains('{'))
+            .map(|line| format!("msg=\"{line}\" level=info\n")),
+    );
+    let [Some(error)] = &errors(&logged)[..] else { panic!() };
+    assert!(error.contains("text after each of its lines"), "{error}");
+}
+
+#[test]
+fn a_changed_report_is_never_read_as_whole() {
+    let facts = |report: &Report<'_>| {
+        let stack = |thread: &Thread<'_>| {
+            (Vec::from_iter(thread.frames.iter().map(|frame| (frame.pc, frame.guess))), thread.end)
+        };
+        let identity =
+            |module: &Module<'_>| format!("{:?}", (module.base, &module.code_id, &module.debug_id));
+        (
+            Vec::from_iter(report.threads.iter().map(stack)),
+            Vec::from_iter(report.modules.iter().map(identity)),
+        )
+    };
+    let (clean, mut named) = (Text::new(&sample::full()).to_string(), 0);
+    let lines = Vec::from_iter(clean.lines());
+    let without = |lost| [&lines[..lost], &lines[lost + 1..]].concat().join("\n");
+    let cut = |width| {
+        String::from_iter(lines.iter().flat_map(|line| line.chars().take(width).chain(['\n'])))
+    };
+    let changed = (0..lines.len())
+        .map(without)
+        .chain((50..90).map(cut))
+        .chain((50..90).map(|width| folded(&clean, width)));
+    for text in changed {
+        for report in Reports::new(text.as_bytes()).flatten().map(|saved| saved.report) {
+            let is_named =
+                report.warnings.iter().any(|warning| warning.starts_with("the text report "));
+            assert!(is_named || facts(&report) == facts(&sample::full()), "{text}");
+            named += usize::from(is_named);
+        }
+    }
+    assert!(named > 20, "{named}");
+}
+
+#[test]
+fn a_thread_name_may_look_like_json() {
+    let mut report = sample::full();
+    report
+        .threads
+        .to_mut()
+        .iter_mut()
+        .for_each(|thread| thread.name = Some(r#"{"format":1,"os"#.into()));
+    assert_eq!(read(Text::new(&report).to_string()), [report]);
+}
+
 #[test]
 fn a_path_that_begins_like_a_row_is_no_row() {
     let mut report = sample::full();

@@ -50,7 +50,9 @@ Modules:
 #[test]
 fn both_forms_match_their_samples() {
     let report = sample::full();
-    assert_eq!(Text::new(&report).to_string(), sample::TEXT);
+    // The sample is of the first release, which wrote no check.
+    let checked = sample::TEXT.replace("End of barewalk", "Check: 9e155a66\nEnd of barewalk");
+    assert_eq!(Text::new(&report).to_string(), checked);
     assert_eq!(format!("{}\n", Json(&report)), sample::JSON);
 }
 

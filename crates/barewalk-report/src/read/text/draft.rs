@@ -14,6 +14,7 @@ const MAX_UNFOLDED_FRAMES: usize = 1 << 20;
 const NAME_BYTES_OF_FRAME: usize = 256;
 const CUT_SHORT: &str = "the text report has lost its last lines; without them the CPU is \
                          inferred, and callers of unknown origin count as found by scan";
+const HAS_SUFFIXES: &str = "a log has put text after each of its lines; export the messages alone";
 
 type Owner = (u64, Option<String>);
 type Platform = Result<(Os, Arch), String>;
@@ -30,7 +31,10 @@ pub(super) struct Draft {
     pub(super) crashed: Option<Owner>,
     pub(super) crashed_methods: Vec<(Method, usize)>,
     pub(super) facts: Vec<(&'static str, String)>,
+    pub(super) check: Option<u32>,
     pub(super) last: Option<(u64, Platform)>,
+    /// Whether a log has put something after the last line's own text.
+    pub(super) has_suffix: bool,
 }
 
 #[derive(Default)]
@@ -68,6 +72,9 @@ impl Draft {
         let line = self.line.filter(|_| !self.stacks.is_empty() || self.last.is_some())?;
         Some(match self.last {
             Some((format, _)) if format > FORMAT => Err(Error::Newer { line, format }),
+            _ if self.has_suffix && self.stacks.is_empty() => {
+                Err(Error::Damaged { line, cause: HAS_SUFFIXES.into() })
+            }
             _ => match self.into_report() {
                 Ok(report) => Ok(Saved { report, original_json: None }),
                 Err(cause) => Err(Error::Damaged { line, cause }),

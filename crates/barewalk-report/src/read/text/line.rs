@@ -47,7 +47,9 @@ pub(super) enum Kind<'a> {
     },
     /// A closing fact's label and value.
     Fact(&'static str, &'a str),
+    Check(u32),
     Last {
+        has_suffix: bool,
         format: u64,
         os: &'a str,
         arch: &'a str,
@@ -61,14 +63,18 @@ const FACTS: [&str; 8] =
 pub(super) fn recognize(line: &str, part: Part, is_bare: bool) -> Option<(usize, Kind<'_>)> {
     let letters = line.char_indices().take_while(|(at, _)| *at < MAX_PREFIX_BYTES);
     let mut in_word = false;
-    let mut starts = letters.filter(|(_, letter)| {
+    let words = letters.filter(|(_, letter)| {
         !core::mem::replace(&mut in_word, letter.is_alphanumeric()) && letter.is_alphanumeric()
     });
+    // The program's last line may have had no end.
+    let headings =
+        ["Signal: ", "Exception code: "].into_iter().filter_map(|label| line.rfind(label));
+    let mut starts = words.map(|(at, _)| at).chain(headings);
     // With a third column like a row's two, the first was a log's counter, or else a path looks so.
     let is_counted = |kind: &Kind<'_>| {
         !is_bare && matches!(kind, Kind::Row { rest, .. } if frame_column(word(rest).0).is_some())
     };
-    starts.find_map(|(at, _)| {
+    starts.find_map(|at| {
         let kind = strict(&line[at..]).or_else(|| loose(&line[at..], part))?;
         (!is_counted(&kind)).then_some((at, kind))
     })
@@ -89,12 +95,15 @@ fn strict(text: &str) -> Option<Kind<'_>> {
         thread(rest, Kind::Crashed)
     } else if let Some(rest) = after("Found by: ") {
         rest.split(',').map(method).collect::<Option<_>>().map(Kind::FoundBy)
+    } else if let Some(rest) = after("Check: ") {
+        u32::from_str_radix(rest.get(..8)?, 16).ok().map(Kind::Check)
     } else if let Some(rest) = after("Address") {
         rest.split_whitespace().eq(["Frame", "Module"]).then_some(Kind::ColumnTitles)
     } else {
         let (format, platform) = after("End of barewalk report (format ")?.split_once(',')?;
-        let (os, arch) = word(platform.split_once(')')?.0.trim_start());
-        Some(Kind::Last { format: format.parse().ok()?, os, arch })
+        let (platform, suffix) = platform.split_once(')')?;
+        let (os, arch) = word(platform.trim_start());
+        Some(Kind::Last { has_suffix: !suffix.is_empty(), format: format.parse().ok()?, os, arch })
     }
 }
 

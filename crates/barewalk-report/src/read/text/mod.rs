@@ -2,6 +2,7 @@
 
 mod draft;
 mod line;
+mod wrapped;
 
 use std::{string::String, vec::Vec};
 
@@ -9,8 +10,15 @@ use super::{Error, Saved, lines::Line};
 use draft::{Draft, Entry, Row, Stack};
 use line::{Kind, Part};
 
+const CHANGED: &str = "the text report was changed on its way, as when lines are cut or lost; \
+                       its frames and identities may be wrong, and its callers are marked as guesses";
+const MAYBE_WRAPPED: &str = "the text report seems to have been wrapped; its lines were joined again, \
+                             but it is too old to have a check that would confirm the result";
+
 #[derive(Default)]
 pub(super) struct Parser {
+    kept: wrapped::Kept,
+    is_second_reading: bool,
     draft: Draft,
     part: Part,
     /// What stood before the report's own text on its latest title line.
@@ -27,7 +35,10 @@ impl Parser {
         let Some(brace) = line.text.find('{').filter(|_| self.part != Part::Outside) else {
             return false;
         };
-        line::recognize(self.without_prefix(&line.text[..brace]), self.part, false).is_some()
+        let (whole, start) =
+            (self.without_prefix(&line.text), self.without_prefix(&line.text[..brace]));
+        line::recognize(start, self.part, false).is_some()
+            || line::recognize(whole, self.part, false).is_some_and(|(at, _)| at < start.len())
     }
 
     fn without_prefix<'a>(&self, text: &'a str) -> &'a str {
@@ -43,6 +54,9 @@ impl Parser {
         let is_bare = whole.starts_with(&self.prefix);
         let Some((prefix_bytes, kind)) = line::recognize(text, self.part, is_bare) else {
             self.may_continue = may_continue && self.continue_wrapped(text.trim_start());
+            if self.part != Part::Outside {
+                self.kept.push(line, false);
+            }
             return None;
         };
         let starts_report = match kind {
@@ -59,12 +73,38 @@ impl Parser {
             self.prefix = whole[..whole.trim_end().len() - text.len() + prefix_bytes].into();
             self.draft.line.get_or_insert(line.number);
         }
+        self.kept.push(line, true);
         ended.or(self.take(kind))
     }
 
     /// Ends the report that is being read, if there is one.
     pub(super) fn finish(&mut self) -> Option<Result<Saved, Error>> {
-        core::mem::take(self).draft.into_saved()
+        let Self { draft, kept, is_second_reading, .. } = core::mem::take(self);
+        let check = draft.check;
+        let mut read = draft.into_saved()?;
+        let is_intact = |saved: &Saved| check == Some(saved.report.text_check());
+        if is_second_reading || read.as_ref().is_ok_and(is_intact) {
+            return Some(read);
+        }
+        let mut parser = Self { is_second_reading: true, ..Self::default() };
+        let again = kept.joined().and_then(|lines| {
+            lines.iter().find_map(|line| parser.feed(line)).or_else(|| parser.finish())?.ok()
+        });
+        match (again, &mut read) {
+            (Some(saved), _) if is_intact(&saved) => read = Ok(saved),
+            (Some(mut saved), _) if check.is_none() => {
+                saved.report.warnings.to_mut().push(MAYBE_WRAPPED.into());
+                read = Ok(saved);
+            }
+            (_, Ok(Saved { report, .. })) if check.is_some() => {
+                for thread in report.threads.to_mut() {
+                    thread.frames.to_mut().iter_mut().skip(1).for_each(|frame| frame.guess = true);
+                }
+                report.warnings.to_mut().push(CHANGED.into());
+            }
+            _ => {}
+        }
+        Some(read)
     }
 
     fn take(&mut self, kind: Kind<'_>) -> Option<Result<Saved, Error>> {
@@ -87,7 +127,9 @@ impl Parser {
             Kind::ModulesTitle => self.part = Part::Closing,
             Kind::Module { base, end, rest } => draft.modules.push((base, end, rest.into())),
             Kind::Fact(label, value) => draft.facts.push((label, line::unescape(value))),
-            Kind::Last { format, os, arch } => {
+            Kind::Check(check) => draft.check = Some(check).filter(|_| self.part != Part::Outside),
+            Kind::Last { has_suffix, format, os, arch } => {
+                draft.has_suffix = has_suffix;
                 draft.last = Some((format, super::platform(os, arch)));
                 return self.finish();
             }
