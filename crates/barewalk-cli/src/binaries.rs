@@ -1,6 +1,6 @@
 //! `--binaries`: where to find the code that a dump lacks.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use barewalk_inspect::Inspector;
 use barewalk_report::{Module, Os};
@@ -21,16 +21,26 @@ pub(crate) struct Options {
 
 impl Options {
     pub(crate) fn inspector(&self) -> Result<Inspector, String> {
-        let is_server = |source: &&PathBuf| source.to_str().is_some_and(Sources::is_server);
-        let (servers, folders): (Vec<_>, Vec<_>) = self.binaries.iter().partition(is_server);
-        let remote = names::symbolizer(names::sources(servers, true), false);
-        let inspector =
-            Inspector::new().binary_source(move |module| remote.binary(module, os_of(module)));
-        folders.into_iter().try_fold(inspector, |inspector, folder| match folder.metadata() {
-            Ok(_) => Ok(inspector.binaries(folder)),
-            Err(cause) => Err(format!("--binaries {}: {cause}", folder.display())),
-        })
+        for folder in self.binaries.iter().filter(|source| !is_server(source)) {
+            folder
+                .metadata()
+                .map_err(|cause| format!("--binaries {}: {cause}", folder.display()))?;
+        }
+        Ok(inspector_for(&self.binaries))
     }
+}
+
+/// Looks for binaries in these folders and servers.
+pub(crate) fn inspector_for(sources: &[PathBuf]) -> Inspector {
+    let (servers, folders): (Vec<_>, Vec<_>) = sources.iter().partition(|source| is_server(source));
+    let remote = names::symbolizer(names::sources(servers, true), false);
+    let inspector =
+        Inspector::new().binary_source(move |module| remote.binary(module, os_of(module)));
+    folders.into_iter().fold(inspector, Inspector::binaries)
+}
+
+fn is_server(source: &Path) -> bool {
+    source.to_str().is_some_and(Sources::is_server)
 }
 
 fn os_of(module: &Module<'_>) -> Os {

@@ -10,7 +10,7 @@ use barewalk_inspect::Error;
 use barewalk_report::Harmless;
 
 use crate::{
-    binaries, parallel,
+    binaries, inputs, parallel,
     present::{self, Presenter, Stream, complain},
 };
 
@@ -23,7 +23,7 @@ pub(crate) struct Arguments {
     /// Say for each frame how it was found, and why other methods failed
     #[arg(long)]
     explain: bool,
-    /// Minidumps and ELF cores, which may be compressed with zstd
+    /// Minidumps and ELF cores, which may be compressed with zstd, xz, lz4 or gzip, or folders that hold them
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }
@@ -38,7 +38,17 @@ pub(crate) fn main(arguments: Arguments) -> ExitCode {
         Ok(inspector) => inspector.explain(arguments.explain),
         Err(message) => return crate::fail(message),
     };
-    let has_headings = arguments.files.len() > 1 && !arguments.present.json;
+    let mut status = ExitCode::SUCCESS;
+    let mut files = Vec::new();
+    for given in &arguments.files {
+        let (listed, before) = (inputs::list(vec![given.clone()]), files.len());
+        let dumps = listed.into_iter().filter(|input| !input.is_listed || input.may_be_dump());
+        files.extend(dumps.map(|input| input.path));
+        if files.len() == before {
+            status = crate::fail(format_args!("{}: it holds no dump", given.display()));
+        }
+    }
+    let has_headings = (files.len() > 1 || files != arguments.files) && !arguments.present.json;
     let presenter = Presenter::new(arguments.present, Stream::Stdout);
     let render = |path: &PathBuf| -> Result<Rendered, Error> {
         let found = inspector.dump(path)?;
@@ -48,7 +58,6 @@ pub(crate) fn main(arguments: Arguments) -> ExitCode {
         }
         Ok(Rendered { text, is_salvaged: found.is_salvaged })
     };
-    let mut status = ExitCode::SUCCESS;
     let mut print = |path: &Path, rendered: Result<Rendered, Error>| -> io::Result<()> {
         let path = path.display();
         match rendered {
@@ -64,7 +73,6 @@ pub(crate) fn main(arguments: Arguments) -> ExitCode {
         }
         Ok(())
     };
-    let printed =
-        parallel::for_each_in_order(&arguments.files, render, |path, one| print(path, one));
+    let printed = parallel::for_each_in_order(&files, render, |path, one| print(path, one));
     crate::after_printing(printed, status)
 }

@@ -1,4 +1,4 @@
-//! The files behind the paths that `symbolize` and `triage` are given.
+//! The files behind the paths that `dump`, `symbolize` and `triage` are given.
 
 use std::{
     fs::File,
@@ -6,7 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use barewalk_report::read::{Reports, Saved};
+use barewalk_report::{
+    folder::{self, Kind},
+    read::{Reports, Saved},
+};
 use walkdir::WalkDir;
 
 pub(crate) const STANDARD_INPUT: &str = "-";
@@ -15,6 +18,8 @@ const SIGNATURE_BYTES: u64 = 64;
 
 pub(crate) struct Input {
     pub(crate) path: PathBuf,
+    /// Whether it was found in a folder, and not asked for by name.
+    pub(crate) is_listed: bool,
     /// Why it is not to be opened.
     obstacle: Option<String>,
 }
@@ -30,7 +35,7 @@ pub(crate) fn list(paths: Vec<PathBuf>) -> Vec<Input> {
     let mut inputs = Vec::new();
     for path in paths {
         if path == Path::new(STANDARD_INPUT) || !path.is_dir() {
-            inputs.push(Input { path, obstacle: None });
+            inputs.push(Input { path, is_listed: false, obstacle: None });
             continue;
         }
         let start = inputs.len();
@@ -41,13 +46,14 @@ pub(crate) fn list(paths: Vec<PathBuf>) -> Vec<Input> {
                     // A pipe that nobody asked for by name could block for ever.
                     let obstacle =
                         (!entry.file_type().is_file()).then(|| "it is not a regular file".into());
-                    Some(Input { path: entry.into_path(), obstacle })
+                    Some(Input { path: entry.into_path(), is_listed: true, obstacle })
                 }
                 Err(error) => {
                     let reason =
                         error.io_error().map_or_else(|| error.to_string(), io::Error::to_string);
                     Some(Input {
                         path: error.path().unwrap_or(&path).into(),
+                        is_listed: true,
                         obstacle: Some(reason),
                     })
                 }
@@ -67,7 +73,21 @@ impl Input {
         }
     }
 
-    pub(crate) fn open(&self) -> Result<Content, String> {
+    /// Whether it is a minidump that was saved beside the JSON report of the same crash.
+    pub(crate) fn is_twin(&self) -> bool {
+        let name = self.path.file_name().and_then(|name| name.to_str());
+        self.is_listed
+            && matches!(name.and_then(folder::parse), Some((_, Kind::Minidump)))
+            && self.path.with_extension(Kind::Json.extension()).is_file()
+    }
+
+    /// Whether it may be a dump. One that cannot be read may be.
+    pub(crate) fn may_be_dump(&self) -> bool {
+        self.start().map_or(self.obstacle.is_none(), |(start, _)| barewalk_inspect::is_dump(&start))
+    }
+
+    /// The first bytes, and the rest.
+    fn start(&self) -> Result<(Vec<u8>, Box<dyn Read>), String> {
         if let Some(obstacle) = &self.obstacle {
             return Err(obstacle.clone());
         }
@@ -80,6 +100,11 @@ impl Input {
             .take(SIGNATURE_BYTES)
             .read_to_end(&mut start)
             .map_err(|error| error.to_string())?;
+        Ok((start, file))
+    }
+
+    pub(crate) fn open(&self) -> Result<Content, String> {
+        let (start, file) = self.start()?;
         match start[..] {
             [] => return Err("it is empty".into()),
             _ if barewalk_inspect::is_dump(&start) => return Ok(Content::Dump),
@@ -88,7 +113,7 @@ impl Input {
                     "it is a program or a library, not a report; pass it with --symbols".into()
                 );
             }
-            [0x1f, 0x8b, ..] | [b'P', b'K', 3, 4, ..] => {
+            [b'P', b'K', 3, 4, ..] => {
                 return Err("it is compressed; unpack it first".into());
             }
             _ => {}

@@ -1,26 +1,27 @@
 //! `barewalk symbolize`
 
 use std::{
+    cell::LazyCell,
     io::{self, IsTerminal, Write},
     path::PathBuf,
     process::ExitCode,
 };
 
-use barewalk_report::{Text, read::Saved};
+use barewalk_inspect::Inspection;
+use barewalk_report::{Json, Report, Text};
 
 use crate::{
+    binaries,
     inputs::{self, Content},
     names,
     present::{self, Stream},
 };
 
-const IS_DUMP: &str = "it is a dump, not a report; `barewalk dump` takes --symbols too";
-
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
     #[command(flatten)]
     present: present::Options,
-    /// JSON or text reports, or logs, mail or folders that hold them [default: standard input]
+    /// JSON or text reports, dumps, or logs, mail or folders that hold them [default: standard input]
     #[arg(value_name = "REPORT")]
     reports: Vec<PathBuf>,
 }
@@ -34,34 +35,49 @@ pub(crate) fn main(Arguments { present, mut reports }: Arguments) -> ExitCode {
     }
     let symbolizer = names::symbolizer(names::sources(&present.symbols, true), true);
     let coloured = Stream::Stdout.takes_colour();
-    let mut separator = "";
-    let mut render = |mut saved: Saved| {
-        if present.raw {
-            present::forget_names(&mut saved.report);
-        } else {
-            symbolizer.name_frames(&mut saved.report, &[]);
-        }
-        if present.json {
-            return saved.to_json() + "\n";
-        }
-        let before = std::mem::replace(&mut separator, "\n");
-        format!("{before}{}", Text::new(&saved.report).coloured(coloured))
+    let name = |report: &mut Report<'_>, files: &[(u64, PathBuf)]| match present.raw {
+        true => present::forget_names(report),
+        false => symbolizer.name_frames(report, files),
     };
+    let mut separator = "";
+    let mut print = |report: &Report<'_>, json: &dyn Fn() -> String| {
+        let before = std::mem::replace(&mut separator, "\n");
+        let text = match present.json {
+            true => json() + "\n",
+            false => format!("{before}{}", Text::new(report).coloured(coloured)),
+        };
+        io::stdout().write_all(text.as_bytes())
+    };
+    // A dump's binaries are sought where its symbols are.
+    let inspector = LazyCell::new(|| binaries::inspector_for(&present.symbols));
     let mut status = ExitCode::SUCCESS;
-    let printed = inputs::list(reports).iter().try_for_each(|input| {
-        let mut fail =
-            |reason: &str| status = crate::fail(format_args!("{}: {reason}", input.name()));
-        match input.open() {
-            Ok(Content::Reports(reports)) => {
-                for saved in reports.filter_map(|read| read.map_err(|reason| fail(&reason)).ok()) {
-                    io::stdout().write_all(render(saved).as_bytes())?;
+    let printed =
+        inputs::list(reports).iter().filter(|input| !input.is_twin()).try_for_each(|input| {
+            let mut fail =
+                |reason: &str| status = crate::fail(format_args!("{}: {reason}", input.name()));
+            match input.open() {
+                Ok(Content::Reports(reports)) => {
+                    for mut saved in
+                        reports.filter_map(|read| read.map_err(|reason| fail(&reason)).ok())
+                    {
+                        name(&mut saved.report, &[]);
+                        print(&saved.report, &|| saved.to_json())?;
+                    }
                 }
+                Ok(Content::Dump) if input.path.as_os_str() == inputs::STANDARD_INPUT => {
+                    fail("it is a dump, which must be given as a file");
+                }
+                Ok(Content::Dump) => match inspector.dump(&input.path) {
+                    Ok(Inspection { mut report, files, .. }) => {
+                        name(&mut report, &files);
+                        print(&report, &|| Json(&report).to_string())?;
+                    }
+                    Err(error) => fail(&error.to_string()),
+                },
+                Err(reason) => fail(&reason),
             }
-            Ok(Content::Dump) => fail(IS_DUMP),
-            Err(reason) => fail(&reason),
-        }
-        Ok(())
-    });
+            Ok(())
+        });
     // Freeing what it has parsed would take a tenth of the time.
     std::mem::forget(symbolizer);
     crate::after_printing(printed, status)

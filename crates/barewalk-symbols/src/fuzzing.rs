@@ -3,7 +3,7 @@
 use std::{hint::black_box, path::Path};
 
 use crate::{
-    formats::{self, Breakpad, Lines, Table, image},
+    formats::{self, Address, Breakpad, Lines, Table, image},
     identity::Format,
 };
 
@@ -13,10 +13,10 @@ pub fn look_up(path: &Path, offsets: &mut dyn Iterator<Item = u64>) {
     let Ok((bytes, identity)) = formats::open(path) else { return };
     if identity.format == Format::Breakpad {
         let file = Breakpad::load(bytes);
-        return offsets.for_each(|offset| _ = black_box(file.places(offset)));
+        return offsets.for_each(|offset| _ = black_box(file.places(Address { base: 0, offset })));
     }
     black_box((image::debuglink(&bytes), image::pdb_path(&bytes), image::supplement(&bytes)));
     if let Ok(table) = Table::load(bytes) {
-        offsets.for_each(|offset| _ = black_box(table.function_at(offset)));
+        offsets.for_each(|offset| _ = black_box(table.function_at(Address { base: 0, offset })));
     }
 }

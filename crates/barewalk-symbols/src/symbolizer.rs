@@ -11,6 +11,7 @@ use barewalk_report::{Module, Os, Report, Symbol};
 use crate::{
     Event, Sources,
     file::local_path,
+    formats::Address,
     identity::{Format, Identity, Wanted},
     means::Means,
     search::Search,
@@ -28,7 +29,7 @@ pub struct Symbolizer {
 
 struct Known {
     search: Search,
-    symbols: HashMap<u64, Option<Symbol>>,
+    symbols: HashMap<Address, Option<Symbol>>,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -54,7 +55,7 @@ impl Symbolizer {
                 let module = &report.modules[index];
                 let known =
                     known[index].get_or_insert_with(|| self.search(module, report.os, binaries));
-                lock(known).symbol(frame.instruction().checked_sub(module.base)?)
+                lock(known).symbol(module.base, frame.instruction().checked_sub(module.base)?)
             });
             let own = frame.symbol.get_or_insert_default();
             if let Some(found) =
@@ -106,10 +107,12 @@ impl Symbolizer {
 }
 
 impl Known {
-    fn symbol(&mut self, offset: u64) -> Option<Symbol> {
+    fn symbol(&mut self, base: u64, offset: u64) -> Option<Symbol> {
         if self.symbols.len() >= MAX_REMEMBERED_ADDRESSES {
             self.symbols.clear();
         }
-        self.symbols.entry(offset).or_insert_with(|| self.search.names.at(offset)).clone()
+        let names = &mut self.search.names;
+        let address = Address { base: if names.is_movable() { 0 } else { base }, offset };
+        self.symbols.entry(address).or_insert_with(|| names.at(address)).clone()
     }
 }

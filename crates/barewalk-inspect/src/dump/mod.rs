@@ -2,11 +2,13 @@
 
 mod core;
 mod minidump;
+mod packed;
 mod zstd;
 
 use std::path::Path;
 
 use memmap2::Mmap;
+use packed::Packing;
 
 use crate::{Error, file, linux::elf, search::Binaries, snapshot::Snapshot};
 
@@ -15,9 +17,7 @@ const MINIDUMP_MAGIC: &[u8] = b"MDMP";
 const OTHER_KINDS: &[(&[u8], &str)] = &[
     (b"MZ", "a Windows executable"),
     (b"PAGEDU", "a Windows kernel dump"),
-    (b"\x1f\x8b", "compressed with gzip; unpack it first"),
-    (b"\xfd7zXZ", "compressed with xz; unpack it first"),
-    (b"\x04\x22\x4d\x18", "compressed with lz4; unpack it first"),
+    (b"ProblemType:", "a report of apport's; `apport-unpack FILE FOLDER` takes its CoreDump out"),
     (b"PK\x03\x04", "a zip archive; unpack it first"),
     (b"\xcf\xfa\xed\xfe", "a Mach-O file"),
     (b"{", "JSON; `barewalk symbolize` reads reports"),
@@ -31,17 +31,15 @@ pub(crate) struct DumpFile {
 /// Whether a file that begins so is for [`Inspector::dump`](crate::Inspector::dump).
 pub fn is_dump(first_bytes: &[u8]) -> bool {
     first_bytes.starts_with(MINIDUMP_MAGIC)
-        || zstd::is_compressed(first_bytes)
+        || Packing::of(first_bytes).is_some()
         || core::is_core(first_bytes)
 }
 
 impl DumpFile {
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
         let bytes = file::map(path).map_err(|cause| Error::io("read the file", &cause))?;
-        if !zstd::is_compressed(&bytes) {
-            return Ok(Self { bytes, warning: None });
-        }
-        let (bytes, warning) = zstd::unpack(path)?;
+        let Some(packing) = Packing::of(&bytes) else { return Ok(Self { bytes, warning: None }) };
+        let (bytes, warning) = packed::unpack(path, packing)?;
         Ok(Self { bytes, warning })
     }
 

@@ -5,7 +5,7 @@ use std::{collections::HashMap, ops::Range};
 use barewalk_report::Place;
 use memmap2::Mmap;
 
-use super::Lines;
+use super::{Address, Lines};
 use crate::identity::{Format, Identity};
 
 /// `MODULE` and the `INFO` records come first.
@@ -179,7 +179,7 @@ impl Breakpad {
 }
 
 impl Lines for Breakpad {
-    fn places(&self, offset: u64) -> Vec<Place> {
+    fn places(&self, Address { offset, .. }: Address) -> Vec<Place> {
         self.in_function(offset).or_else(|| self.in_public(offset)).unwrap_or_default()
     }
 }

@@ -11,7 +11,7 @@ use memmap2::Mmap;
 use object::{Object, ObjectSection};
 use typed_arena::Arena;
 
-use super::{Lines, Result, image};
+use super::{Address, Lines, Result, image};
 use crate::file;
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
@@ -35,7 +35,8 @@ struct Storage {
 struct Parsed<'a> {
     context: Context<Reader<'a>>,
     packages: OnceCell<Vec<gimli::DwarfPackage<Reader<'a>>>>,
-    linked_base: u64,
+    /// `None` if the addresses are those in memory.
+    linked_base: Option<u64>,
 }
 
 self_cell::self_cell!(
@@ -76,7 +77,8 @@ impl Dwarf {
                 dwarf.load_sup(|id| storage.section(&file, id, Some(id.name())))?;
             }
             dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-            let (context, linked_base) = (Context::from_dwarf(dwarf)?, image::linked_base(&file));
+            let linked_base = (!image::is_fixed(&file)).then(|| image::linked_base(&file));
+            let context = Context::from_dwarf(dwarf)?;
             Ok(Parsed { context, packages: OnceCell::new(), linked_base })
         })?;
         Ok(Self { loaded, split })
@@ -86,9 +88,10 @@ impl Dwarf {
         &self,
         storage: &'a Storage,
         parsed: &Parsed<'a>,
-        offset: u64,
+        Address { base, offset }: Address,
     ) -> Result<Vec<Place>> {
-        let mut lookup = parsed.context.find_frames(parsed.linked_base.wrapping_add(offset));
+        let mut lookup =
+            parsed.context.find_frames(parsed.linked_base.unwrap_or(base).wrapping_add(offset));
         let mut frames = loop {
             lookup = match lookup {
                 LookupResult::Output(frames) => break frames?,
@@ -141,9 +144,9 @@ impl Dwarf {
 }
 
 impl Lines for Dwarf {
-    fn places(&self, offset: u64) -> Vec<Place> {
+    fn places(&self, address: Address) -> Vec<Place> {
         self.loaded
-            .with_dependent(|storage, parsed| self.lookup(storage, parsed, offset))
+            .with_dependent(|storage, parsed| self.lookup(storage, parsed, address))
             .unwrap_or_default()
     }
 }

@@ -1,5 +1,7 @@
 //! What ELF and PE files say of themselves and of their debug files.
 
+use std::io::Read;
+
 use barewalk_unwind::{CodeId, DebugId};
 use object::{
     Object, ObjectSection, ObjectSegment, SectionKind,
@@ -17,7 +19,9 @@ pub(super) fn identify(bytes: &[u8], format: Format) -> Result<Identity> {
         object::File::Pe32(pe) => identify_pe(pe),
         object::File::Pe64(pe) => identify_pe(pe),
         _ => {
-            let build_id = file.build_id()?;
+            let build_id = file
+                .build_id()?
+                .or_else(|| Some(debug_sup(&file).filter(|sup| sup.is_own)?.checksum));
             let ends = file.segments().map(|load| load.address().saturating_add(load.size()));
             let size = ends.max().unwrap_or(0).saturating_sub(linked_base(&file));
             (build_id.and_then(CodeId::elf), build_id.map(DebugId::of_build_id), size)
@@ -90,6 +94,49 @@ pub(crate) fn pdb_path(bytes: &[u8]) -> Option<String> {
 
 /// The path and the build id of the file in which `dwz` put what several modules share.
 pub(crate) fn supplement(bytes: &[u8]) -> Option<(String, String)> {
-    let (path, build_id) = object::File::parse(bytes).ok()?.gnu_debugaltlink().ok()??;
+    let file = object::File::parse(bytes).ok()?;
+    let standard =
+        || debug_sup(&file).filter(|sup| !sup.is_own).map(|sup| (sup.path, sup.checksum));
+    let (path, build_id) = file.gnu_debugaltlink().ok()?.or_else(standard)?;
     Some((String::from_utf8_lossy(path).into_owned(), CodeId::elf(build_id)?.to_string()))
+}
+
+/// DWARF 5's way to name a supplementary file, whose checksum serves as its build id.
+struct DebugSup<'a> {
+    /// Whether this is that file.
+    is_own: bool,
+    path: &'a [u8],
+    checksum: &'a [u8],
+}
+
+fn debug_sup<'a>(file: &object::File<'a>) -> Option<DebugSup<'a>> {
+    let mut bytes = object::Bytes(file.section_by_name(".debug_sup")?.data().ok()?);
+    let [_, _, is_own] = *bytes.read::<[u8; 3]>().ok()?;
+    let (path, length) = (bytes.read_string().ok()?, bytes.read_uleb128().ok()?);
+    Some(DebugSup {
+        is_own: is_own != 0,
+        path,
+        checksum: bytes.read_slice(length.try_into().ok()?).ok()?,
+    })
+}
+
+/// The ELF file of function names that Fedora and RHEL pack into a stripped binary. Empty if there is none.
+pub(super) fn mini_debug_info(bytes: &[u8]) -> Vec<u8> {
+    const MAX_UNPACKED_BYTES: u64 = 256 << 20;
+    let unpack = || {
+        let packed =
+            object::File::parse(bytes).ok()?.section_by_name(".gnu_debugdata")?.data().ok()?;
+        let mut unpacked = Vec::new();
+        let mut reader =
+            lzma_rust2::XzReader::new_mem_limit(packed, false, (MAX_UNPACKED_BYTES >> 10) as u32)
+                .take(MAX_UNPACKED_BYTES);
+        reader.read_to_end(&mut unpacked).ok().filter(|_| reader.limit() > 0).map(|_| unpacked)
+    };
+    unpack().unwrap_or_default()
+}
+
+/// Whether the file's addresses are those in memory. Its first page is then no sure guide, since
+/// `patchelf` may move that in the program and not in its debug file.
+pub(super) fn is_fixed(file: &object::File<'_>) -> bool {
+    file.format() == object::BinaryFormat::Elf && file.kind() == object::ObjectKind::Executable
 }

@@ -1,4 +1,4 @@
-//! The kinds of file that hold names. Addresses here are offsets from a module's base.
+//! The kinds of file that hold names.
 
 mod breakpad;
 pub(crate) mod dwarf;
@@ -25,10 +25,18 @@ pub(crate) use {breakpad::Breakpad, pdb::Pdb, table::Table};
 
 pub(crate) type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+/// A place in a module.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Address {
+    /// Where the module was loaded.
+    pub(crate) base: u64,
+    pub(crate) offset: u64,
+}
+
 /// Debug information of any format.
 pub(crate) trait Lines: Send {
-    /// The functions at an offset, innermost first, with their names still mangled.
-    fn places(&self, offset: u64) -> Vec<Place>;
+    /// The functions there, innermost first, with their names still mangled.
+    fn places(&self, address: Address) -> Vec<Place>;
 }
 
 /// Parsers of foreign files have been known to panic, and one bad file must not end a whole run.
@@ -62,11 +70,16 @@ pub(crate) struct Names {
 }
 
 impl Names {
-    pub(crate) fn at(&mut self, offset: u64) -> Option<Symbol> {
+    /// Whether an offset has the same names wherever the module was loaded.
+    pub(crate) fn is_movable(&self) -> bool {
+        self.table.as_ref().is_none_or(|table| !table.is_fixed())
+    }
+
+    pub(crate) fn at(&mut self, address: Address) -> Option<Symbol> {
         let mut places = Vec::new();
         for lines in &self.lines {
             if places.last().is_none_or(|place: &Place| place.function.is_none()) {
-                let found = guarded(|| Ok(lines.places(offset))).unwrap_or_default();
+                let found = guarded(|| Ok(lines.places(address))).unwrap_or_default();
                 places = if found.is_empty() { places } else { found };
             }
         }
@@ -75,7 +88,7 @@ impl Names {
         // function's, so the table wins. An export is a last resort.
         let table =
             self.table.as_ref().filter(|table| !table.is_exports() || place.function.is_none());
-        let listed = table.and_then(|table| guarded(|| Ok(table.function_at(offset))).ok()?);
+        let listed = table.and_then(|table| guarded(|| Ok(table.function_at(address))).ok()?);
         place.function = listed.or(place.function);
         for function in
             places.iter_mut().chain([&mut place]).filter_map(|place| place.function.as_mut())

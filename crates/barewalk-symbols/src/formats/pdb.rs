@@ -9,7 +9,7 @@ use pdb_addr2line::{
     pdb::{MachineType, PDB},
 };
 
-use super::{Lines, Result};
+use super::{Address, Lines, Result};
 use crate::{
     demangle::undecorate,
     identity::{Format, Identity},
@@ -78,7 +78,7 @@ fn publics(pdb: &mut PDB<'static, Cursor<Mmap>>) -> Result<Vec<(u32, String)>> {
 }
 
 impl Lines for Pdb {
-    fn places(&self, offset: u64) -> Vec<Place> {
+    fn places(&self, Address { offset, .. }: Address) -> Vec<Place> {
         self.loaded.with_dependent(|_, context| {
             let found = u32::try_from(offset).ok().and_then(|at| context.find_frames(at).ok()?);
             let Some(found) = found else { return Vec::new() };

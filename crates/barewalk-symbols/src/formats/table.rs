@@ -1,6 +1,6 @@
 //! Symbol tables and export tables: names without lines.
 
-use std::ops::Range;
+use std::{cmp::Reverse, ops::Range};
 
 use memmap2::Mmap;
 use object::{
@@ -8,7 +8,7 @@ use object::{
     SymbolKind,
 };
 
-use super::{Result, exports::Functions, image};
+use super::{Address, Result, exports::Functions, image};
 use crate::demangle::{undecorate, without_argument_bytes};
 
 /// Tables of later kinds list more functions.
@@ -16,6 +16,7 @@ use crate::demangle::{undecorate, without_argument_bytes};
 pub(crate) enum Kind {
     PeExports,
     ElfExports,
+    MiniDebugInfo,
     Symbols,
 }
 
@@ -24,18 +25,36 @@ struct Entry<'a> {
     code: Range<u64>,
     is_sized: bool,
     name: &'a str,
+    is_local: bool,
+    is_weak: bool,
+}
+
+impl Entry<'_> {
+    /// Of several names for one address, the least is the one that programmers know.
+    fn obscurity(&self) -> impl Ord + use<> {
+        // Functions that were merged for having the same code are no aliases, and keep their order.
+        let is_mangled = ["_Z", "_R", "?"].iter().any(|start| self.name.starts_with(start));
+        (
+            is_mangled,
+            (!is_mangled).then(|| {
+                (self.is_local, self.name.starts_with('_'), self.is_weak, self.name.len())
+            }),
+        )
+    }
 }
 
 struct Parsed<'a> {
     kind: Kind,
-    /// By start, and then by size.
+    /// The base that the entries count from, if the file's addresses are those in memory.
+    fixed_base: Option<u64>,
+    /// By start, then by size, and then with the best name last.
     entries: Vec<Entry<'a>>,
     pe: Option<Functions<'a>>,
 }
 
 self_cell::self_cell!(
     struct Loaded {
-        owner: Mmap,
+        owner: (Mmap, Vec<u8>),
         #[not_covariant]
         dependent: Parsed,
     }
@@ -45,18 +64,26 @@ pub(crate) struct Table(Loaded);
 
 impl Table {
     pub(crate) fn load(bytes: Mmap) -> Result<Self> {
-        Loaded::try_new(bytes, |bytes| {
+        let packed = image::mini_debug_info(&bytes);
+        Loaded::try_new((bytes, packed), |(bytes, packed)| {
             let file = object::File::parse(&bytes[..])?;
-            let pe = Functions::of(&file);
-            let (mut kind, mut entries) = (Kind::Symbols, symbols(&file, file.symbols()));
+            let (pe, base) = (Functions::of(&file), image::linked_base(&file));
+            let (mut kind, mut entries) = (Kind::Symbols, symbols(&file, base, file.symbols()));
             if entries.is_empty() {
                 (kind, entries) = match &pe {
                     Some(pe) => (Kind::PeExports, pe.exports.iter().map(export).collect()),
-                    None => (Kind::ElfExports, symbols(&file, file.dynamic_symbols())),
+                    None => (Kind::ElfExports, symbols(&file, base, file.dynamic_symbols())),
                 };
+                // It leaves out what is exported.
+                if let Ok(mini) = object::File::parse(&packed[..]) {
+                    kind = Kind::MiniDebugInfo;
+                    entries.extend(symbols(&mini, base, mini.symbols()));
+                }
             }
-            entries.sort_by_key(|entry| (entry.code.start, entry.is_sized, entry.code.end));
-            Ok(Parsed { kind, entries, pe })
+            entries.sort_by_key(|entry| {
+                (entry.code.start, entry.is_sized, entry.code.end, Reverse(entry.obscurity()))
+            });
+            Ok(Parsed { kind, fixed_base: image::is_fixed(&file).then_some(base), entries, pe })
         })
         .map(Self)
     }
@@ -66,11 +93,16 @@ impl Table {
     }
 
     pub(crate) fn is_exports(&self) -> bool {
-        self.kind() != Kind::Symbols
+        self.kind() < Kind::MiniDebugInfo
     }
 
-    pub(crate) fn function_at(&self, offset: u64) -> Option<String> {
-        self.0.with_dependent(|_, Parsed { kind, entries, pe }| {
+    pub(crate) fn is_fixed(&self) -> bool {
+        self.0.with_dependent(|_, parsed| parsed.fixed_base.is_some())
+    }
+
+    pub(crate) fn function_at(&self, Address { base, offset }: Address) -> Option<String> {
+        self.0.with_dependent(|_, Parsed { kind, fixed_base, entries, pe }| {
+            let offset = offset.wrapping_add(base).wrapping_sub(fixed_base.unwrap_or(base));
             let entry =
                 entries[..entries.partition_point(|entry| entry.code.start <= offset)].last()?;
             let start = entry.code.start;
@@ -93,14 +125,15 @@ impl Table {
 
 fn export<'a>(&(start, name): &(u64, &'a str)) -> Entry<'a> {
     let name = if name.starts_with('?') { name } else { without_argument_bytes(name) };
-    Entry { code: start..u64::MAX, is_sized: false, name }
+    Entry { code: start..u64::MAX, is_sized: false, name, is_local: false, is_weak: false }
 }
 
 fn symbols<'a>(
     file: &object::File<'a>,
+    base: u64,
     all: impl Iterator<Item = impl ObjectSymbol<'a>>,
 ) -> Vec<Entry<'a>> {
-    let (base, is_elf) = (image::linked_base(file), file.format() == BinaryFormat::Elf);
+    let is_elf = file.format() == BinaryFormat::Elf;
     let holds_code = |section: &object::Section<'_, '_>| match section.flags() {
         // In a file of debug information, only the flag tells that a section was code.
         SectionFlags::Elf { sh_flags, .. } => sh_flags.contains(object::elf::SHF_EXECINSTR),
@@ -129,6 +162,8 @@ fn symbols<'a>(
             code: symbol.address().checked_sub(base)?..end.checked_sub(base)?,
             is_sized,
             name,
+            is_local: symbol.is_local(),
+            is_weak: symbol.is_weak(),
         })
     });
     entries.collect()

@@ -24,6 +24,8 @@ use crate::{
 
 /// How long a server may be silent. A download may take any time while bytes arrive.
 const DEFAULT_STALL: Duration = Duration::from_secs(15);
+/// debuginfod may take long to unpack a package, and its own client waits this long.
+const DEBUGINFOD_STALL: Duration = Duration::from_secs(90);
 const ATTEMPTS: usize = 3;
 /// A server that is silent or out of reach this often in a row is not asked again.
 const MAX_SILENCES: usize = 2;
@@ -47,6 +49,7 @@ pub(crate) struct Server {
     protocol: Protocol,
     cache: PathBuf,
     is_online: AtomicBool,
+    has_forbidden: AtomicBool,
     agent: OnceLock<ureq::Agent>,
 }
 
@@ -55,6 +58,8 @@ pub(crate) type Check<'a> = &'a dyn Fn(&Identity) -> Result<(), String>;
 
 enum Failure {
     Absent,
+    /// As S3 answers for a file that it lacks.
+    Forbidden,
     /// Another attempt may succeed.
     Passing(String),
     Silent(String),
@@ -66,6 +71,7 @@ impl From<ureq::Error> for Failure {
         use ureq::Error::{ConnectionFailed, HostNotFound, Io, Protocol, StatusCode, Timeout};
         match error {
             StatusCode(404 | 410) => Self::Absent,
+            StatusCode(403) => Self::Forbidden,
             StatusCode(code @ (408 | 429 | 500..)) => Self::Passing(format!("HTTP status {code}")),
             StatusCode(code) => Self::Lasting(format!("HTTP status {code}")),
             Timeout(_) => {
@@ -88,7 +94,14 @@ impl From<ureq::Error> for Failure {
 impl Server {
     pub(crate) fn new(url: &str, protocol: Protocol, cache: Option<PathBuf>) -> Self {
         let (url, cache) = (url.trim_end_matches('/').into(), cache.unwrap_or_else(default_cache));
-        Self { url, protocol, cache, is_online: true.into(), agent: OnceLock::new() }
+        Self {
+            url,
+            protocol,
+            cache,
+            is_online: true.into(),
+            has_forbidden: false.into(),
+            agent: OnceLock::new(),
+        }
     }
 
     pub(crate) fn online(self, is_online: bool) -> Self {
@@ -135,6 +148,10 @@ impl Server {
                     return true;
                 }
                 Err(Failure::Absent) => break,
+                Err(Failure::Forbidden) if self.has_forbidden.swap(true, Relaxed) => break,
+                Err(Failure::Forbidden) => {
+                    "HTTP status 403, which may only mean that the file is missing; this is not said again".into()
+                }
                 Err(Failure::Silent(reason)) if silences + 1 == MAX_SILENCES => {
                     self.is_online.store(false, Relaxed);
                     format!("{reason}; this server is not asked again")
@@ -161,7 +178,18 @@ impl Server {
         check: Check<'_>,
         progress: &dyn Fn(u64, Option<u64>),
     ) -> Result<u64, Failure> {
-        let body = self.agent.get_or_init(agent).get(url).call()?.into_body();
+        let mut request = self.agent.get_or_init(|| agent(self.protocol)).get(url);
+        if self.protocol == Protocol::Debuginfod {
+            let lines = env::var_os("DEBUGINFOD_HEADERS_FILE").map(fs::read_to_string).transpose();
+            let lines = lines
+                .map_err(|error| Failure::Silent(format!("DEBUGINFOD_HEADERS_FILE: {error}")))?;
+            for (name, value) in
+                lines.unwrap_or_default().lines().filter_map(|line| line.split_once(':'))
+            {
+                request = request.header(name.trim_matches([' ', '\u{feff}']), value.trim());
+            }
+        }
+        let body = request.call()?.into_body();
         let total = body.content_length();
         let unwritable = |error: io::Error| {
             let cache = self.cache.display();
@@ -195,11 +223,23 @@ impl Server {
     }
 }
 
-fn agent() -> ureq::Agent {
-    let seconds =
-        |name| env::var(name).ok()?.trim().parse().ok().filter(|&seconds: &u32| seconds > 0);
-    let seconds = ["BAREWALK_TIMEOUT", "DEBUGINFOD_TIMEOUT"].into_iter().find_map(seconds);
-    let stall = Some(seconds.map_or(DEFAULT_STALL, |seconds| Duration::from_secs(seconds.into())));
+/// `None` for no limit.
+fn stall(protocol: Protocol, variable: impl Fn(&str) -> Option<String>) -> Option<Duration> {
+    let seconds = |name| variable(name)?.trim().parse::<i32>().ok();
+    match seconds("BAREWALK_TIMEOUT")
+        .filter(|&seconds| seconds > 0)
+        .or_else(|| seconds("DEBUGINFOD_TIMEOUT"))
+    {
+        Some(seconds @ 1..) => Some(Duration::from_secs(seconds.unsigned_abs().into())),
+        _ if protocol == Protocol::SymbolServer => Some(DEFAULT_STALL),
+        Some(_) => None,
+        None if protocol == Protocol::Debuginfod => Some(DEBUGINFOD_STALL),
+        None => Some(DEFAULT_STALL),
+    }
+}
+
+fn agent(protocol: Protocol) -> ureq::Agent {
+    let stall = stall(protocol, |name| env::var(name).ok());
     let config = ureq::Agent::config_builder()
         .user_agent(concat!("barewalk/", env!("CARGO_PKG_VERSION")))
         .tls_config(tls::config())
@@ -256,4 +296,21 @@ fn without_credentials(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.into() };
     let host_ends = rest.find('/').unwrap_or(rest.len());
     format!("{scheme}://{}", &rest[rest[..host_ends].rfind('@').map_or(0, |at| at + 1)..])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn debuginfod_has_the_timeouts_of_its_own_client() {
+        let seconds = |protocol, value: Option<&str>| {
+            let variable =
+                |name: &str| value.filter(|_| name == "DEBUGINFOD_TIMEOUT").map(String::from);
+            stall(protocol, variable).map(|time| time.as_secs())
+        };
+        let of = |protocol| [None, Some("0"), Some("7")].map(|value| seconds(protocol, value));
+        assert_eq!(of(Protocol::Debuginfod), [Some(90), None, Some(7)]);
+        assert_eq!(of(Protocol::SymbolServer), [Some(15), Some(15), Some(7)]);
+    }
 }

@@ -33,6 +33,7 @@ fn each_bad_file_gets_its_cause() {
         (b"a shopping list".to_vec(), "not a minidump or an ELF core"),
         (fs::read("/bin/sh").unwrap(), "it is an ELF program"),
         (b"\x1f\x8b\x08".to_vec(), "gzip"),
+        (b"ProblemType: Crash\n".to_vec(), "apport-unpack"),
         (b"\x28\xb5\x2f\xfd and no more".to_vec(), "zstd data is truncated or damaged"),
         (core[..20].to_vec(), "truncated"),
         (core[..200].to_vec(), "truncated"),
@@ -52,7 +53,7 @@ fn each_bad_file_gets_its_cause() {
     let pipe = folder.path().join("pipe");
     Command::new("mkfifo").arg(&pipe).finish().succeeded();
     assert_fails(&dump_command(&pipe, &[]).finish(), 1, "a pipe or a device");
-    assert_fails(&dump_command(folder.path(), &[]).finish(), 1, "a folder");
+    assert_fails(&dump_command(scratch().path(), &[]).finish(), 1, "it holds no dump");
     let absent = folder.path().join("absent");
     assert_fails(&dump_command(&absent, &[]).finish(), 1, "No such file");
     assert_fails(&dump_command(&file, &[&absent]).finish(), 1, "--binaries");

@@ -152,3 +152,19 @@ fn a_core_of_ten_gigabytes_takes_little_memory() {
     let kilobytes: u64 = measured.stderr.trim().parse().unwrap();
     assert!(kilobytes < 100_000, "{kilobytes} KB");
 }
+
+#[test]
+fn a_core_in_another_packing_gives_the_same_report() {
+    let folder = scratch();
+    let core = core_of(&program("parked").path, Target::HOST, folder.path());
+    let (whole, packed) = (dump(&core, &[]), folder.path().join("packed"));
+    for tool in ["gzip", "xz", "lz4"] {
+        let bytes = Command::new(tool).args(["-1", "-c"]).arg(&core).output().unwrap().stdout;
+        fs::write(&packed, &bytes).unwrap();
+        assert_eq!(dump(&packed, &[]).json, whole.json, "{tool}");
+
+        fs::write(&packed, &bytes[..bytes.len() - 6]).unwrap();
+        let cut = dump(&packed, &[]);
+        assert!(warnings(&cut).contains(&format!("the {tool} data is truncated")), "{cut:?}");
+    }
+}

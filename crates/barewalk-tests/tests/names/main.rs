@@ -2,6 +2,7 @@
 
 mod agreement;
 mod common;
+mod edited;
 mod formats;
 mod oracle;
 mod page;

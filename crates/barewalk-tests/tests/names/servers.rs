@@ -46,7 +46,7 @@ impl Store {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok);
                 let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
                 let path = head[0].split(' ').nth(1).unwrap().to_owned();
-                requests.lock().unwrap().push(path.clone());
+                requests.lock().unwrap().push(head.join("\n"));
                 let body = fs::read(root.join(
                     path.trim_start_matches("/moved").trim_start_matches('/').replace("%20", " "),
                 ));
@@ -189,6 +189,32 @@ fn lasting_trouble_is_named_and_leaves_the_cache_empty() {
 }
 
 #[test]
+fn a_server_that_forbids_every_file_is_named_once() {
+    let desk = Desk::new();
+    let key = stock(&desk);
+    desk.write(&format!("store/{}_", &key[..key.len() - 1]), "");
+    let store = Store::serve(desk.path("store"), &[Answer::Status(403); 2]);
+    let outcome = desk.symbolize(&format!("--symbols {}", store.url));
+    assert!(store.request_count() >= 2);
+    assert_eq!(outcome.stderr.matches("HTTP status 403").count(), 1, "{outcome:?}");
+}
+
+#[test]
+fn only_debuginfod_gets_the_headers_of_its_file() {
+    let desk = Desk::new();
+    desk.crash(&shop(&[]).path);
+    desk.write("headers", "X-Token: open sesame\r\n");
+    let [debuginfod, other] = [(); 2].map(|()| Store::serve(desk.path("empty"), &[]));
+    let mut command = desk.cli(&format!("symbolize report.json --symbols {}", other.url));
+    command
+        .envs([("DEBUGINFOD_URLS", &*debuginfod.url), ("DEBUGINFOD_HEADERS_FILE", "headers")])
+        .finish();
+    let has_token =
+        |store: Store| store.requests.lock().unwrap()[0].contains("x-token: open sesame");
+    assert_eq!([debuginfod, other].map(has_token), [true, false]);
+}
+
+#[test]
 fn the_nt_symbol_path_names_servers_caches_and_stores() {
     let desk = Desk::new();
     let key = stock(&desk);
@@ -237,7 +263,7 @@ fn a_crash_report_asks_no_server_unless_told_to() {
     run("run --");
     assert_eq!(store.request_count(), 0);
     run("run --symbols . --");
-    assert!(store.requests.lock().unwrap()[0].starts_with("/buildid/"));
+    assert!(store.requests.lock().unwrap()[0].starts_with("GET /buildid/"));
 }
 
 #[test]

@@ -94,7 +94,7 @@ fn a_bad_file_is_named_and_the_others_are_still_done() {
         "empty: it is empty",
         "notes: it holds no barewalk report",
         "use a newer barewalk",
-        "dump: it is a dump",
+        "barewalk: dump: ",
         "absent: No such file",
     ] {
         assert!(outcome.stderr.contains(wanted), "{wanted}: {}", outcome.stderr);
