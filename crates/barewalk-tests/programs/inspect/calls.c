@@ -46,7 +46,7 @@ static void limit(int descriptor, int option, int milliseconds) {
   CHECK(setsockopt(descriptor, SOL_SOCKET, option, &time, sizeof time) == 0);
 }
 
-static void reset(void) {
+static void meet_reset(void) {
   struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
   socklen_t length = sizeof address;
   int listener = socket(AF_INET, SOCK_STREAM, 0);
@@ -55,7 +55,14 @@ static void reset(void) {
   CHECK(connect(ends[0] = socket(AF_INET, SOCK_STREAM, 0), (void *)&address, length) == 0);
   CHECK(write(ends[1] = accept(listener, NULL, NULL), bytes, 100) == 100);
   if (is_peer()) setsockopt(ends[1], SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger)), _exit(0);
-  for (int round = 0; round < 2; round++) show("recv", recv(ends[0], bytes, 1000, MSG_WAITALL));
+  show("recv", recv(ends[0], bytes, 1000, MSG_WAITALL));
+}
+
+static void reset(void) { meet_reset(), show("recv", recv(ends[0], bytes, 1000, MSG_WAITALL)); }
+
+static void reset_and_replaced(void) {
+  meet_reset(), dup2(memfd_create("empty", 0), ends[0]);
+  show("read", read(ends[0], bytes, 1));
 }
 
 static void passed_descriptor(void) {
@@ -148,6 +155,7 @@ static void held_wait(void) {
 int main(int count, char **given) {
   CHECK(count == 2 && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
 #define CASE(name) if (strcmp(given[1], #name) == 0) name()
+  CASE(reset_and_replaced);
   CASE(reset); CASE(passed_descriptor); CASE(sandboxed_write); CASE(slow_write); CASE(refused_connection);
   CASE(timeout_in_a_storm); CASE(file); CASE(tracer_ends); CASE(held_write); CASE(held_file);
   CASE(held_wait);

@@ -10,6 +10,7 @@ use crate::support::*;
 fn a_call_under_run_ends_as_it_does_alone() {
     let cases = [
         ("reset", "recv: 100\nrecv: -104\n"),
+        ("reset_and_replaced", "recv: 100\nread: 0\n"),
         ("passed_descriptor", "descriptors: 1\n"),
         ("sandboxed_write", "write: 1000000\nread: 1000000\n"),
         ("slow_write", "write: 1000000\nread: 1000000\n"),

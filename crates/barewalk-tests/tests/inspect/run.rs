@@ -193,6 +193,15 @@ fn the_program_survives_the_tracers_death() {
 }
 
 #[test]
+fn the_tracer_ignores_what_it_was_started_to_ignore() {
+    let script =
+        "kill -HUP $(awk '/TracerPid/ { print $2 }' /proc/$$/status); sleep 0.2; kill -SEGV $$";
+    let outcome =
+        after("trap '' HUP", barewalk("run").args(["--json", "--", "sh", "-c", script])).finish();
+    assert_eq!(outcome.json_report().json["crash"]["name"], "SIGSEGV");
+}
+
+#[test]
 fn a_daemon_is_let_go() {
     let mut running = watched(&[], program("endings").command().arg("daemon")).start();
     let input = running.child.stdin.take();

@@ -4,10 +4,20 @@ use std::{mem, ptr, time::Duration};
 
 use libc::{c_int, sigset_t};
 
-/// A tracee's news, and the requests to end. A tracer that ended at once could leave a thread in a
-/// call that the program never made.
-pub(super) const AWAITED: [c_int; 5] =
-    [libc::SIGCHLD, libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+/// A tracer that ended at once could leave a thread in a call that the program never made.
+const REQUESTS_TO_END: [c_int; 4] = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM];
+
+/// Those that this process does not ignore, as it does SIGHUP under `nohup`.
+pub(super) fn heeded_requests_to_end() -> impl Iterator<Item = c_int> {
+    REQUESTS_TO_END.into_iter().filter(|&signal| {
+        // SAFETY: zeros are a valid action, and the call only fills it.
+        unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            libc::sigaction(signal, ptr::null(), &mut action);
+            action.sa_sigaction != libc::SIG_IGN
+        }
+    })
+}
 
 /// Until it is dropped, requests to end wait, for this thread and for those that it starts.
 pub(super) struct DeferredEnd(sigset_t);
@@ -16,7 +26,7 @@ impl DeferredEnd {
     pub(super) fn new() -> Self {
         let mut before = set_of(&[]);
         // SAFETY: the pointers are to whole sets.
-        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set_of(&AWAITED[1..]), &mut before) };
+        unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &set_of(&REQUESTS_TO_END), &mut before) };
         Self(before)
     }
 }

@@ -48,7 +48,7 @@ impl Folder {
         }
     }
 
-    /// Whether root would make it in a place where others can too. It is then left for the crash, by
+    /// Whether root would make it in a place that is everyone's or another user's. It is then left for the crash, by
     /// when the program may be running as one of them, who could not enter root's folder.
     pub(crate) fn is_for_another_user(&self) -> bool {
         let mut start = self.path;
@@ -60,10 +60,9 @@ impl Folder {
                 call::status(File::CURRENT_FOLDER.open(path, libc::O_PATH).ok()?.0).ok()
             })
         };
-        let others = libc::S_IWGRP | libc::S_IWOTH;
         unprivileged::is_root()
             && self.open(libc::O_PATH).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-            && parent().is_some_and(|it| it.st_uid != 0 || it.st_mode & others != 0)
+            && parent().is_some_and(|it| it.st_uid != 0 || it.st_mode & libc::S_IWOTH != 0)
     }
 
     /// Runs at install.

@@ -157,8 +157,8 @@ pub(crate) fn with_room(signal: &Signal, work: &mut dyn FnMut()) {
         return work();
     }
     let key = KEY.get().copied().flatten();
-    // The program has replaced it with one of its own.
-    let idle = key.and_then(SignalStack::kept).filter(|it| it.bottom.load(SeqCst) != current.ss_sp);
+    // If the program has replaced it with one of its own. One of ours may be nested within it.
+    let idle = key.and_then(SignalStack::kept).filter(|_| current.ss_size != SignalStack::bytes());
     let Some(stack) = idle.or_else(|| SignalStack::take_beside(signal.address())) else {
         return work();
     };

@@ -1,6 +1,9 @@
 //! Takes up a call that a stop has interrupted, and follows it until it would have ended by itself.
 
-use std::time::{Duration, Instant};
+use std::{
+    os::unix::fs::MetadataExt,
+    time::{Duration, Instant},
+};
 
 use super::{
     blocking::Name,
@@ -8,7 +11,7 @@ use super::{
     transfer::Remainder,
 };
 use crate::sys::linux::{
-    proc::Status,
+    proc::{self, Status},
     ptrace::{Event, Tracee},
 };
 
@@ -43,6 +46,8 @@ pub(crate) struct Resumption {
     pub(crate) deadline: Option<Instant>,
     /// The timeout, if each part that is moved begins it anew.
     renewal: Option<Duration>,
+    /// Whether the tracer will still be there when the call is over.
+    stays: bool,
     is_in_call: bool,
 }
 
@@ -53,7 +58,8 @@ enum Job {
     /// The call has returned its bytes, but our attempt at more has used up the error that the
     /// socket's next read would have got.
     OwedError {
-        socket: Option<i32>,
+        /// Its inode, since the descriptor's number may pass to another file.
+        socket: u64,
         error: i64,
         calls_left: u32,
     },
@@ -73,7 +79,7 @@ impl Resumption {
             .or(timeout.as_ref().map(|it| Job::Wait(it.result.into())))?;
         let renewal = timeout.as_ref().filter(|it| it.is_for_each_part).map(|it| it.length);
         let resumption = Self::start(tracee, cut, job, timeout.map(|timeout| timeout.length))?;
-        Some(Self { renewal, ..resumption })
+        Some(Self { renewal, stays: true, ..resumption })
     }
 
     /// For a tracer that must leave after `patience`. It follows transfers only.
@@ -85,7 +91,8 @@ impl Resumption {
 
     fn start(tracee: Tracee, cut: Stopped, job: Job, time: Option<Duration>) -> Option<Self> {
         let deadline = time.and_then(|time| Instant::now().checked_add(time));
-        let mut resumption = Self { cut, job, deadline, renewal: None, is_in_call: false };
+        let mut resumption =
+            Self { cut, job, deadline, renewal: None, stays: false, is_in_call: false };
         resumption.call_again(tracee).then_some(resumption)
     }
 
@@ -118,12 +125,13 @@ impl Resumption {
         self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
 
-    /// Leaves the thread as it would be with no tracer that follows it.
-    pub(crate) fn abandon(&mut self) {
-        (self.deadline, self.renewal) = (Some(Instant::now()), None);
+    /// Leaves the thread as it would be with no tracer that follows it. Returns whether that takes a stop.
+    pub(crate) fn abandon(&mut self) -> bool {
+        (self.deadline, self.renewal, self.stays) = (Some(Instant::now()), None, false);
         if let Job::Wait(result) = &mut self.job {
             *result = ERESTARTNOHAND;
         }
+        !matches!(self.job, Job::OwedError { .. })
     }
 
     /// If a signal that the program does notice has interrupted the call, its stop comes next.
@@ -133,7 +141,7 @@ impl Resumption {
         self.is_in_call = false;
         match &mut self.job {
             Job::OwedError { socket, error, calls_left } => {
-                if stopped.call().input(&tracee) != *socket {
+                if input(tracee, &stopped) != Some(*socket) {
                     *calls_left -= 1;
                     return *calls_left > 0;
                 }
@@ -153,8 +161,11 @@ impl Resumption {
             Job::Transfer(rest) => {
                 let (whole, owed) = rest.result_after(result);
                 self.cut.return_with(tracee, whole);
-                if let Some(error) = owed {
-                    let socket = self.cut.call().input(&tracee);
+                if let Some((error, socket)) =
+                    owed.filter(|_| self.stays).zip(input(tracee, &self.cut))
+                {
+                    // The thread's next calls are its own, and must not be interrupted.
+                    (self.deadline, self.renewal) = (None, None);
                     self.job = Job::OwedError { socket, error, calls_left: MAX_CALLS_OWED };
                     return true;
                 }
@@ -184,6 +195,11 @@ impl Resumption {
         self.cut.return_with(tracee, result);
         false
     }
+}
+
+/// The inode of the file that the call has read.
+fn input(tracee: Tracee, stopped: &Stopped) -> Option<u64> {
+    Some(proc::open_file(tracee.0, stopped.call().input(&tracee)?)?.ino())
 }
 
 fn remainder(tracee: Tracee, cut: &Stopped) -> Option<Remainder> {

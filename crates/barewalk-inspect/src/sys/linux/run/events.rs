@@ -23,6 +23,7 @@ const MIN_ASKED_TRACEES: usize = 64;
 pub(super) struct Events {
     /// Those that have not begun to exit. One that has ended may linger.
     pub(super) living: HashSet<Tid>,
+    awaited: Vec<libc::c_int>,
     latest: VecDeque<Tracee>,
     to_ask: Vec<Tracee>,
     last_sweep: Instant,
@@ -39,8 +40,10 @@ pub(super) enum Next {
 
 impl Events {
     pub(super) fn new() -> Self {
-        signals::AWAITED.into_iter().for_each(signals::keep_pending);
+        let awaited = Vec::from_iter(signals::heeded_requests_to_end().chain([libc::SIGCHLD]));
+        awaited.iter().copied().for_each(signals::keep_pending);
         Self {
+            awaited,
             living: HashSet::new(),
             latest: VecDeque::new(),
             to_ask: Vec::new(),
@@ -90,7 +93,7 @@ impl Events {
             }
             let until = deadline.into_iter().chain(self.may_have_missed.then_some(sweep)).min();
             let patience = until.map(|until| until.saturating_duration_since(now));
-            if let Some((signal, sender)) = signals::await_any(&signals::AWAITED, patience) {
+            if let Some((signal, sender)) = signals::await_any(&self.awaited, patience) {
                 if signal != libc::SIGCHLD {
                     return Next::Leave;
                 }

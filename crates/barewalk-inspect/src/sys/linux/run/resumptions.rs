@@ -72,8 +72,8 @@ impl Drop for Resumptions {
         let deadline = Instant::now() + LEAVING_TIME;
         for (tid, mut resumption) in self.of_threads.drain() {
             let tracee = Tracee(tid);
-            resumption.abandon();
-            while tracee.interrupt().is_ok()
+            while resumption.abandon()
+                && tracee.interrupt().is_ok()
                 && let Some(stop) = crash::await_event(tracee, deadline)
             {
                 if !resumption.goes_on(tracee, stop) {
