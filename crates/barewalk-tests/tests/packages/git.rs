@@ -45,8 +45,16 @@ pub(crate) static USER: LazyLock<PathBuf> = LazyLock::new(|| {
 #[test]
 fn cargo_installs_the_command() {
     let root = empty_folder("git-install");
+    // Cargo never looks for changes within its own checkouts, and would take the crates of an earlier
+    // commit for fresh. A setting that depends on the commit keeps them apart.
+    let commit = output_of(tool("git", REPOSITORY.as_ref()).args(["rev-parse", "HEAD"]));
+    let units = u32::from_str_radix(&commit[..6], 16).unwrap() + 1;
+    let crates = ["", "-cli", "-inspect", "-report", "-symbols", "-unwind"];
+    let apart = crates
+        .map(|name| format!("--config profile.dev.package.barewalk{name}.codegen-units={units}"))
+        .join(" ");
     let line = pages::command_line("docs/install.md", "--git").replace(PLACEHOLDER, &REPOSITORY);
-    let mut cargo = shell(&format!("{line} --debug --root . {QUICKLY}"), &root);
+    let mut cargo = shell(&format!("{line} --debug --root . {QUICKLY} {apart}"), &root);
     output_of(share_dependencies(&mut cargo, &root.join("target")));
     assert_command_works(Target::HOST, &root.join("bin/barewalk"));
 }
