@@ -45,8 +45,7 @@ pub(super) fn timeout(tid: Tid, descriptor: i32, option: i32) -> Option<Duration
     let pid = Status::of(tid)?.id("Tgid")?;
     // SAFETY: each descriptor is new, and so ours. Zeros are a valid time, and `bytes` is its size.
     unsafe {
-        let owned =
-            |result: libc::c_long| (result >= 0).then(|| OwnedFd::from_raw_fd(result as i32));
+        let owned = |result: libc::c_long| (result >= 0).then(|| OwnedFd::from_raw_fd(result as _));
         let process = owned(libc::syscall(libc::SYS_pidfd_open, pid, 0))?;
         let socket =
             owned(libc::syscall(libc::SYS_pidfd_getfd, process.as_raw_fd(), descriptor, 0))?;
