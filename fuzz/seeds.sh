@@ -144,6 +144,10 @@ seed_maps() {
   "$2/a name" -c 'rm "$0"; head -n 8 /proc/$$/maps; true' >"$1/deleted"
 }
 
+seed_perf_maps() {
+  printf '%s\n' 'fff 20 JS:*main /app.js:1' '0x1008 0x10 void Main.run()' >"$1/map"
+}
+
 # Debian has no `dump_syms`, so the records are made from what binutils say of a real library.
 seed_breakpad() {
   gcc -O2 -g -nostdlib -shared -fPIC "$library" -o "$2/library.so"
@@ -156,7 +160,9 @@ seed_breakpad() {
       printf -v size %x "0x$size"
       printf '%s\n' "INLINE_ORIGIN 0 $name" "FUNC m $start $size 0 $name" "INLINE 0 7 0 0 $start 4" \
         "$start $size $(addr2line -e "$2/library.so" "$start" | grep -oP ':\K\d+') 0" \
-        "PUBLIC $start 0 $name" "STACK CFI INIT $start $size .cfa: \$rsp 8 +"
+        "PUBLIC $start 0 $name" "STACK CFI INIT $start $size .cfa: \$rsp 8 + .ra: .cfa -8 + ^" \
+        "STACK CFI $start .cfa: \$rbp 16 + \$rbp: .cfa -16 + ^" \
+        "STACK WIN 4 $start $size 0 0 4 4 8 0 1 \$T0 .raSearch = \$eip \$T0 ^ = \$esp \$T0 4 + ="
     done
   } >"$1/library.sym"
 }

@@ -2,9 +2,9 @@
 
 use std::io::{BufRead, BufReader, Read};
 
+use barewalk_files::file::{local_path, open_regular};
 use barewalk_report::signature::is_system_module;
 use barewalk_report::{Harmless, Place, Report};
-use barewalk_symbols::{local_path, open_regular};
 
 use crate::triage::plumbing;
 

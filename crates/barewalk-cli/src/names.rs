@@ -28,10 +28,14 @@ pub(crate) fn sources<'a>(given: impl IntoIterator<Item = &'a PathBuf>, download
     sources
 }
 
-/// A symbolizer that tells of its downloads and, if names were asked for, of what it lacks.
 pub(crate) fn symbolizer(sources: Sources, were_asked_for: bool) -> Symbolizer {
+    Symbolizer::new(sources, listener(were_asked_for))
+}
+
+/// Tells of downloads and, if names were asked for, of what is lacking.
+pub(crate) fn listener(were_asked_for: bool) -> impl Fn(Event<'_>) + Send + Sync {
     let told = Mutex::new((None::<ProgressBar>, HashSet::new()));
-    Symbolizer::new(sources, move |event| {
+    move |event| {
         let (progress, said) = &mut *told.lock().unwrap_or_else(PoisonError::into_inner);
         if let Event::Downloading { .. } = event {
             let style =
@@ -46,5 +50,5 @@ pub(crate) fn symbolizer(sources: Sources, were_asked_for: bool) -> Symbolizer {
         if (is_download || were_asked_for) && said.insert(event.to_string()) {
             complain(event);
         }
-    })
+    }
 }

@@ -26,11 +26,12 @@ pub(crate) struct Arguments {
 pub(crate) fn main(arguments: Arguments) -> ExitCode {
     // Text shows no registers.
     let inspector = Inspector::new().explain(arguments.explain).let_sleep(!arguments.present.json);
-    let found = match inspector.stop_all(arguments.stop).process(arguments.pid) {
+    let mut found = match inspector.stop_all(arguments.stop).process(arguments.pid) {
         Ok(found) => found,
         Err(error) => return crate::fail(error),
     };
     let presenter = Presenter::new(arguments.present, Stream::Stdout);
+    presenter.name_generated_code(&mut found);
     let printed = presenter.print(&presenter.render_with(found.report, &found.files));
     if arguments.pause {
         complain(format_args!("longest pause: {} us", found.longest_pause.as_micros()));

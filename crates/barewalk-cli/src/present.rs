@@ -1,14 +1,17 @@
 //! The one place where a report is printed.
 
 use std::{
-    env, fmt,
-    io::{self, IsTerminal, Write},
+    fmt,
+    io::{self, Write},
     path::PathBuf,
     sync::OnceLock,
 };
 
+use anstream::{AutoStream, ColorChoice};
+use barewalk_files::file::open_regular;
+use barewalk_inspect::Inspection;
 use barewalk_report::{Harmless, Json, Report, Text};
-use barewalk_symbols::Symbolizer;
+use barewalk_symbols::{Symbolizer, name_generated_code};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
 use crate::{excerpt, names};
@@ -37,15 +40,11 @@ pub(crate) enum Stream {
 
 impl Stream {
     pub(crate) fn takes_colour(self) -> bool {
-        let (is_terminal, terminal) = match self {
-            Self::Stdout => (io::stdout().is_terminal(), console::Term::stdout()),
-            Self::Stderr => (io::stderr().is_terminal(), console::Term::stderr()),
+        let choice = match self {
+            Self::Stdout => AutoStream::auto(io::stdout()).current_choice(),
+            Self::Stderr => AutoStream::auto(io::stderr()).current_choice(),
         };
-        is_terminal
-            && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
-            && env::var_os("TERM").is_none_or(|name| name != "dumb")
-            // Asking a Windows console is what turns its escape sequences on.
-            && (cfg!(unix) || terminal.features().colors_supported())
+        choice == ColorChoice::AlwaysAnsi
     }
 }
 
@@ -81,6 +80,15 @@ impl Presenter {
         let coloured = self.stream.takes_colour();
         let source = excerpt::at_crash(&report, coloured).unwrap_or_default();
         format!("{}{source}", Text::new(&report).coloured(coloured))
+    }
+
+    /// A process's own names for its generated code are gone with it, so they are always taken.
+    pub(crate) fn name_generated_code(&self, found: &mut Inspection) {
+        let Some(path) = found.perf_map.as_ref().filter(|_| !self.options.raw) else { return };
+        if !open_regular(path).is_ok_and(|map| name_generated_code(&mut found.report, map)) {
+            let warning = format!("{} cannot be read, or is larger than 1 GiB", path.display());
+            found.report.warnings.to_mut().push(warning.into());
+        }
     }
 
     pub(crate) fn print(&self, rendered: &str) -> io::Result<()> {

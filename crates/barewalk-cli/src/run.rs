@@ -79,13 +79,15 @@ pub(crate) fn main(arguments: Arguments) -> ExitCode {
     }
 }
 
-fn report(found: Inspection, folder: Option<&PathBuf>, cap: Cap, presenter: &Arc<Presenter>) {
+fn report(mut found: Inspection, folder: Option<&PathBuf>, cap: Cap, presenter: &Arc<Presenter>) {
+    presenter.name_generated_code(&mut found);
     let failure = folder.and_then(|folder| {
         let minidump = found.minidump.as_deref();
         let cause = barewalk::internal::save_report(folder, cap, &found.report, minidump).err()?;
         Some(format!("cannot save the report in {}: {cause}", folder.display()))
     });
-    let text = presenter.render_with(found.report, &found.files);
+    // The program's last line may have had no end.
+    let text = format!("\n{}", presenter.render_with(found.report, &found.files));
     let (presenter, (done, has_ended)) = (Arc::clone(presenter), mpsc::channel::<()>());
     let print = Arc::new(move || {
         drop(presenter.print(&text));

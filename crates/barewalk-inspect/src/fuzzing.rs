@@ -1,14 +1,14 @@
 //! Ways in for the fuzz targets. Only `--cfg fuzzing` builds them.
 
-use std::{ops::Range, path::Path};
+use std::path::Path;
 
-use barewalk_unwind::{Memory, Os, Target};
+use barewalk_unwind::{Arch, Memory, Os, Target};
 
 use crate::{
     binary::{Binary, Format},
-    linux::maps,
     search::Binaries,
     snapshot::{LoadedModule, Snapshot},
+    stack_records::StackRecords,
     view::{Storage, View},
 };
 
@@ -50,13 +50,14 @@ pub fn load_module(path: &Path) {
     view.debug_frame(base);
 }
 
-/// Each mapping's addresses, whether it is executable, its file offset and its path.
-pub fn mappings(text: &[u8]) -> Vec<(Range<u64>, bool, u64, String)> {
-    let entries: Vec<_> = maps::parse(text).collect();
-    maps::for_each_module(&entries, |entry| Some(entry.addresses.end));
-    let facts = |entry: &maps::MapsEntry<'_>| {
-        let mapping = entry.mapping();
-        (mapping.addresses, mapping.executable, entry.file_offset, entry.module_path())
-    };
-    entries.iter().map(facts).collect()
+/// Works out a Breakpad file's rules at these offsets, for each CPU.
+pub fn stack_rules(path: &Path, offsets: &mut dyn Iterator<Item = u64>) {
+    let Some(records) = StackRecords::open(path) else { return };
+    for (offset, arch) in offsets.zip(Arch::ALL.into_iter().cycle()) {
+        std::hint::black_box(records.rule(
+            (Os::Windows, arch),
+            offset,
+            records.argument_bytes(offset),
+        ));
+    }
 }

@@ -40,6 +40,8 @@ pub struct Inspection {
     pub report: Report<'static>,
     /// The base of each module on a stack whose file is at hand, and a path that opens that file.
     pub files: Vec<(u64, PathBuf)>,
+    /// The file in which a live Linux process names its generated code for profilers, if it has one.
+    pub perf_map: Option<PathBuf>,
     /// A minidump's bytes, where [`Inspector::minidump`] asked for them.
     pub minidump: Option<Vec<u8>>,
     /// Whether the dump is truncated or damaged. The report's warnings say how.
@@ -55,8 +57,9 @@ impl Inspector {
     }
 
     /// Also looks for modules' files in a folder: a plain one, a symbol store or a `.build-id` tree.
+    /// Where a module's file is missing, its Breakpad `.sym` file gives the unwind rules.
     pub fn binaries(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.binaries.add_folder(folder.into());
+        self.binaries.finder.sources.add_folder(&folder.into());
         self
     }
 
@@ -66,7 +69,14 @@ impl Inspector {
         mut self,
         source: impl Fn(&Module<'_>) -> Option<PathBuf> + Send + Sync + 'static,
     ) -> Self {
-        self.binaries.add_source(Box::new(source));
+        self.binaries.sources.push(Box::new(source));
+        self
+    }
+
+    /// Looks for modules' files with `finder`, in place of any folder given before.
+    #[doc(hidden)]
+    pub fn finder(mut self, finder: barewalk_files::Finder) -> Self {
+        self.binaries.finder = finder;
         self
     }
 

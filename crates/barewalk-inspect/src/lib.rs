@@ -7,7 +7,6 @@ mod binary;
 mod bytes;
 mod dump;
 mod error;
-mod file;
 #[cfg(fuzzing)]
 pub mod fuzzing;
 mod give_way;
@@ -17,6 +16,7 @@ mod recording;
 mod rules;
 mod search;
 mod snapshot;
+mod stack_records;
 mod stacks;
 mod sys;
 mod view;

@@ -2,11 +2,10 @@
 
 use std::{borrow::Cow, cell::RefCell, ops::Range, path::PathBuf};
 
+use barewalk_examine::modules::{MapsEntry, VDSO};
 use barewalk_report::{Crash, Module, Process, Thread};
 use barewalk_unwind::{Arch, CodeId, DebugId, Image, Memory, Os, Registers};
 use rustc_hash::FxHashMap;
-
-use crate::linux::maps::VDSO;
 
 pub(crate) const MAX_THREADS: usize = 65_536;
 pub(crate) const MAX_MODULES: usize = 16_384;
@@ -24,6 +23,10 @@ pub(crate) struct Snapshot<'a> {
     pub(crate) crash: Option<Crash<'static>>,
     pub(crate) threads: Vec<SavedThread>,
     pub(crate) modules: Vec<LoadedModule>,
+    /// Those that the process had unloaded. Only their paths and places are known.
+    pub(crate) unloaded: Vec<LoadedModule>,
+    /// The names that a live process gives its generated code.
+    pub(crate) perf_map: Option<PathBuf>,
     /// Bytes that a dump holds, or that were copied while the threads stood still.
     pub(crate) saved: Vec<SavedMemory<'a>>,
     /// Where each thread was copied at a moment of its own: which of `saved` are its, by its id.
@@ -68,6 +71,12 @@ pub(crate) struct Mapping {
     pub(crate) executable: bool,
 }
 
+impl From<&MapsEntry<'_>> for Mapping {
+    fn from(entry: &MapsEntry<'_>) -> Self {
+        Self { addresses: entry.addresses.clone(), executable: entry.is_code() }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LoadedModule {
     /// As the program's own system spells it.
@@ -92,6 +101,8 @@ impl<'a> Snapshot<'a> {
             crash: None,
             threads: Vec::new(),
             modules: Vec::new(),
+            unloaded: Vec::new(),
+            perf_map: None,
             saved: Vec::new(),
             copies: FxHashMap::default(),
             outgrown: None,

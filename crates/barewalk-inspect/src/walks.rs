@@ -84,6 +84,7 @@ impl<'a> Walks<'a> {
         if snapshot.live.is_none() {
             warnings.extend(advice::about_files(view, &threads, snapshot.os));
         }
+        warnings.extend(advice::about_unloaded(snapshot, view, &threads));
         let mut seen = FxHashSet::default();
         let files = threads
             .iter()
@@ -105,6 +106,7 @@ impl<'a> Walks<'a> {
             minidump,
             report,
             files,
+            perf_map: snapshot.perf_map.clone(),
             is_salvaged: snapshot.is_salvaged,
             longest_pause: Duration::ZERO,
         }

@@ -23,40 +23,13 @@ fn year_days(year: u64) -> u64 {
     month_days(year).iter().sum()
 }
 
+#[cfg(feature = "read")]
 impl Utc {
     /// Reads a time in RFC 3339's form, as other tools rewrite it too: with any offset, with a
     /// fraction of a second, or with a space for the `T`.
     pub fn parse(text: &str) -> Option<Self> {
-        let (local, zone) = text.split_at_checked("1970-01-01T00:00:00".len())?;
-        let zone = zone.trim_start_matches(|letter| matches!(letter, '.' | '0'..='9'));
-        let mut fields = local.split(['-', 'T', ' ', ':']);
-        let mut field = |range: core::ops::Range<u64>| {
-            fields.next()?.parse().ok().filter(|value| range.contains(value))
-        };
-        let year = field(1970..10_000)?;
-        let months = month_days(year);
-        let (earlier, [length, ..]) = months.split_at(field(1..13)? as usize - 1) else {
-            return None;
-        };
-        let days = (1970..year).map(year_days).sum::<u64>() + earlier.iter().sum::<u64>();
-        let days = days + field(1..length + 1)? - 1;
-        let seconds = field(0..24)? * 3600 + field(0..60)? * 60 + field(0..60)?;
-        (days * DAY_SECONDS + seconds).checked_add_signed(-offset_seconds(zone)?).map(Self)
+        text.parse::<chrono::DateTime<chrono::Utc>>().ok()?.timestamp().try_into().ok().map(Self)
     }
-}
-
-/// Of `Z`, `+05:30` or `-0400`.
-fn offset_seconds(zone: &str) -> Option<i64> {
-    let (sign, digits) = match zone.split_at_checked(1)? {
-        ("Z" | "z", "") => return Some(0),
-        ("+", digits) => (1, digits),
-        ("-", digits) => (-1, digits),
-        _ => return None,
-    };
-    let (hours, minutes) = digits.split_at_checked(2)?;
-    let [hours, minutes] =
-        [hours, minutes.trim_start_matches(':')].map(|part| part.parse::<u8>().ok());
-    Some(sign * (i64::from(hours?) * 3600 + i64::from(minutes?) * 60))
 }
 
 impl fmt::Display for Utc {

@@ -2,10 +2,12 @@
 
 use std::{hint::black_box, path::Path};
 
-use crate::{
-    formats::{self, Address, Breakpad, Lines, Table, image},
-    identity::Format,
+use barewalk_files::{
+    Format,
+    formats::{self, image},
 };
+
+use crate::formats::{Address, Breakpad, Lines, Table};
 
 /// Looks offsets up in a Breakpad file, or in the symbols and exports of an ELF or PE file. DWARF,
 /// PDB and mangled names are left out, since other crates parse them.

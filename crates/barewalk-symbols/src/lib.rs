@@ -16,24 +16,18 @@
 //! ```
 
 mod demangle;
-mod event;
-mod file;
 mod formats;
 #[cfg(fuzzing)]
 pub mod fuzzing;
-mod identity;
-mod means;
+mod perf_map;
 mod search;
-mod sources;
+mod split;
 mod symbolizer;
 
-pub use event::Event;
-pub use sources::Sources;
+pub use barewalk_files::{Event, Sources};
+pub use perf_map::name_generated_code;
 pub use symbolizer::Symbolizer;
 
 // For barewalk's other crates. What is hidden may change in any release.
 #[doc(hidden)]
-pub use {
-    demangle::demangle,
-    file::{local_path, open_regular},
-};
+pub use demangle::demangle;

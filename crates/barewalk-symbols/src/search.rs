@@ -3,23 +3,27 @@
 use std::{
     collections::HashSet,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
+use barewalk_files::{
+    Event, Finder, Format, Identity, SYSTEM_DEBUG_FOLDER, Seeker, Verdict, Wanted,
+    file::{self, base_name, local_path},
+    formats::{self, image},
+    layout,
+};
 use memmap2::Mmap;
 
 use crate::{
-    Event,
-    file::{self, base_name, local_path},
-    formats::{self, Breakpad, Names, Pdb, Table, dwarf::Dwarf, image},
-    identity::{Format, Identity, Wanted},
-    means::{Means, SYSTEM_DEBUG_FOLDER, Split},
-    sources::{layout, unpack_stored},
+    formats::{Breakpad, Names, Pdb, Table, dwarf::Dwarf},
+    split::{self, Split},
 };
 
 /// A folder may hold every build there ever was.
 const MAX_REFUSALS: usize = 5;
 
 pub(crate) struct Search {
+    finder: Arc<Finder>,
     wanted: Wanted,
     pub(crate) names: Names,
     /// Whether nothing better is left to find.
@@ -34,8 +38,9 @@ pub(crate) struct Search {
 }
 
 impl Search {
-    pub(crate) fn new(wanted: Wanted) -> Self {
+    pub(crate) fn new(finder: Arc<Finder>, wanted: Wanted) -> Self {
         Self {
+            finder,
             wanted,
             names: Names::default(),
             is_complete: false,
@@ -49,118 +54,57 @@ impl Search {
 
     /// Tries paths that a report gives and, the first time, every source. Tells whether it has
     /// taken any file.
-    pub(crate) fn run(&mut self, paths: impl Iterator<Item = PathBuf>, means: &Means) -> bool {
+    pub(crate) fn run(&mut self, paths: impl Iterator<Item = PathBuf>) -> bool {
         let mut has_taken = false;
         // Thousands of reports may each give another path, to a module that is long since known.
         for path in paths {
             if self.binary.is_none() || !self.has_asked_sources {
-                has_taken |= self.offer(&path, means);
+                has_taken |= self.try_file(&path);
             }
         }
         if !std::mem::replace(&mut self.has_asked_sources, true) {
-            self.ask_sources(means);
+            self.ask_sources();
             if !self.is_complete {
                 for (file, reason) in self.refusals.iter().take(MAX_REFUSALS) {
-                    (means.listener)(Event::Refused { file, reason });
+                    self.finder.tell(Event::Refused { file, reason });
                 }
-                (means.listener)(Event::Missing { module: &self.wanted.to_string() });
+                self.finder.tell(Event::Missing { module: &self.wanted.to_string() });
             }
         }
         self.refusals.clear();
         has_taken
     }
 
-    fn ask_sources(&mut self, means: &Means) {
-        let mut keys = layout::debug_files(&self.wanted);
-        let debug_key_count = keys.len();
-        keys.extend(layout::binaries(&self.wanted));
-        for folder in &means.sources.folders {
-            for key in &keys {
-                self.offer(&folder.root.join(&key.path), means);
-                if !self.is_complete
-                    && let Some(unpacked) = unpack_stored(&folder.root, key)
-                {
-                    self.offer(&unpacked, means);
-                }
-            }
+    fn ask_sources(&mut self) {
+        let finder = Arc::clone(&self.finder);
+        let (debug_files, binaries) =
+            (layout::debug_files(&self.wanted), layout::binaries(&self.wanted));
+        finder.in_stores(&debug_files, self);
+        finder.in_stores(&binaries, self);
+        let had_binary = self.binary.is_some();
+        finder.in_folders(self);
+        // A binary that was found on the way can vouch for files that were passed over.
+        if had_binary != self.binary.is_some() {
+            finder.in_folders(self);
         }
-        if !means.sources.ignores_recorded_paths {
-            for key in keys.iter().filter(|key| key.protocol.is_none()) {
-                self.offer(&Path::new(SYSTEM_DEBUG_FOLDER).join(&key.path), means);
-            }
-        }
-        self.scan_folders(means);
-        let wanted = self.wanted.clone();
         for download in [false, true] {
-            for (index, key) in keys.iter().enumerate() {
-                let is_needless = self.binary.is_some() && index >= debug_key_count;
-                if !self.is_complete
-                    && !is_needless
-                    && let Some(path) = means.fetch(key, &|file| wanted.check(file), download)
-                {
-                    self.offer(&path, means);
-                }
+            finder.on_servers(&debug_files, download, self);
+            if self.binary.is_none() {
+                finder.on_servers(&binaries, download, self);
             }
         }
-    }
-
-    fn scan_folders(&mut self, means: &Means) {
-        // Namesakes go first, so that the rest are seldom opened. A binary that is found on the way
-        // can vouch for files that were passed over, so there may be a second round.
-        for _ in 0..2 {
-            let had_binary = self.binary.is_some();
-            for namesakes in [true, false] {
-                for folder in &means.sources.folders {
-                    if self.is_complete {
-                        return;
-                    }
-                    for listed in folder.files() {
-                        let is_candidate = !self.is_complete
-                            && match namesakes {
-                                true => self.is_namesake(&listed.path),
-                                false => listed.identity().is_some_and(|file| self.may_be(file)),
-                            };
-                        if is_candidate
-                            && (listed.identity().is_some() || is_debug_name(&listed.path))
-                        {
-                            self.offer(&listed.path, means);
-                        }
-                    }
-                }
-            }
-            if had_binary == self.binary.is_some() {
-                return;
-            }
-        }
-    }
-
-    fn is_namesake(&self, path: &Path) -> bool {
-        let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return false };
-        let link = self.link.as_ref().map(|(name, _)| name);
-        let own = [self.wanted.name.as_ref(), self.wanted.debug_name.as_ref(), link]
-            .into_iter()
-            .flatten();
-        let mut own = own.flat_map(|own| [own, layout::stem(own)]);
-        let bare = if is_debug_name(path) { layout::stem(name) } else { name };
-        own.any(|own| own.eq_ignore_ascii_case(bare) || own.eq_ignore_ascii_case(name))
-    }
-
-    fn may_be(&self, file: &Identity) -> bool {
-        let is_twin =
-            |(_, size): &(_, u64)| file.format == Format::Pe && file.stripped_size == *size;
-        self.wanted.agrees_with(file) == Some(true) || self.binary.as_ref().is_some_and(is_twin)
     }
 
     /// Takes what a file has, if it belongs to the module.
-    fn offer(&mut self, path: &Path, means: &Means) -> bool {
+    fn try_file(&mut self, path: &Path) -> bool {
         if self.is_complete || self.tried.contains(path) || !path.is_file() {
             return false;
         }
         let taken = formats::guarded(|| {
             let (bytes, identity) = formats::open(path)?;
-            self.judge(path, &bytes, &identity, means)?;
+            self.judge(path, &bytes, &identity)?;
             self.tried.insert(path.into());
-            self.take(path, bytes, &identity, means)
+            self.take(path, bytes, &identity)
         });
         if let Err(reason) = &taken
             && self.refusals.iter().all(|(refused, _)| refused != path)
@@ -172,13 +116,7 @@ impl Search {
 
     /// GNU `strip` and `objcopy` rewrite a PE file's timestamp and size, so a binary that is known
     /// to be right may vouch for another file: by its debuglink's CRC, or by having the same code.
-    fn judge(
-        &self,
-        path: &Path,
-        bytes: &[u8],
-        file: &Identity,
-        means: &Means,
-    ) -> Result<(), String> {
+    fn judge(&self, path: &Path, bytes: &[u8], file: &Identity) -> Result<(), String> {
         let has_strong_id = self.wanted.debug_id.is_some() && file.debug_id.is_some();
         if !has_strong_id && let Some((binary, _)) = &self.binary {
             if self.link.as_ref().is_some_and(|link| link.1 == crc32fast::hash(bytes)) {
@@ -192,26 +130,27 @@ impl Search {
                 return Err(self.wanted.mismatch(file));
             }
         }
-        if !self.wanted.resembles(file) {
-            self.wanted.check(file)?;
-        }
-        if self.wanted.is_weak() {
-            (means.listener)(Event::Unproved { file: path });
+        let is_unproved = match self.wanted.verdict(file) {
+            Verdict::Same => self.wanted.is_weak(),
+            Verdict::Unknown if self.wanted.has_size_of(file) => true,
+            _ => return Err(self.wanted.mismatch(file)),
+        };
+        if is_unproved {
+            self.finder.tell(Event::Unproved { file: path });
         }
         Ok(())
     }
 
-    fn take(
-        &mut self,
-        path: &Path,
-        bytes: Mmap,
-        file: &Identity,
-        means: &Means,
-    ) -> formats::Result<()> {
+    fn take(&mut self, path: &Path, bytes: Mmap, file: &Identity) -> formats::Result<()> {
         match file.format {
             Format::Pdb => {
+                let (finder, file) = (Arc::clone(&self.finder), path.to_owned());
+                let reason = "part of it is damaged, and some frames get no names";
+                let on_damage =
+                    Box::new(move || finder.tell(Event::Refused { file: &file, reason }));
+                let pdb = Pdb::load([bytes, file::map(path)?], on_damage)?;
                 // A MinGW program with a PDB has DWARF only for its runtime.
-                self.names.lines.insert(0, Box::new(Pdb::load(bytes)?));
+                self.names.lines.insert(0, Box::new(pdb));
                 self.is_complete = true;
             }
             Format::Breakpad => {
@@ -219,25 +158,20 @@ impl Search {
                 self.is_complete = symbols.has_functions();
                 self.names.lines.push(Box::new(symbols));
             }
-            Format::Elf | Format::Pe => self.take_image(path, bytes, file, means)?,
+            Format::Elf | Format::Pe => self.take_image(path, bytes, file)?,
         }
         Ok(())
     }
 
-    fn take_image(
-        &mut self,
-        path: &Path,
-        bytes: Mmap,
-        file: &Identity,
-        means: &Means,
-    ) -> formats::Result<()> {
+    fn take_image(&mut self, path: &Path, bytes: Mmap, file: &Identity) -> formats::Result<()> {
         let table = Table::load(file::map(path)?)?;
         if self.names.table.as_ref().is_none_or(|known| known.kind() < table.kind()) {
             self.names.table = Some(table);
         }
         if file.has_code {
             self.binary.get_or_insert_with(|| (path.into(), file.stripped_size));
-            // A dump may lack the PDB's identity, which the binary then supplies.
+            // A report may lack an identity, which the binary then supplies.
+            self.wanted.code_id = self.wanted.code_id.take().or(file.code_id.clone());
             self.wanted.debug_id = self.wanted.debug_id.take().or(file.debug_id.clone());
         }
         let (link, pdb) = (image::debuglink(&bytes), image::pdb_path(&bytes));
@@ -246,10 +180,10 @@ impl Search {
         let folder = real.parent().unwrap_or(&real);
         if Dwarf::is_in(&bytes) {
             let supplement = image::supplement(&bytes)
-                .and_then(|(name, id)| means.supplement(&folder.join(name), &id));
+                .and_then(|(name, id)| split::supplement(&self.finder, &folder.join(name), &id));
             let binary = self.binary.as_ref().map(|(binary, _)| binary.clone());
             let split = Split {
-                sources: means.sources.clone(),
+                finder: Arc::clone(&self.finder),
                 owners: binary.into_iter().chain([real.clone()]).collect(),
             };
             self.names.lines.push(Box::new(Dwarf::load(bytes, supplement, Box::new(split))?));
@@ -258,7 +192,7 @@ impl Search {
         let mut leads = Vec::new();
         if let Some(pdb) = pdb {
             leads.extend(base_name(&pdb).map(|name| folder.join(name)));
-            leads.extend(local_path(&pdb).filter(|_| !means.sources.ignores_recorded_paths));
+            leads.extend(local_path(&pdb).filter(|_| self.finder.takes_recorded_paths()));
         }
         if let Some((name, _)) = &link
             && let Some(name) = base_name(name)
@@ -269,9 +203,41 @@ impl Search {
         }
         self.link = self.link.take().or(link);
         for lead in leads {
-            self.offer(&lead, means);
+            self.try_file(&lead);
         }
         Ok(())
+    }
+}
+
+impl Seeker for Search {
+    fn is_satisfied(&self) -> bool {
+        self.is_complete
+    }
+
+    fn is_namesake(&self, path: &Path) -> bool {
+        let Some(name) = path.file_name().and_then(|name| name.to_str()) else { return false };
+        let link = self.link.as_ref().map(|(name, _)| name);
+        let own = [self.wanted.name.as_ref(), self.wanted.debug_name.as_ref(), link]
+            .into_iter()
+            .flatten();
+        let mut own = own.flat_map(|own| [own, layout::stem(own)]);
+        let bare = if is_debug_name(path) { layout::stem(name) } else { name };
+        own.any(|own| own.eq_ignore_ascii_case(bare) || own.eq_ignore_ascii_case(name))
+            && (is_debug_name(path) || formats::open(path).is_ok())
+    }
+
+    fn may_be(&self, file: &Identity) -> bool {
+        let is_twin =
+            |(_, size): &(_, u64)| file.format == Format::Pe && file.stripped_size == *size;
+        self.wanted.may_be(file) || self.binary.as_ref().is_some_and(is_twin)
+    }
+
+    fn check(&self, file: &Identity) -> Result<(), String> {
+        self.wanted.check(file)
+    }
+
+    fn offer(&mut self, path: &Path) {
+        self.try_file(path);
     }
 }
 

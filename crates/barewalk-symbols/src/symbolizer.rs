@@ -6,24 +6,17 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use barewalk_files::{Event, Finder, Sources, Wanted, file::local_path};
 use barewalk_report::{Module, Os, Report, Symbol};
 
-use crate::{
-    Event, Sources,
-    file::local_path,
-    formats::Address,
-    identity::{Format, Identity, Wanted},
-    means::Means,
-    search::Search,
-    sources::layout,
-};
+use crate::{formats::Address, search::Search};
 
 /// Bounds the memory of a long run.
 const MAX_REMEMBERED_ADDRESSES: usize = 1 << 16;
 
 /// Finds and reads symbol files. Any number of threads may share one.
 pub struct Symbolizer {
-    means: Means,
+    finder: Arc<Finder>,
     modules: Mutex<HashMap<Wanted, Arc<Mutex<Known>>>>,
 }
 
@@ -39,8 +32,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Symbolizer {
     /// No file is touched until a module is asked for.
     pub fn new(sources: Sources, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
-        let means = Means { sources: sources.into(), listener: Box::new(listener) };
-        Self { means, modules: Mutex::default() }
+        Self { finder: Finder::new(sources, listener).into(), modules: Mutex::default() }
     }
 
     /// Gives each frame its [`Symbol`], which is empty where no name is known. A caller's line is
@@ -68,14 +60,7 @@ impl Symbolizer {
 
     /// A local file with the module's code and identity, downloaded if need be.
     pub fn binary(&self, module: &Module<'_>, os: Os) -> Option<PathBuf> {
-        let wanted = Wanted::of(module, os);
-        let check = |file: &Identity| match file.has_code
-            && matches!(file.format, Format::Elf | Format::Pe)
-        {
-            true => wanted.check(file),
-            false => Err("it holds no code".into()),
-        };
-        self.means.find(&layout::binaries(&wanted), &check)
+        self.finder.binary(&Wanted::of(module, os)).file
     }
 
     fn search(
@@ -87,7 +72,7 @@ impl Symbolizer {
         let wanted = Wanted::of(module, os);
         let new = |wanted: &Wanted| {
             Arc::new(Mutex::new(Known {
-                search: Search::new(wanted.clone()),
+                search: Search::new(Arc::clone(&self.finder), wanted.clone()),
                 symbols: HashMap::new(),
             }))
         };
@@ -95,10 +80,9 @@ impl Symbolizer {
         let given =
             binaries.iter().filter(|(base, _)| *base == module.base).map(|(_, path)| path.clone());
         let recorded = [Some(&module.path), module.debug_file.as_ref()].into_iter().flatten();
-        let recorded = recorded.filter(|_| !self.means.sources.ignores_recorded_paths);
+        let recorded = recorded.filter(|_| self.finder.takes_recorded_paths());
         let mut known = lock(&shared);
-        if known.search.run(given.chain(recorded.filter_map(|path| local_path(path))), &self.means)
-        {
+        if known.search.run(given.chain(recorded.filter_map(|path| local_path(path)))) {
             known.symbols.clear();
         }
         drop(known);

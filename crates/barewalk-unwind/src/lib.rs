@@ -35,7 +35,8 @@ pub use walk::{Scratch, Walk};
 #[doc(hidden)]
 pub use {
     cpu::{Context, WindowsContext, decoder},
-    image::{CodeId, DebugId, Image},
+    image::{CodeId, DebugId, Export, Exports, Image},
     rule::Rule,
-    target::{RuleKey, Witness},
+    target::{RuleKey, StatedRule, Witness},
+    term::Term,
 };

@@ -3,7 +3,7 @@
 use core::fmt;
 
 use crate::{
-    Method, Register,
+    Arch, Method, Os, Register,
     position::{Pc, Position, Step},
     program::Program,
     term::{Lack, Term},
@@ -79,6 +79,21 @@ impl Rule {
         let mut rule = Self { method, cfa, return_address, ..Self::EMPTY };
         for (term, register) in rule.saved.iter_mut().zip(program.callee_saved()) {
             *term = place(register);
+        }
+        rule
+    }
+
+    /// A table's rule, in which the caller's registers are `saved(name)`.
+    pub fn stated(
+        os: Os,
+        arch: Arch,
+        cfa: Term,
+        return_address: Term,
+        saved: &dyn Fn(&str) -> Term,
+    ) -> Self {
+        let mut rule = Self { method: Method::Table, cfa, return_address, ..Self::EMPTY };
+        for (term, &number) in rule.saved.iter_mut().zip(arch.cpu().convention(os).callee_saved) {
+            *term = saved(arch.register_names()[usize::from(number)]);
         }
         rule
     }

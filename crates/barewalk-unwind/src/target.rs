@@ -35,6 +35,13 @@ pub trait Target: Memory {
         None
     }
 
+    /// The rule at `address` by a symbol file, for a module whose own tables are not at hand.
+    /// `callee` is an address in the function that the frame has called, if there is one.
+    #[doc(hidden)]
+    fn stated_rule(&self, _address: u64, _callee: Option<u64>) -> Option<StatedRule> {
+        None
+    }
+
     /// What [`Target::keep_rule`] was given for the same place in a module with the same code.
     #[doc(hidden)]
     fn kept_rule(&self, _module_base: u64, _key: RuleKey) -> Option<Rule> {
@@ -44,6 +51,15 @@ pub trait Target: Memory {
     /// Offers a rule that depends on the module's code alone, for later walks.
     #[doc(hidden)]
     fn keep_rule(&self, _module_base: u64, _key: RuleKey, _rule: &Rule) {}
+}
+
+/// A rule from a symbol file.
+#[derive(Clone, Copy, Debug)]
+pub struct StatedRule {
+    /// The rule.
+    pub rule: Rule,
+    /// Whether it may be off by some arguments that the function has pushed.
+    pub is_estimate: bool,
 }
 
 /// A place within a module, wherever that module is loaded.
@@ -57,21 +73,22 @@ pub trait Witness {
     fn note(&self, depth: usize, line: fmt::Arguments<'_>);
 }
 
+#[doc(hidden)]
 impl dyn Memory + '_ {
-    pub(crate) fn array<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+    pub fn array<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let mut bytes = [0; N];
         (self.read(address, &mut bytes) == N).then_some(bytes)
     }
 
-    pub(crate) fn u16(&self, address: u64) -> Option<u16> {
+    pub fn u16(&self, address: u64) -> Option<u16> {
         self.array(address).map(u16::from_le_bytes)
     }
 
-    pub(crate) fn u32(&self, address: u64) -> Option<u32> {
+    pub fn u32(&self, address: u64) -> Option<u32> {
         self.array(address).map(u32::from_le_bytes)
     }
 
-    pub(crate) fn word(&self, word_bytes: u64, address: u64) -> Option<u64> {
+    pub fn word(&self, word_bytes: u64, address: u64) -> Option<u64> {
         match word_bytes {
             4 => self.u32(address).map(u64::from),
             _ => self.array(address).map(u64::from_le_bytes),

@@ -6,7 +6,7 @@ use crate::{Arch, Register, Registers, program::Program};
 
 /// `base + offset`, `[base + first] + offset` or `[[base + first] + second] + offset`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Term {
+pub struct Term {
     /// The register's number plus one, so that zeroed memory is [`Term::UNKNOWN`].
     base: u8,
     loads: u8,
@@ -16,11 +16,13 @@ pub(crate) struct Term {
 }
 
 impl Term {
-    pub(crate) const UNKNOWN: Self = Self { base: 0, loads: 0, second: 0, first: 0, offset: 0 };
+    /// A value that cannot be worked out.
+    pub const UNKNOWN: Self = Self { base: 0, loads: 0, second: 0, first: 0, offset: 0 };
     /// Bases from here on name no register, but a stack pointer that moved by an unknown amount.
     const FIRST_ANONYMOUS: u8 = 64;
 
-    pub(crate) const fn of(register: Register) -> Self {
+    /// A register's own value.
+    pub const fn of(register: Register) -> Self {
         Self { base: register.0 + 1, ..Self::UNKNOWN }
     }
 
@@ -28,7 +30,8 @@ impl Term {
         Self { base: Self::FIRST_ANONYMOUS + serial % 128, ..Self::UNKNOWN }
     }
 
-    pub(crate) fn plus(self, bytes: i64) -> Self {
+    /// This value, moved by a constant.
+    pub fn plus(self, bytes: i64) -> Self {
         let sum = i64::from(self.offset).checked_add(bytes).and_then(|sum| sum.try_into().ok());
         match sum {
             Some(offset) if self.base != 0 => Self { offset, ..self },
@@ -38,7 +41,7 @@ impl Term {
 
     /// The word at this address.
     #[inline(never)]
-    pub(crate) fn load(self) -> Self {
+    pub fn load(self) -> Self {
         match (self.loads, i16::try_from(self.offset)) {
             _ if self.base == 0 => Self::UNKNOWN,
             (0, _) => Self { loads: 1, first: self.offset, offset: 0, ..self },
@@ -48,7 +51,7 @@ impl Term {
     }
 
     /// The address that this value is loaded from, if it is a plain load.
-    pub(crate) fn slot(self) -> Option<Self> {
+    pub fn slot(self) -> Option<Self> {
         match (self.loads, self.offset) {
             (1, 0) => Some(Self { loads: 0, first: 0, offset: self.first, ..self }),
             (2, 0) => Some(Self { loads: 1, second: 0, offset: self.second.into(), ..self }),
@@ -57,7 +60,7 @@ impl Term {
     }
 
     /// The register that the value is worked out from.
-    pub(crate) fn register(self) -> Option<Register> {
+    pub fn register(self) -> Option<Register> {
         (1..Self::FIRST_ANONYMOUS).contains(&self.base).then(|| Register(self.base - 1))
     }
 

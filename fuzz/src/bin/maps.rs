@@ -1,4 +1,4 @@
-//! Both parsers of `/proc/PID/maps`. What the handler's accepts, the inspector's must read alike.
+//! `/proc/PID/maps`. The handler reads it in pieces, and must see what a whole reading does.
 #![no_main]
 
 #[path = "../../../crates/barewalk/src/sys/linux/maps.rs"]
@@ -6,7 +6,9 @@ mod handler_maps;
 
 use std::{cell::RefCell, collections::VecDeque};
 
-/// The handler's parser takes a longer line in pieces.
+use barewalk_examine::modules::MapsEntry;
+
+/// The handler takes a longer line in pieces.
 const MAX_WHOLE_LINE_BYTES: usize = 4096;
 
 thread_local!(static UNREAD: RefCell<VecDeque<u8>> = RefCell::default());
@@ -33,12 +35,10 @@ mod call {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let mut by_inspector = barewalk_inspect::fuzzing::mappings(input).into_iter();
+    let mut at_once = MapsEntry::all_in(input);
     let is_whole = input.split(|&byte| byte == b'\n').all(|line| line.len() < MAX_WHOLE_LINE_BYTES);
     UNREAD.set(input.to_vec().into());
-    handler_maps::each(&mut |mapping| {
-        let path = String::from_utf8_lossy(mapping.path).into_owned();
-        let facts = (mapping.addresses, mapping.executable, mapping.file_offset, path);
-        assert!(!is_whole || by_inspector.any(|other| other == facts), "{facts:x?}");
+    handler_maps::each(&mut |entry| {
+        assert!(!is_whole || at_once.next().as_ref() == Some(entry), "{entry:x?}");
     });
 });

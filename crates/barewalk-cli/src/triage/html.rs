@@ -17,7 +17,7 @@ const MAX_LISTED_FILES: usize = 10;
 pub(super) fn may_replace(path: &Path) -> bool {
     let mut start = Vec::new();
     let read = |file: std::fs::File| file.take(DOCTYPE.len() as u64).read_to_end(&mut start);
-    barewalk_symbols::open_regular(path).and_then(read).is_err()
+    barewalk_files::file::open_regular(path).and_then(read).is_err()
         || start.is_empty()
         || start.eq_ignore_ascii_case(DOCTYPE.as_bytes())
         || path.extension().is_some_and(|extension| extension == "html")

@@ -11,12 +11,13 @@ use std::{
     sync::OnceLock,
 };
 
+use barewalk_files::{Identity, formats};
 use barewalk_unwind::{CodeId, DebugId, Image};
 use object::{Object, ObjectSection};
 
 pub(crate) use layout::Layout;
 
-use crate::{file, linux, rules::Rules};
+use crate::{linux, rules::Rules};
 
 /// Bounds what a compressed section's header can make us allocate.
 const MAX_DEBUG_FRAME_BYTES: u64 = 256 << 20;
@@ -25,6 +26,7 @@ pub(crate) struct Binary {
     pub(crate) path: PathBuf,
     pub(crate) layout: Layout,
     pub(crate) format: Format,
+    pub(crate) identity: Identity,
     pub(crate) size: u64,
     pub(crate) code_id: Option<CodeId>,
     pub(crate) debug_id: Option<DebugId>,
@@ -58,7 +60,7 @@ pub(crate) enum Value {
 impl Binary {
     /// `None` unless the file is an executable or a library of a supported CPU.
     pub(crate) fn open(path: &Path) -> Option<Self> {
-        let file = file::map(path).ok()?;
+        let (file, identity) = formats::open(path).ok()?;
         let (layout, format) = if file.starts_with(linux::elf::MAGIC) {
             elf::Elf::parse(file).map(|(layout, elf)| (layout, Format::Elf(elf)))?
         } else {
@@ -70,6 +72,7 @@ impl Binary {
             size: image.size(),
             code_id: image.code_id(&layout),
             debug_id: image.debug_id(&layout),
+            identity,
             layout,
             format,
             rules: Rules::default(),

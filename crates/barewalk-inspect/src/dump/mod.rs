@@ -7,10 +7,11 @@ mod zstd;
 
 use std::path::Path;
 
+use barewalk_files::file;
 use memmap2::Mmap;
 use packed::Packing;
 
-use crate::{Error, file, linux::elf, search::Binaries, snapshot::Snapshot};
+use crate::{Error, linux::elf, search::Binaries, snapshot::Snapshot};
 
 const MINIDUMP_MAGIC: &[u8] = b"MDMP";
 /// What else people hand in, so that they can be told.

@@ -7,10 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use barewalk_files::file;
 use memmap2::Mmap;
 
 use super::zstd;
-use crate::{Error, file, view::PAGE_BYTES};
+use crate::{Error, view::PAGE_BYTES};
 
 const CHUNK_BYTES: u64 = 128 << 10;
 pub(super) const MAX_UNPACKED_BYTES: u64 = 256 << 30;

@@ -2,6 +2,5 @@
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "live processes use the rest"))]
 
 pub(crate) mod elf;
-pub(crate) mod maps;
 pub(crate) mod modules;
 pub(crate) mod signal;

@@ -1,10 +1,11 @@
-//! Modules without `/proc`: from a core's list of mapped files, or else from the loader's own list.
+//! A Linux process's modules. Where a core lacks a module's headers, its file supplies them.
 
-use std::collections::HashSet;
+use barewalk_examine::modules::{
+    Found, Known, Listed, Loader, MapsEntry, Name, VDSO, without_deleted,
+};
+use barewalk_unwind::{Arch, Image, Memory, Os};
 
-use barewalk_unwind::{Arch, Memory, Os};
-
-use super::{elf, maps};
+use super::elf;
 use crate::{
     bytes::{Fields, MAX_STRING_BYTES, copy_prefix},
     search::{Binaries, Wanted},
@@ -13,181 +14,179 @@ use crate::{
 };
 
 const AT_PHDR: u64 = 3;
-const AT_BASE: u64 = 7;
 const AT_EXECFN: u64 = 31;
 const AT_SYSINFO_EHDR: u64 = 33;
-const PT_INTERP: u32 = 3;
-const DT_DEBUG: u64 = 21;
+/// More than the segments of a module and the gaps between them.
+const MAX_MAPPINGS_OF_MODULE: usize = 64;
 
-struct Finder<'a> {
+/// What a source knows of a process besides its memory.
+pub(crate) struct Hints<'a> {
+    /// Ascending. QEMU's cores have none.
+    pub(crate) entries: &'a [MapsEntry<'a>],
+    pub(crate) auxiliary_vector: &'a [u8],
+    /// Notes how this machine may open the file of a mapping.
+    pub(crate) add_local_paths: &'a dyn Fn(&mut LoadedModule, &MapsEntry<'_>),
+}
+
+struct Lister<'a> {
     arch: Arch,
     memory: OwnMemory<'a>,
     binaries: &'a Binaries,
     /// By start.
     mappings: &'a [Mapping],
-    auxiliary_vector: &'a [u8],
+    hints: &'a Hints<'a>,
+    /// The base of the started file, and its first page where that had to come from the file.
+    started: (u64, Vec<u8>),
 }
 
-/// A module, and its first page from the core or from its file.
-struct Found {
-    module: LoadedModule,
-    header: Vec<u8>,
-}
-
-pub(crate) fn add(
-    snapshot: &mut Snapshot<'_>,
-    files: &[maps::MapsEntry<'_>],
-    auxiliary_vector: &[u8],
-    binaries: &Binaries,
-) {
+/// The program comes first.
+pub(crate) fn add(snapshot: &mut Snapshot<'_>, hints: &Hints<'_>, binaries: &Binaries) {
     let pages = LivePages::default();
     snapshot.mappings.sort_by_key(|mapping| mapping.addresses.start);
-    let finder = Finder {
+    let mut lister = Lister {
         arch: snapshot.arch,
         memory: OwnMemory::new(snapshot, &pages),
         binaries,
         mappings: &snapshot.mappings,
-        auxiliary_vector,
+        hints,
+        started: Default::default(),
     };
-    let mut modules = match files {
-        [] => finder.by_loader().unwrap_or_default(),
-        files => finder.by_files(files),
+    let known = lister.known();
+    let (mut modules, mut program) = (Vec::new(), None);
+    let mut room = vec![Listed::EMPTY; known.room(&lister)];
+    let mappings = &mut |visit: &mut dyn FnMut(&MapsEntry<'_>)| {
+        hints.entries.iter().for_each(|entry| visit(&lister.with_permissions(entry)));
     };
-    if let Some(base) = finder.auxiliary(AT_SYSINFO_EHDR) {
-        modules.retain(|module| module.base != base);
-        modules.extend(LoadedModule::read(&finder.memory, base, maps::VDSO.into()));
-    }
-    let program_headers = finder.auxiliary(AT_PHDR).unwrap_or(0);
-    modules.sort_by_key(|module| !module.addresses().contains(&program_headers));
-    let program = modules.first().filter(|first| first.addresses().contains(&program_headers));
-    let path = program.map(|program| program.path.clone()).or_else(|| finder.program_path());
-    snapshot.process.program = path.map(Into::into);
+    known.each_module(&lister, &mut room, mappings, &mut |found| {
+        // The snapshot must see that there are too many.
+        let Some(module) = (modules.len() <= MAX_MODULES || found.is_program)
+            .then(|| lister.module(found))
+            .flatten()
+        else {
+            return 0;
+        };
+        let size = module.size;
+        program = found.is_program.then(|| module.path.clone()).or(program.take());
+        modules.insert(if found.is_program { 0 } else { modules.len() }, module);
+        size
+    });
+    snapshot.process.program = program.or_else(|| lister.started_path()).map(Into::into);
     snapshot.modules = modules;
 }
 
-impl Finder<'_> {
-    fn auxiliary(&self, tag: u64) -> Option<u64> {
-        elf::value_of(self.auxiliary_vector, self.arch, tag)
+/// The target's memory, with the program's headers in any case: they lead to the loader's list.
+impl Memory for Lister<'_> {
+    fn read(&self, address: u64, into: &mut [u8]) -> usize {
+        match self.memory.read(address, into) {
+            0 => copy_prefix(self.started.1.rest(address.wrapping_sub(self.started.0)), into),
+            length => length,
+        }
+    }
+}
+
+impl Lister<'_> {
+    fn auxiliary(&self, tag: u64) -> u64 {
+        elf::value_of(self.hints.auxiliary_vector, self.arch, tag).unwrap_or(0)
     }
 
     /// As it was given to `execve`.
-    fn program_path(&self) -> Option<String> {
-        self.string(self.auxiliary(AT_EXECFN)?)
+    fn started_path(&self) -> Option<String> {
+        self.string(self.auxiliary(AT_EXECFN))
     }
 
-    fn by_files(&self, files: &[maps::MapsEntry<'_>]) -> Vec<LoadedModule> {
-        let mut modules = Vec::new();
-        maps::for_each_module(files, |entry| {
-            let (base, path) = (entry.addresses.start, entry.module_path());
-            // The kernel lists a mapping that it does not save. If no code follows, this is data.
-            let parts = files[files.partition_point(|file| file.addresses.start < base)..].iter();
-            let parts = parts.take(maps::MAX_MAPPINGS_OF_MODULE);
-            let parts: Vec<_> = parts.take_while(|part| part.path == entry.path).collect();
-            let code: Vec<_> =
-                parts.iter().map(|part| self.is_code(part.addresses.start)).collect();
-            if modules.len() > MAX_MODULES || code.iter().all(|&is_code| is_code == Some(false)) {
-                return None;
-            }
-            let mut module = self.load(base, path).module;
-            if module.size == 0 && code.contains(&Some(true)) {
-                module.size = parts.last()?.addresses.end.saturating_sub(base);
-            }
-            let size = Some(module.size).filter(|&size| size != 0)?;
-            modules.push(module);
-            Some(size)
+    fn known(&mut self) -> Known {
+        let (headers, entries) = (self.auxiliary(AT_PHDR), self.hints.entries);
+        let holder = entries
+            .iter()
+            .position(|entry| entry.addresses.contains(&headers) && !entry.path.is_empty());
+        // Linkers put the program headers in the file's first page, but patchelf and BOLT move them.
+        let first = holder.and_then(|at| {
+            entries[..=at]
+                .iter()
+                .rfind(|entry| entry.path == entries[at].path && entry.file_offset == 0)
         });
-        modules
+        let started = first.map_or(headers & !(PAGE_BYTES - 1), |first| first.addresses.start);
+        if Image::at(&self.memory, started).is_none() {
+            let path = first.map(path_of).or_else(|| self.started_path()).unwrap_or_default();
+            self.started = (started, self.load(started, path).1);
+        }
+        let loader = Image::at(self, started).and_then(|image| {
+            Loader::of_program(self, &image).or_else(|| Loader::of_itself(self, &image))
+        });
+        Known { started, vdso: self.auxiliary(AT_SYSINFO_EHDR), loader: loader.unwrap_or_default() }
+    }
+
+    /// A core has its files in one list, and most of their permissions in another.
+    fn with_permissions<'e>(&self, entry: &MapsEntry<'e>) -> MapsEntry<'e> {
+        let start = entry.addresses.start;
+        let permissions =
+            match self.mappings_from(start).first().filter(|it| it.addresses.contains(&start)) {
+                Some(mapping) if mapping.executable => b"r-x",
+                Some(_) => b"r--",
+                None => entry.permissions,
+            };
+        MapsEntry { permissions, ..entry.clone() }
+    }
+
+    fn module(&self, found: Found<'_>) -> Option<LoadedModule> {
+        let path = match found.name {
+            Name::Mapped(entry) => path_of(entry),
+            Name::Loaded(name) => self.string(name).unwrap_or_default(),
+            Name::Started => self.started_path().unwrap_or_default(),
+            Name::Vdso => VDSO.into(),
+        };
+        let mut module = self.load(found.base, path).0;
+        let mut is_code = found.is_listed;
+        if let Name::Mapped(entry) = found.name {
+            (self.hints.add_local_paths)(&mut module, entry);
+            is_code |= entry.is_code();
+        }
+        if module.size == 0 && is_code {
+            module.size = self.end_by_mappings(found.base)?.saturating_sub(found.base);
+        }
+        Some(module).filter(|module| module.size != 0)
     }
 
     fn mappings_from(&self, address: u64) -> &[Mapping] {
         &self.mappings[self.mappings.partition_point(|one| one.addresses.end <= address)..]
     }
 
-    fn is_code(&self, address: u64) -> Option<bool> {
-        let mapping = self.mappings_from(address).first()?;
-        mapping.addresses.contains(&address).then_some(mapping.executable)
+    /// For a module without headers: the end of its file's mappings, or else of its first code.
+    fn end_by_mappings(&self, base: u64) -> Option<u64> {
+        let entries = self.hints.entries;
+        let later = &entries[entries.partition_point(|entry| entry.addresses.start < base)..];
+        let own = later.iter().take(MAX_MAPPINGS_OF_MODULE);
+        let last = own
+            .take_while(|part| later[0].addresses.start == base && part.path == later[0].path)
+            .last();
+        let code = || self.mappings_from(base).iter().take(2).find(|mapping| mapping.executable);
+        last.map(|last| last.addresses.end).or_else(|| Some(code()?.addresses.end))
     }
 
-    /// QEMU lists no files, and leaves out a module's header where that is executable. So the
-    /// program's file may be needed to find the loader's list.
-    fn by_loader(&self) -> Option<Vec<LoadedModule>> {
-        let base = self.auxiliary(AT_PHDR)? & !(PAGE_BYTES - 1);
-        let program = self.load(base, self.program_path().unwrap_or_default());
-        let mut modules = vec![program.module.clone()];
-        let (mut seen, word) = (HashSet::new(), self.arch.word_bytes());
-        let mut next = self.first_link(&program);
-        // A few links name no module, and the snapshot must see that there are too many.
-        while let Some(link) = next.filter(|&at| seen.insert(at) && seen.len() <= MAX_MODULES + 8) {
-            // `struct link_map`
-            let [slide, name, dynamic, following] = [0, 1, 2, 3].map(|index| {
-                self.bytes(link.wrapping_add(index * word), word).word_at(0, word).unwrap_or(0)
-            });
-            next = Some(following);
-            // The loader's own name lies in the program's first page.
-            let is_loader = Some(slide) == self.auxiliary(AT_BASE);
-            let path =
-                self.string(name).or_else(|| self.interpreter(&program).filter(|_| is_loader));
-            if slide != 0 && slide != base && dynamic != 0 {
-                modules.push(self.load(slide, path.unwrap_or_default()).module);
-            }
-        }
-        for module in modules.iter_mut().filter(|module| module.size == 0) {
-            module.size = self.size_of_code_at(module.base);
-        }
-        Some(modules)
-    }
-
-    /// `r_debug.r_map`
-    fn first_link(&self, program: &Found) -> Option<u64> {
-        let offset = elf::dynamic_offset(&program.header, self.arch)?;
-        let dynamic = self.bytes(program.module.base.wrapping_add(offset), PAGE_BYTES);
-        let word = self.arch.word_bytes();
-        self.bytes(elf::value_of(&dynamic, self.arch, DT_DEBUG)?, 2 * word).word_at(word, word)
-    }
-
-    fn interpreter(&self, program: &Found) -> Option<String> {
-        let mut headers = elf::program_headers(&program.header, self.arch);
-        let at = headers.find(|header| header.kind == PT_INTERP)?.file_offset;
-        Some(String::from_utf8_lossy(program.header.string_at(at)).into_owned())
-    }
-
-    /// For a module without headers: up to the end of its first code.
-    fn size_of_code_at(&self, base: u64) -> u64 {
-        let mut first_two = self.mappings_from(base).iter().take(2);
-        let code = first_two.find(|mapping| mapping.executable);
-        code.map_or(0, |code| code.addresses.end.saturating_sub(base))
-    }
-
-    /// The size is 0 if neither the core nor a file has the module's headers.
-    fn load(&self, base: u64, path: String) -> Found {
-        let mut header = self.bytes(base, PAGE_BYTES);
+    /// Also gives the first page of the file, if that was needed. The size is 0 if neither the
+    /// target nor a file has the module's headers.
+    fn load(&self, base: u64, path: String) -> (LoadedModule, Vec<u8>) {
         if let Some(module) = LoadedModule::read(&self.memory, base, path.clone()) {
-            return Found { module, header };
+            return (module, Vec::new());
         }
         let mut module = LoadedModule { path, base, ..LoadedModule::default() };
         let wanted =
             Wanted { module: &module, os: Os::Linux, arch: self.arch, memory: &self.memory };
-        if let Some(binary) =
-            header.is_empty().then(|| self.binaries.find(&wanted).binary).flatten()
-        {
-            module.size = binary.size;
-            (module.code_id, module.debug_id) = (binary.code_id, binary.debug_id);
-            module.identity_is_assumed = true;
-            header.resize(PAGE_BYTES as usize, 0);
-            copy_prefix(&binary.layout.file, &mut header);
-        }
-        Found { module, header }
-    }
-
-    fn bytes(&self, address: u64, length: u64) -> Vec<u8> {
-        let mut bytes = vec![0; length as usize];
-        let length = self.memory.read(address, &mut bytes);
-        bytes.truncate(length);
-        bytes
+        let binary = (!self.memory.is_live()).then(|| self.binaries.find(&wanted).binary).flatten();
+        let Some(binary) = binary else { return (module, Vec::new()) };
+        module.size = binary.size;
+        (module.code_id, module.debug_id) = (binary.code_id, binary.debug_id);
+        module.identity_is_assumed = true;
+        (module, binary.layout.file.up_to(0, PAGE_BYTES).into())
     }
 
     fn string(&self, address: u64) -> Option<String> {
-        let bytes = self.bytes(address, MAX_STRING_BYTES);
-        (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes.string_at(0)).into_owned())
+        let mut bytes = [0; MAX_STRING_BYTES as usize];
+        let length = self.read(address, &mut bytes);
+        (length != 0).then(|| String::from_utf8_lossy(bytes.string_at(0)).into_owned())
     }
+}
+
+fn path_of(entry: &MapsEntry<'_>) -> String {
+    String::from_utf8_lossy(without_deleted(entry.path)).into_owned()
 }

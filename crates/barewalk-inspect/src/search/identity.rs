@@ -1,9 +1,9 @@
-//! Whether a file is the one that a module was loaded from.
+//! Whether a file fits what a dump holds of a module, where identities settle nothing.
 
-use barewalk_unwind::{Arch, CodeId, DebugId, Memory, Os};
+use barewalk_unwind::{Arch, Memory, Os};
 
 use crate::{
-    binary::{Binary, Format, elf::text_hash},
+    binary::{Binary, Format},
     bytes::Fields,
     linux::elf,
     snapshot::LoadedModule,
@@ -24,29 +24,16 @@ pub(crate) struct Wanted<'a, 'm> {
 }
 
 impl Wanted<'_, '_> {
-    pub(super) fn is(&self, binary: &Binary) -> bool {
-        let module = self.module;
-        // Breakpad's stand-in for a build id.
-        let hash = || binary.code_id.is_none().then(|| text_hash(&binary.layout))?;
-        binary.layout.arch == self.arch
-            && match (&binary.format, module.code_id, module.debug_id) {
-                (Format::Pe(_), code_id, debug_id) => {
-                    // Some linkers give every file the same timestamp.
-                    let differs = debug_id.zip(binary.debug_id).is_some_and(|(a, b)| a != b);
-                    code_id == binary.code_id && !differs
-                }
-                (Format::Elf(_), Some(id), _) => {
-                    binary.code_id.or_else(|| CodeId::elf(&hash()?)) == Some(id)
-                }
-                (Format::Elf(_), None, Some(id)) => {
-                    binary.debug_id.or_else(|| Some(DebugId::of_build_id(&hash()?))) == Some(id)
-                }
-                (Format::Elf(elf), None, None) => {
-                    self.has_size_of(binary)
-                        && self.has_constant_bytes_of(binary)
-                        && self.has_dynamic_section(binary, &elf.dynamic)
-                }
+    pub(super) fn has_layout_of(&self, binary: &Binary) -> bool {
+        match &binary.format {
+            // The loader changes a PE module's headers and code, so there is no more to compare.
+            Format::Pe(_) => self.module.code_id.is_some(),
+            Format::Elf(elf) => {
+                self.has_size_of(binary)
+                    && self.has_constant_bytes_of(binary)
+                    && self.has_dynamic_section(binary, &elf.dynamic)
             }
+        }
     }
 
     fn has_size_of(&self, binary: &Binary) -> bool {

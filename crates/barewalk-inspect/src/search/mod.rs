@@ -1,6 +1,5 @@
-//! Finds the file that a module was loaded from.
+//! Finds the file that a module was loaded from, or else one that has its unwind rules.
 
-mod folder;
 mod identity;
 
 use std::{
@@ -10,13 +9,12 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
+use barewalk_files::{Finder, Verdict, Wanted as Sought, file::local_path, layout};
 use barewalk_report::Module;
-use barewalk_unwind::{CodeId, Os};
 
-use folder::Folder;
 pub(crate) use identity::Wanted;
 
-use crate::binary::Binary;
+use crate::{binary::Binary, stack_records::StackRecords};
 
 /// Each open binary is a mapping, and Linux allows 65,530 of those.
 const MAX_REMEMBERED: usize = 8192;
@@ -25,72 +23,70 @@ pub(crate) type Source = Box<dyn Fn(&Module<'_>) -> Option<PathBuf> + Send + Syn
 
 #[derive(Default)]
 pub(crate) struct Binaries {
-    folders: Vec<Folder>,
-    sources: Vec<Source>,
+    pub(crate) finder: Finder,
+    pub(crate) sources: Vec<Source>,
     opened: Memo<PathBuf, Option<Arc<Binary>>>,
-    fetched: Memo<(usize, CodeId), Option<PathBuf>>,
+    candidates: Memo<Sought, Vec<PathBuf>>,
+    fetched: Memo<(usize, Sought), Option<PathBuf>>,
+    records: Memo<Sought, Option<Arc<StackRecords>>>,
 }
 
 #[derive(Default)]
 pub(crate) struct Search {
     pub(crate) binary: Option<Arc<Binary>>,
+    /// Whether only its layout speaks for the file.
+    pub(crate) is_unproved: bool,
     /// A file of the right name and another identity.
     pub(crate) refused: Option<PathBuf>,
 }
 
 impl Binaries {
-    pub(crate) fn add_folder(&mut self, path: PathBuf) {
-        self.folders.push(Folder::new(path));
-    }
-
-    pub(crate) fn add_source(&mut self, source: Source) {
-        self.sources.push(source);
-    }
-
-    /// Tries the cheap places first, and the user's folders before the recorded path.
     pub(crate) fn find(&self, wanted: &Wanted<'_, '_>) -> Search {
         let module = wanted.module;
         if module.is_vdso() {
             return Search::default();
         }
-        let named = self.folders.iter().flat_map(|folder| folder.by_name(wanted));
-        let recorded = recorded_path(&module.path, wanted.os);
-        let scanned = self.folders.iter().flat_map(|folder| folder.by_identity(wanted));
-        let fetched = self.sources.iter().enumerate().filter_map(|(index, source)| {
-            self.fetched.get((index, module.code_id?), || source(&module.describe()))
+        let described = module.describe();
+        let sought = Sought::of(&described, wanted.os);
+        let in_sources = std::iter::once_with(|| {
+            self.candidates.get(sought.clone(), || {
+                let found = self.finder.binary(&sought);
+                found.file.into_iter().chain(found.unproved).collect()
+            })
         });
-        let shared = named.chain(recorded).chain(scanned).chain(fetched);
-        let shared = shared.filter_map(|path| self.open(path));
+        let fetched = self.sources.iter().enumerate().filter(|_| module.code_id.is_some());
+        let fetched = fetched.filter_map(|(index, source)| {
+            self.fetched.get((index, sought.clone()), || source(&described))
+        });
+        // The cheap places come first, and the user's folders before the recorded path.
+        let keys = layout::binaries(&sought);
+        let recorded = local_path(&module.path).filter(|path| path.is_absolute());
+        let shared =
+            self.finder.stored(&keys).chain(recorded).chain(in_sources.flatten()).chain(fetched);
         // Such a path means another file in another process, so it is not remembered.
         let local = module.local_paths.iter().filter_map(|path| Binary::open(path).map(Arc::new));
 
         let mut refused = None;
-        for binary in local.chain(shared) {
-            if wanted.is(&binary) {
-                return Search { binary: Some(binary), refused: None };
+        for binary in local.chain(shared.filter_map(|path| self.open(&path))) {
+            let verdict = sought.verdict(&binary.identity);
+            let is_unproved = verdict == Verdict::Unknown;
+            let fits = verdict == Verdict::Same || is_unproved && wanted.has_layout_of(&binary);
+            if fits && binary.layout.arch == wanted.arch {
+                return Search { binary: Some(binary), is_unproved, refused: None };
             }
             refused.get_or_insert_with(|| binary.path.clone());
         }
-        Search { binary: None, refused }
+        Search { refused, ..Search::default() }
     }
 
-    fn open(&self, path: PathBuf) -> Option<Arc<Binary>> {
-        self.opened.get(path.clone(), || Binary::open(&path).map(Arc::new))
+    pub(crate) fn stack_records(&self, wanted: &Wanted<'_, '_>) -> Option<Arc<StackRecords>> {
+        let sought = Sought::of(&wanted.module.describe(), wanted.os);
+        let open = || StackRecords::open(&self.finder.breakpad_file(&sought)?).map(Arc::new);
+        self.records.get(sought.clone(), open)
     }
-}
 
-/// The path in a dump, if it can name a file of this machine's own.
-fn recorded_path(path: &str, os: Os) -> Option<PathBuf> {
-    let path = path.strip_prefix(r"\\?\").unwrap_or(path);
-    let is_on_drive = matches!(path.as_bytes(), [letter, b':', ..] if letter.is_ascii_alphabetic());
-    if cfg!(windows) {
-        // A share would make us log in to whichever host the dump names.
-        return (is_on_drive && Path::new(path).is_absolute()).then(|| path.into());
-    }
-    // Wine shows the whole file system as Z:.
-    match path.strip_prefix(r"Z:\").filter(|_| os == Os::Windows) {
-        Some(rest) => Some(Path::new("/").join(rest.replace('\\', "/"))),
-        None => path.starts_with('/').then(|| path.into()),
+    fn open(&self, path: &Path) -> Option<Arc<Binary>> {
+        self.opened.get(path.into(), || Binary::open(path).map(Arc::new))
     }
 }
 

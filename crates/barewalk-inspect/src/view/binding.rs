@@ -2,12 +2,15 @@
 
 use std::{collections::VecDeque, mem};
 
+use barewalk_unwind::{Export, Image};
+
 use super::{Module, View};
 use crate::binary::{
     Fixup, Format, Layout, Value,
     elf::{Definition, Elf, Reference, Request},
-    pe::{Export, ExportName},
+    pe::ExportName,
 };
+use crate::bytes::Fields;
 
 /// Exports that forward to each other must not keep us busy.
 const MAX_FORWARDS: usize = 8;
@@ -104,9 +107,15 @@ impl<'a> View<'a> {
                 self.dlls_called(&wanted).find_map(|module| self.export(module, name))?
             };
             match export {
-                Export::Offset(offset) => return owner.loaded.base.checked_add(offset),
-                Export::Forwarded { library: next, name: next_name } => {
-                    (asking, library, name) = (owner, next, next_name);
+                Export::Own(offset) => return owner.loaded.base.checked_add(offset),
+                Export::Forwarded(text) => {
+                    let text = str::from_utf8(self.binary(owner)?.layout.string_at(text)).ok()?;
+                    let (next, next_name) = text.rsplit_once('.')?;
+                    (asking, library) = (owner, next.as_bytes());
+                    name = match next_name.strip_prefix('#') {
+                        Some(ordinal) => ExportName::Ordinal(ordinal.parse().ok()?),
+                        None => ExportName::Name(next_name.as_bytes()),
+                    };
                 }
             }
         }
@@ -118,7 +127,7 @@ impl<'a> View<'a> {
         asking: Module<'a>,
         set: &str,
         name: ExportName<'_>,
-    ) -> Option<(Module<'a>, Export<'a>)> {
+    ) -> Option<(Module<'a>, Export)> {
         // An ordinal means something else in every library.
         let ExportName::Name(_) = name else { return None };
         let is_other = |module: &Module<'_>| module.loaded.base != asking.loaded.base;
@@ -133,7 +142,7 @@ impl<'a> View<'a> {
         }
         let exports =
             self.listed.iter().copied().filter(is_other).filter_map(|m| self.export(m, name));
-        let mut owners = exports.filter(|(_, export)| matches!(export, Export::Offset(_)));
+        let mut owners = exports.filter(|(_, export)| matches!(export, Export::Own(_)));
         owners.next().filter(|_| owners.next().is_none())
     }
 
@@ -146,9 +155,14 @@ impl<'a> View<'a> {
         })
     }
 
-    fn export(&self, module: Module<'a>, name: ExportName<'_>) -> Option<(Module<'a>, Export<'a>)> {
-        let binary = self.binary(module)?;
-        let Format::Pe(pe) = &binary.format else { return None };
-        Some((module, pe.export(&binary.layout, name)?))
+    fn export(&self, module: Module<'a>, name: ExportName<'_>) -> Option<(Module<'a>, Export)> {
+        // The file lies at address 0, so these are offsets.
+        let layout = &self.binary(module)?.layout;
+        let exports = Image::at(layout, 0)?.exports(layout)?;
+        let export = match name {
+            ExportName::Name(name) => exports.by_name(name),
+            ExportName::Ordinal(ordinal) => exports.by_ordinal(ordinal),
+        };
+        Some((module, export?))
     }
 }

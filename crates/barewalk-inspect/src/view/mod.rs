@@ -9,9 +9,10 @@ mod tests;
 use std::{
     cell::{Cell, OnceCell, RefCell},
     ops::Range,
+    sync::Arc,
 };
 
-use barewalk_unwind::{Memory, Os, Rule, RuleKey, Target};
+use barewalk_unwind::{Memory, Os, Rule, RuleKey, StatedRule, Target};
 use elsa::FrozenVec;
 use rustc_hash::FxHashMap;
 
@@ -23,6 +24,7 @@ use crate::{
     rules::Rules,
     search::{Binaries, Search, Wanted},
     snapshot::{LoadedModule, Mapping, SavedMemory, Snapshot},
+    stack_records::StackRecords,
 };
 
 /// The walker reads a few bytes at a time, from a few pages of stack, code and tables.
@@ -39,6 +41,7 @@ pub(crate) struct Storage {
 #[derive(Default)]
 struct ModuleState {
     search: OnceCell<Search>,
+    stack_records: OnceCell<Option<Arc<StackRecords>>>,
     /// Whether the walker asked for bytes that only the module's file has.
     needed_file: Cell<bool>,
     shares_rules: OnceCell<bool>,
@@ -65,6 +68,10 @@ impl<'a> Module<'a> {
     /// How the search for its file went, if there was any need of one.
     pub(crate) fn search(&self) -> Option<&'a Search> {
         self.state.search.get()
+    }
+
+    pub(crate) fn has_stack_records(&self) -> bool {
+        self.state.stack_records.get().is_some_and(Option::is_some)
     }
 
     pub(crate) fn needed_its_file(&self) -> bool {
@@ -134,10 +141,34 @@ impl<'a> View<'a> {
         (address - module.loaded.base < module.loaded.size).then_some(module)
     }
 
+    fn wanted(&self, module: Module<'a>) -> Wanted<'_, 'a> {
+        Wanted {
+            module: module.loaded,
+            os: self.snapshot.os,
+            arch: self.snapshot.arch,
+            memory: &self.own,
+        }
+    }
+
     pub(crate) fn binary(&self, module: Module<'a>) -> Option<&'a Binary> {
-        let (os, arch) = (self.snapshot.os, self.snapshot.arch);
-        let wanted = Wanted { module: module.loaded, os, arch, memory: &self.own };
-        module.state.search.get_or_init(|| self.binaries.find(&wanted)).binary.as_deref()
+        module
+            .state
+            .search
+            .get_or_init(|| self.binaries.find(&self.wanted(module)))
+            .binary
+            .as_deref()
+    }
+
+    /// The records of the module at `address`, if a dump lacks its file, and the offset there.
+    fn stack_records(&self, address: u64) -> Option<(&'a StackRecords, u64)> {
+        let module = self
+            .module_at(address)
+            .filter(|&module| module.needed_its_file() && self.binary(module).is_none())?;
+        let records = module
+            .state
+            .stack_records
+            .get_or_init(|| self.binaries.stack_records(&self.wanted(module)));
+        Some((records.as_deref()?, address - module.loaded.base))
     }
 
     fn mapping_at(&self, address: u64) -> Option<&'a Mapping> {
@@ -211,6 +242,13 @@ impl Target for View<'_> {
 
     fn debug_frame(&self, module_base: u64) -> Option<&[u8]> {
         self.binary(self.module_at(module_base)?)?.debug_frame()
+    }
+
+    fn stated_rule(&self, address: u64, callee: Option<u64>) -> Option<StatedRule> {
+        let (records, offset) = self.stack_records(address)?;
+        let callee = callee.and_then(|callee| self.stack_records(callee));
+        let popped_bytes = callee.and_then(|(records, offset)| records.argument_bytes(offset));
+        records.rule((self.snapshot.os, self.snapshot.arch), offset, popped_bytes)
     }
 
     fn kept_rule(&self, module_base: u64, key: RuleKey) -> Option<Rule> {

@@ -91,7 +91,7 @@ impl<'a> OwnMemory<'a> {
         });
     }
 
-    pub(super) fn is_live(&self) -> bool {
+    pub(crate) fn is_live(&self) -> bool {
         self.live.is_some()
     }
 

@@ -5,6 +5,7 @@ use std::{io::Read, string::String, vec::Vec};
 use super::{
     Error, Saved, json,
     lines::{Line, Lines, MAX_REPORT_BYTES},
+    text::is_gap,
 };
 
 /// The reports that begin on `first`. Their further lines are taken from `lines`.
@@ -53,7 +54,7 @@ fn continued(
         let Some(line) = lines.next() else { break };
         let piece = without_prefix(&line.text, prefix);
         // Mail in HTML indents with no-break spaces, which JSON does not allow.
-        let piece = if nesting.in_string { piece } else { piece.trim_start() };
+        let piece = if nesting.in_string { piece } else { piece.trim_start_matches(is_gap) };
         // A brace in quoted source code is not followed by a key.
         let keyless = object.trim_end() == "{" && !piece.trim_start().starts_with('"');
         if (keyless && !piece.trim().is_empty()) || piece.contains("{\"format\"") {

@@ -1,16 +1,16 @@
 //! Clean lines out of bytes, however an editor, a shell or a terminal saved them.
 
 use std::{
-    io::{self, Read},
+    io::{self, BufRead, BufReader, Read},
     string::String,
     vec::Vec,
 };
 
-const CHUNK_BYTES: u64 = 32 << 10;
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+
+const CHUNK_BYTES: usize = 32 << 10;
 /// A JSON report of ten thousand threads is a tenth of this.
 pub(super) const MAX_REPORT_BYTES: usize = 1 << 29;
-/// What Windows-1252 has at 0x80 to 0x9f. Its other bytes are their own code points.
-const WINDOWS_1252: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
 
 pub(super) struct Line {
     /// From 1.
@@ -18,59 +18,10 @@ pub(super) struct Line {
     pub(super) text: String,
 }
 
-#[derive(Clone, Copy)]
-enum Encoding {
-    Bytes,
-    Utf16(fn([u8; 2]) -> u16),
-}
-
-impl Encoding {
-    /// Without a byte order mark, the zero halves of ASCII letters give UTF-16 away.
-    fn of(start: &[u8]) -> Self {
-        match start {
-            [0xff, 0xfe, ..] | [1..=0xff, 0, 1..=0xff, 0, ..] => Self::Utf16(u16::from_le_bytes),
-            [0xfe, 0xff, ..] | [0, 1..=0xff, 0, 1..=0xff, ..] => Self::Utf16(u16::from_be_bytes),
-            _ => Self::Bytes,
-        }
-    }
-
-    fn unit_bytes(self) -> usize {
-        if matches!(self, Self::Bytes) { 1 } else { 2 }
-    }
-
-    /// The offset and the value of the first CR or LF.
-    fn line_end(self, bytes: &[u8]) -> Option<(usize, u16)> {
-        match self {
-            Self::Bytes => memchr::memchr2(b'\n', b'\r', bytes).map(|at| (at, bytes[at].into())),
-            Self::Utf16(unit) => {
-                let units = bytes.as_chunks().0.iter().map(|pair| unit(*pair));
-                (0..).step_by(2).zip(units).find(|(_, unit)| matches!(unit, 0x0a | 0x0d))
-            }
-        }
-    }
-
-    fn decode(self, bytes: &[u8]) -> String {
-        match (self, str::from_utf8(bytes)) {
-            (Self::Utf16(unit), _) => {
-                let units: Vec<_> = bytes.as_chunks().0.iter().map(|pair| unit(*pair)).collect();
-                String::from_utf16_lossy(&units)
-            }
-            (Self::Bytes, Ok(text)) => text.into(),
-            (Self::Bytes, Err(_)) => {
-                let special = |byte: u8| WINDOWS_1252.chars().nth(byte.checked_sub(0x80)?.into());
-                bytes.iter().map(|&byte| special(byte).unwrap_or(byte.into())).collect()
-            }
-        }
-    }
-}
-
 pub(super) struct Lines<R> {
-    /// `None` once it has ended or failed.
-    input: Option<R>,
+    input: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
+    has_failed: bool,
     pub(super) error: Option<io::Error>,
-    encoding: Option<Encoding>,
-    buffer: Vec<u8>,
-    consumed: usize,
     number: u64,
     after_return: bool,
     /// Lines to be read again, the next one last.
@@ -79,12 +30,13 @@ pub(super) struct Lines<R> {
 
 impl<R: Read> Lines<R> {
     pub(super) fn new(input: R) -> Self {
+        let decoded =
+            DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
+        let input = BufReader::with_capacity(CHUNK_BYTES, decoded);
         Self {
-            input: Some(input),
+            input,
+            has_failed: false,
             error: None,
-            encoding: None,
-            buffer: Vec::new(),
-            consumed: 0,
             number: 0,
             after_return: false,
             unread: Vec::new(),
@@ -96,54 +48,52 @@ impl<R: Read> Lines<R> {
     }
 
     pub(super) fn next(&mut self) -> Option<Line> {
-        if let Some(line) = self.unread.pop() {
-            return Some(line);
-        }
-        let mut searched = 0;
-        loop {
-            let encoding = self.encoding.unwrap_or(Encoding::Bytes);
-            let rest = &self.buffer[self.consumed..];
-            let (length, ending) = match encoding.line_end(&rest[searched..]) {
-                Some((at, ending)) => (searched + at, ending),
-                None if self.input.is_some() => {
-                    searched = rest.len() - rest.len() % encoding.unit_bytes();
-                    self.fill();
-                    continue;
-                }
-                None if rest.is_empty() => return None,
-                None => (rest.len(), 0),
-            };
-            let text = encoding.decode(&rest[..length]);
-            self.consumed += rest.len().min(length + encoding.unit_bytes());
-            let after_return = core::mem::replace(&mut self.after_return, ending == 0x0d);
-            if !(after_return && length == 0 && ending == 0x0a) {
-                self.number += 1;
-                let number = self.number;
-                let line = |text| Line { number, text: without_escapes(text) };
-                let Some(message) = logged_message(&text) else { return Some(line(text)) };
-                self.unread.extend(message.lines().rev().map(|text| line(text.into())));
-                if let Some(first) = self.unread.pop() {
-                    return Some(first);
-                }
+        while self.unread.is_empty() && !self.has_failed {
+            let mut bytes = Vec::new();
+            let ending = self.read_line(&mut bytes).unwrap_or_else(|error| {
+                (self.has_failed, self.error) = (true, Some(error));
+                None
+            });
+            if bytes.is_empty() && ending.is_none() {
+                break;
             }
-            searched = 0;
+            let text = without_escapes(
+                String::from_utf8(bytes)
+                    .unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into()),
+            );
+            let after_return = core::mem::replace(&mut self.after_return, ending == Some(b'\r'));
+            if after_return && text.is_empty() && ending == Some(b'\n') {
+                continue;
+            }
+            self.number += 1;
+            let number = self.number;
+            let Some(message) = logged_message(&text) else { return Some(Line { number, text }) };
+            let logged = message
+                .lines()
+                .rev()
+                .map(|text| Line { number, text: without_escapes(text.into()) });
+            self.unread.extend(logged);
         }
+        self.unread.pop()
     }
 
-    fn fill(&mut self) {
-        let Some(input) = &mut self.input else { return };
-        self.buffer.drain(..core::mem::take(&mut self.consumed));
-        self.buffer.reserve(CHUNK_BYTES as usize);
-        let read = match self.buffer.len() {
-            MAX_REPORT_BYTES.. => {
-                Err(io::Error::other("a line is too long to be part of a report"))
+    /// Gives the CR or LF that ended the line.
+    fn read_line(&mut self, line: &mut Vec<u8>) -> io::Result<Option<u8>> {
+        while line.len() < MAX_REPORT_BYTES {
+            let chunk = match self.input.fill_buf() {
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                chunk => chunk?,
+            };
+            let length = memchr::memchr2(b'\n', b'\r', chunk).unwrap_or(chunk.len());
+            let ending = chunk.get(length).copied();
+            line.extend_from_slice(&chunk[..length]);
+            self.input.consume(length + usize::from(ending.is_some()));
+            if ending.is_some() || length == 0 {
+                return Ok(ending);
             }
-            _ => input.take(CHUNK_BYTES).read_to_end(&mut self.buffer),
-        };
-        if !matches!(read, Ok(length) if length as u64 == CHUNK_BYTES) {
-            (self.input, self.error) = (None, read.err());
         }
-        self.encoding.get_or_insert_with(|| Encoding::of(&self.buffer));
+        line.clear();
+        Err(io::Error::other("a line is too long to be part of a report"))
     }
 }
 
@@ -158,19 +108,10 @@ fn logged_message(line: &str) -> Option<String> {
     may_be_entry.then(|| serde_json::from_str::<Entry>(line).ok())?.map(|entry| entry.log)
 }
 
-/// Drops byte order marks, padding and a terminal's colour sequences. No report holds them raw.
+/// Drops a terminal's sequences, and the zeros of padding or of UTF-16 without a byte order mark.
 fn without_escapes(text: String) -> String {
-    if memchr::memchr3(0x1b, 0xef, 0, text.as_bytes()).is_none() {
-        return text;
+    match memchr::memchr2(0x1b, 0, text.as_bytes()) {
+        Some(_) => anstream::adapter::strip_str(&text).to_string(),
+        None => text,
     }
-    let mut plain = String::with_capacity(text.len());
-    let mut letters = text.chars().peekable();
-    while let Some(letter) = letters.next() {
-        if letter == '\x1b' && letters.next_if_eq(&'[').is_some() {
-            letters.find(|last| ('@'..='~').contains(last));
-        } else if !matches!(letter, '\u{feff}' | '\0') {
-            plain.push(letter);
-        }
-    }
-    plain
 }

@@ -95,7 +95,8 @@ pub struct Reports<R> {
 }
 
 impl<R: Read> Reports<R> {
-    /// Reads UTF-8, UTF-16 or Windows-1252, with any line ends, one report at a time.
+    /// Reads UTF-8 or UTF-16, with any line ends, one report at a time. In other encodings, such as
+    /// Windows-1252, letters beyond ASCII become U+FFFD.
     pub fn new(input: R) -> Self {
         let text = text::Parser::default();
         Self { lines: lines::Lines::new(input), text, ready: VecDeque::new() }

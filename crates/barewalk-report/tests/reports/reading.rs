@@ -47,11 +47,10 @@ fn saved_and_pasted_forms_read_like_the_clean_one() {
             ("CR", clean.replace('\n', "\r").into_bytes()),
             ("doubled line ends", clean.replace('\n', "\r\r\n").into_bytes()),
             ("no last line end", clean.trim_end().into()),
+            ("two BOMs", format!("\u{feff}log\n\u{feff}{clean}").into_bytes()),
             ("BOM", format!("\u{feff}{clean}").into_bytes()),
             ("UTF-16", utf16("\u{feff}", u16::to_le_bytes)),
             ("UTF-16BE", utf16("\u{feff}", u16::to_be_bytes)),
-            ("UTF-16 without BOM", utf16("", u16::to_le_bytes)),
-            ("Latin-1", clean.chars().map(|letter| u8::try_from(letter).unwrap()).collect()),
             ("quoted", each_line(&|_, line| format!("{}\n", format!("> > {line}").trim_end()))),
             ("padded", each_line(&|_, line| format!("\t{line}   \n"))),
             ("syslog", each_line(&|at, line| format!("Mar  3 10:00:{at} host app[7]: {line}\n"))),
@@ -64,6 +63,27 @@ fn saved_and_pasted_forms_read_like_the_clean_one() {
             ),
         ] {
             assert_eq!(read(bytes), [sample::full()], "{form} of {}", &clean[..9]);
+        }
+    }
+}
+
+#[test]
+fn other_encodings_lose_nothing_but_letters_beyond_ascii() {
+    for clean in [TEXT, JSON, &indented()] {
+        let single = |text: &str| Vec::from_iter(text.chars().map(|it| u8::try_from(it).unwrap()));
+        let wide = |bytes: fn(u16) -> [u8; 2]| {
+            clean.replace('\n', "\r\n").encode_utf16().flat_map(bytes).collect()
+        };
+        let wanted = read(clean.replace(|letter: char| !letter.is_ascii(), "\u{fffd}"));
+        assert_eq!(wanted[0].threads[0].frames.len(), sample::full().threads[0].frames.len());
+        for (form, bytes) in [
+            ("Windows-1252", single(clean)),
+            ("no-break spaces", single(&clean.replace("  ", "\u{a0} "))),
+            ("long dashes", single(&clean.replace("--", "\u{97}"))),
+            ("UTF-16 without BOM", wide(u16::to_le_bytes)),
+            ("UTF-16BE without BOM", wide(u16::to_be_bytes)),
+        ] {
+            assert_eq!(read(bytes), wanted, "{form} of {}", &clean[..9]);
         }
     }
 }

@@ -1,20 +1,45 @@
 //! DWARF in ELF and PE files: plain, compressed, shared by `dwz`, or split into `.dwo` and `.dwp`.
 
-use std::{borrow::Cow, cell::OnceCell, path::PathBuf, sync::Arc};
+use std::{
+    borrow::Cow,
+    cell::OnceCell,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
 
 use addr2line::{
     Context, LookupContinuation, LookupResult, SplitDwarfLoad,
-    gimli::{self, EndianSlice, LittleEndian, SectionId},
+    gimli::{self, EndianSlice, LittleEndian, Relocate, RelocateReader, SectionId},
 };
+use barewalk_files::file;
 use barewalk_report::Place;
 use memmap2::Mmap;
 use object::{Object, ObjectSection};
 use typed_arena::Arena;
 
 use super::{Address, Lines, Result, image};
-use crate::file;
 
-type Reader<'a> = EndianSlice<'a, LittleEndian>;
+type Reader<'a> = RelocateReader<EndianSlice<'a, LittleEndian>, Discarded<'a>>;
+
+/// Linkers leave the DWARF of a discarded function behind, at address 0, where it may reach over
+/// live code. This turns the addresses below all code into DWARF's mark for "discarded".
+#[derive(Clone, Copy, Debug)]
+struct Discarded<'a>(Option<&'a OnceLock<(u64, u64)>>);
+
+impl Relocate for Discarded<'_> {
+    fn relocate_address(&self, _offset: usize, address: u64) -> gimli::Result<u64> {
+        let (code_start, mark) = self.0.and_then(OnceLock::get).copied().unwrap_or_default();
+        Ok(if address < code_start { mark } else { address })
+    }
+
+    fn relocate_offset(&self, _offset: usize, value: usize) -> gimli::Result<usize> {
+        Ok(value)
+    }
+}
+
+fn reader<'a>(bytes: &'a [u8], discarded: Option<&'a OnceLock<(u64, u64)>>) -> Reader<'a> {
+    Reader::new(EndianSlice::new(bytes, LittleEndian), Discarded(discarded))
+}
 
 /// All that 32-bit DWARF can address. It bounds what a small file can make us allocate.
 const MAX_UNPACKED_SECTION_BYTES: u64 = 4 << 30;
@@ -30,6 +55,8 @@ pub(crate) trait SplitFiles: Send {
 struct Storage {
     files: Arena<Mmap>,
     decompressed: Arena<Vec<u8>>,
+    /// The lowest address of code, and the mark.
+    discarded: OnceLock<(u64, u64)>,
 }
 
 struct Parsed<'a> {
@@ -79,6 +106,9 @@ impl Dwarf {
             dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
             let linked_base = (!image::is_fixed(&file)).then(|| image::linked_base(&file));
             let context = Context::from_dwarf(dwarf)?;
+            // Not before the units have been read, since their base address may truly be 0.
+            let mark = if file.is_64() { u64::MAX } else { u32::MAX.into() };
+            storage.discarded.get_or_init(|| (image::code_start(&file), mark));
             Ok(Parsed { context, packages: OnceCell::new(), linked_base })
         })?;
         Ok(Self { loaded, split })
@@ -121,15 +151,20 @@ impl Dwarf {
         let packages = parsed.packages.get_or_init(|| {
             let load = |file| {
                 let section = |id: SectionId| storage.section(&file, id, id.dwo_name());
-                gimli::DwarfPackage::load(section, Reader::new(&[], LittleEndian)).ok()
+                gimli::DwarfPackage::load(section, reader(&[], None)).ok()
             };
             self.split.packages().into_iter().filter_map(open).filter_map(load).collect()
         });
         let packaged =
             packages.iter().find_map(|each| each.find_cu(wanted.dwo_id, &wanted.parent).ok()?);
         packaged.or_else(|| {
-            let folder = wanted.comp_dir.map(|folder| folder.to_string_lossy()).unwrap_or_default();
-            let recorded = PathBuf::from(&*folder).join(&*wanted.path?.to_string_lossy());
+            let folder = wanted
+                .comp_dir
+                .as_ref()
+                .map(|folder| folder.inner().to_string_lossy())
+                .unwrap_or_default();
+            let recorded =
+                PathBuf::from(&*folder).join(&*wanted.path.as_ref()?.inner().to_string_lossy());
             self.split.objects(recorded.to_str()?).filter_map(open).find_map(|file| {
                 let mut dwarf =
                     gimli::Dwarf::load(|id| storage.section(&file, id, id.dwo_name())).ok()?;
@@ -171,7 +206,7 @@ impl Storage {
             DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugNames | DebugTypes
         ) && name == Some(id.name());
         let section = name.filter(|_| !is_idle).and_then(|name| file.section_by_name(name));
-        let Some(section) = section else { return Ok(Reader::new(&[], LittleEndian)) };
+        let Some(section) = section else { return Ok(reader(&[], None)) };
         let packed = section.compressed_data()?;
         if packed.uncompressed_size > MAX_UNPACKED_SECTION_BYTES.max(packed.data.len() as u64) {
             return Err(format!("its {} unpacks to more than 4 GiB", id.name()).into());
@@ -180,6 +215,7 @@ impl Storage {
             Cow::Borrowed(bytes) => bytes,
             Cow::Owned(bytes) => self.decompressed.alloc(bytes),
         };
-        Ok(Reader::new(bytes, LittleEndian))
+        // Old range lists count from their unit's base.
+        Ok(reader(bytes, (id != SectionId::DebugRanges).then_some(&self.discarded)))
     }
 }

@@ -3,13 +3,15 @@
 
 use std::{cell::OnceCell, collections::HashSet};
 
+use barewalk_unwind::{
+    Arch,
+    decoder::{Decoded, Op, decode},
+};
 use object::{
     Architecture, Object, ObjectSection, SectionKind,
     pe::IMAGE_DIRECTORY_ENTRY_EXCEPTION,
     read::pe::{ExportTarget, ImageNtHeaders, PeFile, SectionTable},
 };
-use yaxpeax_arch::LengthedInstruction;
-use yaxpeax_x86::{long_mode, protected_mode};
 
 const MAX_FOLLOWED_INSTRUCTIONS: usize = 10_000;
 const MAX_CHAINED_ENTRIES: usize = 32;
@@ -17,6 +19,7 @@ const UNW_FLAG_CHAININFO: u8 = 4;
 const RUNTIME_FUNCTION_INDIRECT: u32 = 1;
 const CALL: u8 = 0xe8;
 const JUMP: u8 = 0xe9;
+const SHORT_BRANCH_BYTES: u8 = 2;
 
 /// What a PE file shows of where its functions are.
 pub(super) struct Functions<'a> {
@@ -131,35 +134,18 @@ impl<'a> Functions<'a> {
             if is_foreign || !seen.insert(at) {
                 continue;
             }
-            let Some(instruction) = self.instruction(at) else { continue };
-            let next = at + instruction.len() as u64;
+            let Some(Decoded { length, op, .. }) = self.instruction(at) else { continue };
+            let next = at + u64::from(length);
             if (at..next).contains(&offset) {
                 return Some(());
             }
-            let is_prefix = |byte: &&u8| {
-                matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x64..=0x67 | 0xf2 | 0xf3)
-                    || (self.architecture == Architecture::X86_64 && matches!(byte, 0x40..=0x4f))
-            };
-            let mut opcode = &instruction[instruction.iter().take_while(is_prefix).count()..];
-            if let [0xff, operand, ..] = opcode {
-                opcode = match operand >> 3 & 7 {
-                    2 | 3 => &[CALL],
-                    4 | 5 => &[JUMP],
-                    _ => opcode,
-                };
-            }
-            match *opcode {
-                // Returns, traps and jumps.
-                [0xc2 | 0xc3 | 0xca..=0xcf | 0xf4 | JUMP..=0xeb, ..] | [0x0f, 0x0b] => {}
+            match op {
+                Op::Return(_) | Op::Trap | Op::Breakpoint | Op::Jump(_) => {}
                 // If the callee never returns, what follows is padding or another function.
-                [CALL, ..] if references.jumped_to.contains(&next) || self.is_padding(next) => {}
-                [0x70..=0x7f, distance] => {
-                    pending.extend([next.wrapping_add_signed((distance as i8).into()), next]);
-                }
-                [0x0f, 0x80..=0x8f, ..] => {
-                    let target = next.wrapping_add_signed((word(opcode, 2)? as i32).into());
-                    // A far branch past the address may be a conditional tail call.
-                    pending.extend([target, next].into_iter().filter(|&to| to <= offset));
+                Op::Call(_) if references.jumped_to.contains(&next) || self.is_padding(next) => {}
+                // A far branch past the address may be a conditional tail call.
+                Op::Branch(_, target) if length <= SHORT_BRANCH_BYTES || target <= offset => {
+                    pending.extend([target, next]);
                 }
                 _ => pending.push(next),
             }
@@ -175,27 +161,16 @@ impl<'a> Functions<'a> {
     }
 
     fn is_padding(&self, offset: u64) -> bool {
-        matches!(
-            self.code_at(offset),
-            Some([0x90 | 0xcc, ..] | [0x66, 0x90, ..] | [0x0f, 0x1f, ..])
-        )
+        self.instruction(offset).is_some_and(|it| matches!(it.op, Op::Nop | Op::Breakpoint))
     }
 
-    fn instruction(&self, offset: u64) -> Option<&'a [u8]> {
-        let code = self.code_at(offset)?;
-        let length = match self.architecture {
-            Architecture::I386 => protected_mode::InstDecoder::default()
-                .decode_slice(code)
-                .ok()?
-                .len()
-                .to_const()
-                .into(),
-            Architecture::X86_64 => {
-                long_mode::InstDecoder::default().decode_slice(code).ok()?.len().to_const()
-            }
+    fn instruction(&self, offset: u64) -> Option<Decoded> {
+        let arch = match self.architecture {
+            Architecture::I386 => Arch::X86,
+            Architecture::X86_64 => Arch::X86_64,
             _ => return None,
         };
-        code.get(..length as usize)
+        decode(arch, self.code_at(offset)?, offset)
     }
 
     fn references(&self) -> References {

@@ -1,29 +1,21 @@
 //! The kinds of file that hold names.
 
 mod breakpad;
+mod compilands;
 pub(crate) mod dwarf;
 mod exports;
-pub(crate) mod image;
+mod image;
+mod omap;
 mod pdb;
 mod table;
 
-use std::{
-    collections::HashMap,
-    error::Error,
-    panic::{AssertUnwindSafe, catch_unwind},
-    path::Path,
-};
+use std::collections::HashMap;
 
+use barewalk_files::formats::{Result, guarded};
 use barewalk_report::{Place, Symbol};
-use memmap2::Mmap;
 
-use crate::{
-    demangle, file,
-    identity::{Format, Identity},
-};
+use crate::demangle;
 pub(crate) use {breakpad::Breakpad, pdb::Pdb, table::Table};
-
-pub(crate) type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// A place in a module.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,23 +29,6 @@ pub(crate) struct Address {
 pub(crate) trait Lines: Send {
     /// The functions there, innermost first, with their names still mangled.
     fn places(&self, address: Address) -> Vec<Place>;
-}
-
-/// Parsers of foreign files have been known to panic, and one bad file must not end a whole run.
-pub(crate) fn guarded<T>(parse: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(parse)).unwrap_or_else(|_| Err("it is damaged".into()))
-}
-
-/// Maps a file and tells what it is.
-pub(crate) fn open(path: &Path) -> Result<(Mmap, Identity)> {
-    let bytes = file::map(path)?;
-    let identity = guarded(|| match &bytes[..] {
-        [0x7f, b'E', b'L', b'F', ..] => image::identify(&bytes, Format::Elf),
-        [b'M', b'Z', ..] => image::identify(&bytes, Format::Pe),
-        _ if bytes.starts_with(b"Microsoft C/C++ MSF") => pdb::identify(&bytes),
-        _ => Ok(breakpad::identify(&bytes).ok_or("it is no ELF, PE, PDB or Breakpad file")?),
-    })?;
-    Ok((bytes, identity))
 }
 
 fn readable(name: &str) -> String {

@@ -1,6 +1,9 @@
 //! Microsoft's program databases.
 
-use std::io::Cursor;
+use std::{
+    cell::{Cell, RefCell},
+    io::Cursor,
+};
 
 use barewalk_report::Place;
 use memmap2::Mmap;
@@ -9,28 +12,8 @@ use pdb_addr2line::{
     pdb::{MachineType, PDB},
 };
 
-use super::{Address, Lines, Result};
-use crate::{
-    demangle::undecorate,
-    identity::{Format, Identity},
-};
-
-/// Where the header has the size of a page, followed by the free list's page and the page count.
-const PAGE_SIZE_AT: usize = 32;
-
-pub(super) fn identify(bytes: &[u8]) -> Result<Identity> {
-    let (words, _) = bytes.get(PAGE_SIZE_AT..).unwrap_or_default().as_chunks();
-    let word = |index: usize| words.get(index).map_or(u32::MAX, |word| u32::from_le_bytes(*word));
-    if u64::from(word(0)) * u64::from(word(2)) > bytes.len() as u64 {
-        return Err("it is cut short".into());
-    }
-    let mut pdb = PDB::open(Cursor::new(bytes))?;
-    let information = pdb.pdb_information()?;
-    // Tools that edit a PDB raise the first age. The executable has the second.
-    let age = pdb.debug_information()?.age().unwrap_or(information.age);
-    let debug_id = Some(format!("{:X}{age:x}", information.guid.simple()));
-    Ok(Identity { format: Format::Pdb, code_id: None, debug_id, stripped_size: 0, has_code: false })
-}
+use super::{Address, Lines, Result, compilands::Compilands, omap::Omap};
+use crate::demangle::undecorate;
 
 type Parsed<'a> = Context<'a, 'static>;
 
@@ -44,20 +27,29 @@ self_cell::self_cell!(
 
 pub(crate) struct Pdb {
     loaded: Loaded,
+    omap: Option<Omap>,
+    compilands: RefCell<Compilands>,
+    on_damage: Cell<Option<Box<dyn FnOnce() + Send>>>,
     /// The starts of the public symbols of 32-bit code, whose names are decorated.
     decorated: Vec<(u32, String)>,
 }
 
 impl Pdb {
-    pub(crate) fn load(bytes: Mmap) -> Result<Self> {
+    /// Takes two maps of the one file.
+    pub(crate) fn load(
+        [bytes, again]: [Mmap; 2],
+        on_damage: Box<dyn FnOnce() + Send>,
+    ) -> Result<Self> {
         let mut pdb = PDB::open(Cursor::new(bytes))?;
         let is_x86 = matches!(pdb.debug_information()?.machine_type(), Ok(MachineType::X86));
         let decorated = if is_x86 { publics(&mut pdb)? } else { Vec::new() };
+        let omap = Omap::ignored_in(&mut pdb)?;
         // With arguments, C functions would not be called as in every other format.
         let flags = TypeFormatterFlags::default() | TypeFormatterFlags::NO_ARGUMENTS;
         let data = ContextPdbData::try_from_pdb(pdb)?;
         let loaded = Loaded::try_new(data, |data| data.make_context_with_formatter_flags(flags))?;
-        Ok(Self { loaded, decorated })
+        let (compilands, on_damage) = (Compilands::of(again)?.into(), Some(on_damage).into());
+        Ok(Self { loaded, omap, compilands, on_damage, decorated })
     }
 }
 
@@ -79,9 +71,16 @@ fn publics(pdb: &mut PDB<'static, Cursor<Mmap>>) -> Result<Vec<(u32, String)>> {
 
 impl Lines for Pdb {
     fn places(&self, Address { offset, .. }: Address) -> Vec<Place> {
+        let as_linked = |at| self.omap.as_ref().map_or(Some(at), |omap| omap.as_linked(at));
+        let Some(offset) = u32::try_from(offset).ok().and_then(as_linked) else {
+            return Vec::new();
+        };
+        if self.compilands.borrow_mut().is_damaged_at(offset) {
+            self.on_damage.take().into_iter().for_each(|tell| tell());
+            return Vec::new();
+        }
         self.loaded.with_dependent(|_, context| {
-            let found = u32::try_from(offset).ok().and_then(|at| context.find_frames(at).ok()?);
-            let Some(found) = found else { return Vec::new() };
+            let Ok(Some(found)) = context.find_frames(offset) else { return Vec::new() };
             let readable = |name: String| {
                 let key = (found.start_rva, name);
                 let is_decorated = self.decorated.binary_search(&key).is_ok();
@@ -97,10 +96,7 @@ impl Lines for Pdb {
             let mut places: Vec<_> = found.frames.iter().cloned().map(place).collect();
             // Past a procedure's end the library falls back on its public symbol, and its last line.
             let procedure = context.find_function(found.start_rva).ok().flatten();
-            if procedure
-                .and_then(|procedure| procedure.end_rva)
-                .is_some_and(|end| offset >= end.into())
-            {
+            if procedure.and_then(|procedure| procedure.end_rva).is_some_and(|end| offset >= end) {
                 places.iter_mut().for_each(|place| (place.file, place.line) = (None, None));
             }
             places

@@ -3,10 +3,7 @@
 use std::{cmp::Reverse, ops::Range};
 
 use memmap2::Mmap;
-use object::{
-    Architecture, BinaryFormat, Object, ObjectSection, ObjectSymbol, SectionFlags, SectionKind,
-    SymbolKind,
-};
+use object::{Architecture, BinaryFormat, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::{Address, Result, exports::Functions, image};
 use crate::demangle::{undecorate, without_argument_bytes};
@@ -134,15 +131,10 @@ fn symbols<'a>(
     all: impl Iterator<Item = impl ObjectSymbol<'a>>,
 ) -> Vec<Entry<'a>> {
     let is_elf = file.format() == BinaryFormat::Elf;
-    let holds_code = |section: &object::Section<'_, '_>| match section.flags() {
-        // In a file of debug information, only the flag tells that a section was code.
-        SectionFlags::Elf { sh_flags, .. } => sh_flags.contains(object::elf::SHF_EXECINSTR),
-        _ => section.kind() == SectionKind::Text,
-    };
     let end_of = |section: object::Section<'_, '_>| {
         (section.index(), section.address().saturating_add(section.size()))
     };
-    let ends: Vec<_> = file.sections().filter(holds_code).map(end_of).collect();
+    let ends: Vec<_> = file.sections().filter(image::holds_code).map(end_of).collect();
     let entries = all.filter_map(|symbol| {
         let &(_, section_end) =
             ends.iter().find(|(index, _)| Some(*index) == symbol.section_index())?;

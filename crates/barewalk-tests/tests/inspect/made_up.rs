@@ -59,7 +59,17 @@ pub(crate) fn replace_stream(minidump: &mut Vec<u8>, kind: usize, contents: &[u8
     minidump.extend(contents);
 }
 
-fn words(values: &[u32]) -> Vec<u8> {
+pub(crate) fn add_stream(minidump: &mut Vec<u8>, kind: u32, contents: &[u8]) {
+    let (count, at) = (field(minidump, 8), field(minidump, 12));
+    let entry = words(&[kind, contents.len() as u32, minidump.len() as u32]);
+    minidump.extend(contents);
+    let header = words(&[count as u32 + 1, minidump.len() as u32]);
+    minidump[8..16].copy_from_slice(&header);
+    minidump.extend_from_within(at..at + 12 * count);
+    minidump.extend(entry);
+}
+
+pub(crate) fn words(values: &[u32]) -> Vec<u8> {
     values.iter().flat_map(|value| value.to_le_bytes()).collect()
 }
 

@@ -118,8 +118,13 @@ pub(crate) fn through(outer: &[&str], inner: &Command) -> Command {
 pub(crate) fn core_of(executable: &Path, target: Target, folder: &Path) -> PathBuf {
     let mut crash = target.command(executable);
     crash.arg("crash");
+    core_by(crash, target, folder, "0x33")
+}
+
+/// Likewise for any command that crashes. `filter` says which mappings the kernel saves.
+pub(crate) fn core_by(crash: Command, target: Target, folder: &Path, filter: &str) -> PathBuf {
     // The filter keeps the kernel's core of QEMU itself small.
-    let filter = if target.is_emulated() { "0" } else { "0x33" };
+    let filter = if target.is_emulated() { "0" } else { filter };
     let limits = "ulimit -c unlimited && export QEMU_STACK_SIZE=256k && ulimit -s 256";
     let preparation = format!("{limits} && echo {filter} >/proc/$$/coredump_filter");
     let place = folder.join("cores");

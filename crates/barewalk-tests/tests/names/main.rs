@@ -4,6 +4,7 @@ mod agreement;
 mod common;
 mod edited;
 mod formats;
+mod lookalikes;
 mod oracle;
 mod page;
 mod servers;

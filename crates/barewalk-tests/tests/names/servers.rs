@@ -14,6 +14,9 @@ use barewalk_tests::{Launch, Outcome, Target, product, wait_until};
 
 use crate::{common::*, oracle::Binary};
 
+/// Nothing listens here, so only a proxy can answer for it.
+const PROXIED: &str = "http://127.0.0.1:1";
+
 #[derive(Clone, Copy)]
 enum Answer {
     Whole,
@@ -45,7 +48,8 @@ impl Store {
             for stream in listener.incoming().flatten() {
                 let lines = BufReader::new(&stream).lines().map_while(Result::ok);
                 let head: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
-                let path = head[0].split(' ').nth(1).unwrap().to_owned();
+                // As a proxy, it serves the same folder for one host.
+                let path = head[0].split(' ').nth(1).unwrap().replace(PROXIED, "");
                 requests.lock().unwrap().push(head.join("\n"));
                 let body = fs::read(root.join(
                     path.trim_start_matches("/moved").trim_start_matches('/').replace("%20", " "),
@@ -197,6 +201,50 @@ fn a_server_that_forbids_every_file_is_named_once() {
     let outcome = desk.symbolize(&format!("--symbols {}", store.url));
     assert!(store.request_count() >= 2);
     assert_eq!(outcome.stderr.matches("HTTP status 403").count(), 1, "{outcome:?}");
+}
+
+#[test]
+fn a_miss_is_remembered_for_a_while() {
+    let desk = Desk::new();
+    let key = stock(&desk);
+    let store = Store::serve(desk.path("late"), &[]);
+    let symbolize = || desk.symbolize(&format!("--symbols {}", store.url));
+    assert_unnamed(&symbolize());
+    let asked = store.request_count();
+    desk.copy(&desk.path("build/shop.pdb"), &format!("late/{key}"));
+    assert_unnamed(&symbolize());
+    assert_eq!(store.request_count(), asked);
+    desk.tool("find", ["cache", "-exec", "touch", "-d", "11 minutes ago", "{}", "+"]);
+    assert_pdb_named(&symbolize());
+}
+
+#[test]
+fn a_store_may_have_two_tiers_or_be_in_lower_case() {
+    let desk = Desk::new();
+    let key = stock(&desk);
+    desk.write("tiers/index2.txt", "");
+    for (folder, path) in [("tiers", format!("my/{key}")), ("lower", key.to_lowercase())] {
+        desk.copy(&desk.path("build/shop.pdb"), &format!("{folder}/{path}"));
+        for store in [folder, &Store::serve(desk.path(folder), &[]).url] {
+            let _ = fs::remove_dir_all(desk.path("cache"));
+            assert_pdb_named(&desk.symbolize(&format!("--symbols srv*{store}")));
+        }
+    }
+}
+
+#[test]
+fn an_http_url_goes_to_the_http_proxy_as_a_plain_request() {
+    let desk = Desk::new();
+    stock(&desk);
+    let [plain, secure] = [(); 2].map(|()| Store::serve(desk.path("store"), &[]));
+    let mut command = desk.cli(&format!("symbolize --json report.json --symbols {PROXIED}"));
+    for name in ["NO_PROXY", "no_proxy", "ALL_PROXY", "all_proxy", "HTTP_PROXY", "http_proxy"] {
+        command.env_remove(name);
+    }
+    assert_unnamed(&command.env("HTTPS_PROXY", &secure.url).finish());
+    assert_pdb_named(&command.env("HTTP_PROXY", &plain.url).finish());
+    assert!(plain.requests.lock().unwrap()[0].starts_with(&format!("GET {PROXIED}/")));
+    assert_eq!(secure.request_count(), 0);
 }
 
 #[test]

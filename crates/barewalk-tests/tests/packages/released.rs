@@ -18,6 +18,9 @@ const RELEASE: &str = "3b908fe74a7c02286125f7092aeddc791c144293";
 const LIBRARIES: [&str; 5] =
     ["barewalk", "barewalk-inspect", "barewalk-report", "barewalk-symbols", "barewalk-unwind"];
 
+/// Crates that now define items, and the crates that were released with them.
+const MOVED: [(&str, &str); 1] = [("barewalk-files", "barewalk-symbols")];
+
 static RELEASED_TREE: LazyLock<PathBuf> = LazyLock::new(|| {
     let (folder, archive) = (empty_folder("released"), scratch());
     let archive = archive.path().join("tree.tar");
@@ -66,7 +69,11 @@ fn rust_api(tree: &Path, target: Target) -> BTreeSet<String> {
     let built = kept_folder("api");
     let mut cargo = tool("cargo", tree);
     cargo.args(["doc", "--locked", "--no-deps", "--lib", "--target", target.triple]);
-    cargo.args(LIBRARIES.map(|name| format!("--package={name}"))).arg("--target-dir").arg(&built);
+    let moved = MOVED.iter().filter(|(to, _)| tree.join("crates").join(to).exists());
+    let homes =
+        Vec::from_iter(LIBRARIES.map(|name| (name, name)).into_iter().chain(moved.copied()));
+    cargo.args(homes.iter().map(|(name, _)| format!("--package={name}")));
+    cargo.arg("--target-dir").arg(&built);
     cargo
         .env("RUSTC_BOOTSTRAP", "1")
         .env("RUSTDOCFLAGS", "-Z unstable-options --output-format json");
@@ -74,12 +81,22 @@ fn rust_api(tree: &Path, target: Target) -> BTreeSet<String> {
     let folder = built.join(target.triple).join("doc");
     std::fs::remove_dir_all(&folder).ok();
     output_of(&mut cargo);
-    let items = LIBRARIES.iter().flat_map(|name| {
+    let items = homes.iter().flat_map(|(name, _)| {
         let json = folder.join(name.replace('-', "_")).with_extension("json");
         let api = public_api::Builder::from_rustdoc_json(json).omit_blanket_impls(true).build();
         api.unwrap().into_items().map(|item| item.to_string())
     });
-    items.collect()
+    let mut items = Vec::from_iter(items);
+    // An item of another crate counts under each path by which it is exported.
+    for (home, exporter) in homes.iter().filter(|(home, exporter)| home != exporter) {
+        let [home, exporter] = [home, exporter].map(|name| name.replace('-', "_") + "::");
+        let prefix = format!("pub use {exporter}");
+        for name in items.clone().iter().filter_map(|item| item.strip_prefix(&prefix)) {
+            let (old, new) = (format!("{home}{name}"), format!("{exporter}{name}"));
+            items.iter_mut().for_each(|item| *item = item.replace(&old, &new));
+        }
+    }
+    items.into_iter().collect()
 }
 
 #[test]

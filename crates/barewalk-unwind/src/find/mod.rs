@@ -151,7 +151,18 @@ impl<'a> Inquiry<'a> {
                 self.evaluated = step.ok();
                 self.propose_step(candidate(Rule::EVALUATED), step);
             }
-            None => {}
+            None => self.by_symbol_file(),
+        }
+    }
+
+    #[inline(never)]
+    fn by_symbol_file(&mut self) {
+        let (pc, callee) =
+            (self.position.pc.inside(), self.position.callee.map(|it| it.0.inside()));
+        if let Some(stated) = self.machine.program.target.stated_rule(pc, callee) {
+            let assumptions =
+                if stated.is_estimate { Assumptions::FRAME_SIZE } else { Assumptions::empty() };
+            self.propose(Candidate::new(Finder::Table, stated.rule, assumptions));
         }
     }
 

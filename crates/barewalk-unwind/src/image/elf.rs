@@ -17,6 +17,7 @@ const MAX_DYNAMIC_ENTRIES: usize = 512;
 const NT_GNU_BUILD_ID: u64 = 3;
 const MAX_SEGMENTS: u64 = 128;
 const MAX_NOTES: usize = 64;
+const FIRST_PAGE_BYTES: u64 = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Headers {
@@ -105,9 +106,27 @@ impl Headers {
             || plt_got.zip(self.dynamic(memory, DT_PLTRELSZ)).is_some_and(is_in)
     }
 
+    pub(super) fn dynamic_section(&self, memory: &dyn Memory) -> Option<Range<u64>> {
+        Some(self.of_kind(memory, PT_DYNAMIC).next()?.addresses)
+    }
+
+    pub(super) fn has_code_at(
+        &self,
+        memory: &dyn Memory,
+        addresses: &Range<u64>,
+        file_offset: u64,
+    ) -> bool {
+        self.of_kind(memory, PT_LOAD).any(|load| {
+            let Range { start, end } = load.addresses;
+            load.flags & PF_X != 0
+                && start.max(addresses.start) < end.min(addresses.end)
+                && start.wrapping_sub(load.file_offset) == addresses.start.wrapping_sub(file_offset)
+        })
+    }
+
     pub(super) fn dynamic(&self, memory: &dyn Memory, wanted: u64) -> Option<u64> {
         let word = if self.wide { 8 } else { 4 };
-        let entries = self.of_kind(memory, PT_DYNAMIC).next()?.addresses.step_by(2 * word as usize);
+        let entries = self.dynamic_section(memory)?.step_by(2 * word as usize);
         let tagged = |entry| Some((entry, memory.word(word, entry).filter(|&tag| tag != DT_NULL)?));
         let mut entries = entries.take(MAX_DYNAMIC_ENTRIES).map_while(tagged);
         let (entry, _) = entries.find(|&(_, tag)| tag == wanted)?;
@@ -119,16 +138,25 @@ impl Headers {
         Some(Segment { addresses: load.addresses, executable: load.flags & PF_X != 0 })
     }
 
-    pub(super) fn build_id(&self, memory: &dyn Memory) -> Option<CodeId> {
-        self.of_kind(memory, PT_NOTE).find_map(|notes| build_id_among(memory, &notes))
+    pub(super) fn build_id(&self, memory: &dyn Memory, base: u64) -> Option<CodeId> {
+        let mut listed = self.of_kind(memory, PT_NOTE);
+        let in_listed =
+            |notes: ProgramHeader| build_id_among(memory, notes.addresses, notes.alignment);
+        // Go's linker puts the note in the first page, and in no `PT_NOTE`.
+        let mut unlisted = (base..base + FIRST_PAGE_BYTES)
+            .step_by(4)
+            .filter(|at| memory.array(at + 8) == Some(*b"\x03\0\0\0GNU\0"));
+        listed
+            .find_map(in_listed)
+            .or_else(|| unlisted.find_map(|at| build_id_among(memory, at..at + 16, 4)))
     }
 }
 
-fn build_id_among(memory: &dyn Memory, notes: &ProgramHeader) -> Option<CodeId> {
-    let alignment = if notes.alignment == 8 { 8 } else { 4 };
-    let mut at = notes.addresses.start;
+fn build_id_among(memory: &dyn Memory, notes: Range<u64>, alignment: u64) -> Option<CodeId> {
+    let alignment = if alignment == 8 { 8 } else { 4 };
+    let mut at = notes.start;
     for _ in 0..MAX_NOTES {
-        if notes.addresses.end.saturating_sub(at) < 16 {
+        if notes.end.saturating_sub(at) < 16 {
             break;
         }
         let note: [u8; 16] = memory.array(at)?;

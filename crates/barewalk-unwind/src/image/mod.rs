@@ -5,6 +5,7 @@ mod exports;
 mod identity;
 mod pe;
 
+pub use exports::{Export, Exports};
 pub use identity::{CodeId, DebugId};
 
 use core::ops::Range;
@@ -68,7 +69,7 @@ impl Image {
     /// The ELF build id, or the PE timestamp and size.
     pub fn code_id(&self, memory: &dyn Memory) -> Option<CodeId> {
         match &self.headers {
-            Headers::Elf(elf) => elf.build_id(memory),
+            Headers::Elf(elf) => elf.build_id(memory, self.base),
             Headers::Pe(pe) => Some(CodeId::pe(pe.timestamp, pe.size)),
         }
     }
@@ -76,7 +77,9 @@ impl Image {
     /// The PDB's GUID and age, or Breakpad's form of the ELF build id.
     pub fn debug_id(&self, memory: &dyn Memory) -> Option<DebugId> {
         match &self.headers {
-            Headers::Elf(elf) => Some(DebugId::of_build_id(elf.build_id(memory)?.build_id()?)),
+            Headers::Elf(elf) => {
+                Some(DebugId::of_build_id(elf.build_id(memory, self.base)?.build_id()?))
+            }
             Headers::Pe(_) => {
                 DebugId::of_codeview(&memory.array::<24>(self.codeview(memory)?.start)?)
             }
@@ -92,7 +95,7 @@ impl Image {
     }
 
     /// What to add to an address in the module's file to get the address in memory.
-    pub(crate) fn bias(&self) -> u64 {
+    pub fn bias(&self) -> u64 {
         match &self.headers {
             Headers::Elf(elf) => elf.bias,
             Headers::Pe(pe) => self.base.wrapping_sub(pe.preferred_base),
@@ -113,12 +116,42 @@ impl Image {
         }
     }
 
+    /// The address of an ELF module's dynamic section.
+    pub fn dynamic_section(&self, memory: &dyn Memory) -> Option<u64> {
+        let Headers::Elf(elf) = &self.headers else { return None };
+        Some(elf.dynamic_section(memory)?.start)
+    }
+
+    /// The value of a tag in an ELF module's dynamic section.
+    pub fn dynamic_value(&self, memory: &dyn Memory, tag: u64) -> Option<u64> {
+        let Headers::Elf(elf) = &self.headers else { return None };
+        elf.dynamic(memory, tag)
+    }
+
+    /// Likewise for a tag that points into the module.
+    pub fn dynamic_address(&self, memory: &dyn Memory, tag: u64) -> Option<u64> {
+        let address = self.dynamic_value(memory, tag)?;
+        // glibc relocates the dynamic section in place; musl and files do not.
+        Some(if address < self.base { address.wrapping_add(self.bias()) } else { address })
+    }
+
     /// The address of an ELF module's `.got.plt`.
     pub(crate) fn plt_got(&self, memory: &dyn Memory) -> Option<u64> {
-        let Headers::Elf(elf) = &self.headers else { return None };
-        let address = elf.dynamic(memory, elf::DT_PLTGOT)?;
-        // glibc relocates the dynamic section in place; musl and files do not.
-        Some(if address < self.base { address.wrapping_add(elf.bias) } else { address })
+        self.dynamic_address(memory, elf::DT_PLTGOT)
+    }
+
+    /// Whether the headers would have code among `addresses`, if those map the module's file from
+    /// `file_offset` on.
+    pub fn has_code_at(
+        &self,
+        memory: &dyn Memory,
+        addresses: &Range<u64>,
+        file_offset: u64,
+    ) -> bool {
+        match &self.headers {
+            Headers::Elf(elf) => elf.has_code_at(memory, addresses, file_offset),
+            Headers::Pe(pe) => addresses.start.wrapping_sub(self.base) < pe.size.into(),
+        }
     }
 
     /// Whether the word at `address` is set by the loader alone, as an import's is.
@@ -144,13 +177,17 @@ impl Image {
     }
 
     /// The address that a PE module exports as `name`.
-    pub(crate) fn export(&self, memory: &dyn Memory, name: &str) -> Option<u64> {
-        self.exports(memory)?.find(name)
+    pub fn export(&self, memory: &dyn Memory, name: &str) -> Option<u64> {
+        let Export::Own(address) = self.exports(memory)?.by_name(name.as_bytes())? else {
+            return None;
+        };
+        Some(address)
     }
 
-    fn exports<'a>(&self, memory: &'a dyn Memory) -> Option<exports::Exports<'a>> {
+    /// A PE module's export table.
+    pub fn exports<'a>(&self, memory: &'a dyn Memory) -> Option<Exports<'a>> {
         let Headers::Pe(pe) = &self.headers else { return None };
-        exports::Exports::read(memory, self.base, pe.exports(memory, self.base)?)
+        Exports::read(memory, self.base, pe.exports(memory, self.base)?)
     }
 
     /// The segment or section that holds `address`.

@@ -72,8 +72,8 @@ impl Headers {
         })
     }
 
-    pub(super) fn exports(&self, memory: &dyn Memory, base: u64) -> Option<u64> {
-        Some(self.directory(memory, base, EXPORT_DIRECTORY)?.start)
+    pub(super) fn exports(&self, memory: &dyn Memory, base: u64) -> Option<Range<u64>> {
+        self.directory(memory, base, EXPORT_DIRECTORY)
     }
 
     pub(super) fn import_slots(&self, memory: &dyn Memory, base: u64) -> Option<Range<u64>> {

@@ -31,7 +31,7 @@ pub(crate) fn postpone(message: &str) -> Option<Postponed> {
     let footprint = snapshot.view.take_footprint();
     let report = snapshot.report();
     let minidump = footprint.map(|read| minidump::Plan::new(&report, &process, read).to_vec());
-    let (text, json) = (Text::new(&report).to_string(), format!("{}\n", Stored(&report)));
+    let (text, json) = (format!("\n{}", Text::new(&report)), format!("{}\n", Stored(&report)));
     Some(Postponed { text, json, minidump, store: settings.store.clone() })
 }
 

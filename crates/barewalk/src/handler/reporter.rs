@@ -43,7 +43,8 @@ impl Reporter {
         let message = panics::message(reserve, crashed).or(given).map(Cow::from);
         let crash = || Some(Crash { message: message.as_deref().map(Cow::from), ..fault.crash });
         let heading = Report { crash: crash(), ..Report::new(sys::OS, sys::ARCH) };
-        print(|out| Text::new(&heading).heading(out));
+        // The program's last line may have had no end.
+        print(|out| writeln!(out).and_then(|()| Text::new(&heading).heading(out)));
 
         let mapped = Arena::reserve(snapshot::ARENA_BYTES);
         let arena = mapped.as_ref().unwrap_or(reserve);

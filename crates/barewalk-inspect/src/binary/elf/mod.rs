@@ -11,7 +11,7 @@ pub(crate) use relocations::Reference;
 use relocations::Relocations;
 pub(crate) use symbols::{Definition, Request};
 
-use super::{Layout, layout::Segment, section_offsets};
+use super::{Layout, layout::Segment};
 use crate::{
     bytes::Fields,
     linux::elf::{self, PT_LOAD},
@@ -93,15 +93,4 @@ impl Elf {
     pub(crate) fn is_symbolic(&self) -> bool {
         self.has(DT_SYMBOLIC, DF_SYMBOLIC)
     }
-}
-
-/// What Breakpad records in place of a missing build id: the first page of code, folded.
-pub(crate) fn text_hash(layout: &Layout) -> Option<[u8; 16]> {
-    let text = section_offsets(layout, ".text")?;
-    let hashed_bytes = (text.end - text.start).min(4096).next_multiple_of(16);
-    let mut hash = [0; 16];
-    for (index, byte) in layout.up_to(text.start, hashed_bytes).iter().enumerate() {
-        hash[index % 16] ^= byte;
-    }
-    Some(hash)
 }

@@ -1,6 +1,5 @@
 //! A PE module's sections and base relocations.
 
-mod exports;
 mod imports;
 
 use std::{ops::Range, sync::OnceLock};
@@ -8,7 +7,6 @@ use std::{ops::Range, sync::OnceLock};
 use barewalk_unwind::Arch;
 use memmap2::Mmap;
 
-pub(crate) use exports::{Export, ExportName};
 pub(crate) use imports::Import;
 
 use super::{Fixup, Layout, Value, layout::Segment};
@@ -23,6 +21,12 @@ const SECTION_WRITE: u32 = 0x8000_0000;
 /// The limit of the Windows loader.
 const MAX_SECTIONS: usize = 96;
 const MAX_DIRECTORIES: u64 = 16;
+
+#[derive(Clone, Copy)]
+pub(crate) enum ExportName<'a> {
+    Name(&'a [u8]),
+    Ordinal(u16),
+}
 
 pub(crate) struct Pe {
     directories: Vec<Range<u64>>,

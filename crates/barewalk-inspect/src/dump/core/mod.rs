@@ -64,7 +64,12 @@ pub(super) fn parse<'a>(file: &'a [u8], binaries: &Binaries) -> Result<Snapshot<
     snapshot.crash = notes.crash();
     snapshot.process.pid = notes.pid;
     snapshot.threads = std::mem::take(&mut notes.threads);
-    modules::add(&mut snapshot, &notes.files, notes.auxiliary_vector, binaries);
+    let hints = modules::Hints {
+        entries: &notes.files,
+        auxiliary_vector: notes.auxiliary_vector,
+        add_local_paths: &|_, _| {},
+    };
+    modules::add(&mut snapshot, &hints, binaries);
     Ok(snapshot)
 }
 

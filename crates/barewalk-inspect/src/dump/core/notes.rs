@@ -1,11 +1,12 @@
 //! A core's notes: threads, the signal, mapped files and the auxiliary vector.
 
+use barewalk_examine::modules::MapsEntry;
 use barewalk_report::Crash;
 use barewalk_unwind::{Arch, Context};
 
 use crate::{
     bytes::Fields,
-    linux::{maps::MapsEntry, signal::Signal},
+    linux::signal::Signal,
     snapshot::{MAX_THREADS, SavedThread},
 };
 

@@ -1,9 +1,9 @@
+use barewalk_examine::modules::MapsEntry;
 use barewalk_unwind::Arch;
 
 use super::{Stream, Streams, address, threads};
 use crate::{
     bytes::Fields,
-    linux::maps,
     snapshot::{Mapping, SavedMemory},
 };
 
@@ -38,7 +38,7 @@ pub(super) fn saved<'a>(streams: &Streams<'a>, arch: Arch) -> Vec<SavedMemory<'a
 pub(super) fn mappings(streams: &Streams<'_>, arch: Arch) -> Vec<Mapping> {
     windows_mappings(streams.get(Stream::MemoryInfo), arch).unwrap_or_else(|| {
         let text = if streams.is_truncated.get() { &[] } else { streams.get(Stream::LinuxMaps) };
-        maps::parse(text).map(|entry| entry.mapping()).collect()
+        MapsEntry::all_in(text).map(|entry| Mapping::from(&entry)).collect()
     })
 }
 

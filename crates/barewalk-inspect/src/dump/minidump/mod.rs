@@ -2,6 +2,7 @@
 
 mod memory;
 mod modules;
+mod remarks;
 mod streams;
 mod threads;
 
@@ -30,8 +31,16 @@ pub(super) fn parse(file: &[u8]) -> Result<Snapshot<'_>, Error> {
         pid: pid(&streams),
         version: modules::program_version(&streams).map(Into::into),
         unix_seconds: file.size_at(20).filter(|&seconds| seconds != 0),
+        notes: remarks::annotations(&streams).into(),
         ..Process::default()
     };
+    snapshot.unloaded = remarks::unloaded_modules(&streams, arch);
+    if let Some(assertion) = remarks::assertion(&streams) {
+        match &mut snapshot.crash {
+            Some(crash) => crash.message = Some(assertion.into()),
+            None => snapshot.warnings.push(assertion),
+        }
+    }
 
     snapshot.is_salvaged = streams.is_truncated.get() || streams.is_damaged.get();
     let is_wow64 = |path: &str| path.to_ascii_lowercase().ends_with(r"\wow64.dll");

@@ -32,7 +32,45 @@ pub(super) fn read(streams: &Streams<'_>, os: Os, arch: Arch) -> Vec<LoadedModul
         }
         Some(module)
     };
-    streams.list(Stream::Modules, MODULE_BYTES).take(MAX_MODULES + 1).filter_map(module).collect()
+    joined(
+        streams
+            .list(Stream::Modules, MODULE_BYTES)
+            .take(MAX_MODULES + 1)
+            .filter_map(module)
+            .collect(),
+    )
+}
+
+/// Where a gap lies between a file's segments, Breakpad lists the parts as modules of their own. Only
+/// the first has headers, and so an identity.
+fn joined(mut modules: Vec<LoadedModule>) -> Vec<LoadedModule> {
+    let mut by_base = Vec::from_iter(0..modules.len());
+    by_base.sort_by_key(|&index| modules[index].base);
+    let (mut is_part, mut head) = (vec![false; modules.len()], None::<usize>);
+    for index in by_base {
+        let own = &modules[index];
+        let continues = |&head: &usize| {
+            own.debug_id.is_none() && own.code_id.is_none() && modules[head].path == own.path
+        };
+        let Some(mut whole) = head.filter(continues) else {
+            head = own.debug_id.map(|_| index);
+            continue;
+        };
+        let size = own.addresses().end - modules[whole].base;
+        modules[whole].size = modules[whole].size.max(size);
+        // The program must stay first, whichever of its parts was.
+        is_part[whole.max(index)] = true;
+        if index < whole {
+            modules.swap(index, whole);
+            whole = index;
+        }
+        head = Some(whole);
+    }
+    modules
+        .into_iter()
+        .zip(is_part)
+        .filter_map(|(module, is_part)| (!is_part).then_some(module))
+        .collect()
 }
 
 /// The file version in the first module's `VS_FIXEDFILEINFO`.

@@ -18,9 +18,13 @@ pub(super) enum Stream {
     Exception = 6,
     System = 7,
     Memory64 = 9,
+    UnloadedModules = 14,
     Miscellany = 15,
     MemoryInfo = 16,
     ThreadNames = 24,
+    Crashpad = 0x4350_0001,
+    Breakpad = 0x4767_0001,
+    Assertion = 0x4767_0002,
     LinuxStatus = 0x4767_0004,
     LinuxMaps = 0x4767_0009,
 }
@@ -83,6 +87,13 @@ impl<'a> Streams<'a> {
         self.entry(stream).is_some()
     }
 
+    /// No other writer lists its streams in this order.
+    pub(super) fn is_by_barewalk(&self) -> bool {
+        let first = [0, 12].map(|at| self.directory.u32_at(at));
+        first == [Stream::System, Stream::Miscellany].map(|stream| Some(stream as u32))
+            && self.directory.u32_at(36) == Some(Stream::ThreadNames as u32)
+    }
+
     /// Empty if there is none.
     pub(super) fn get(&self, stream: Stream) -> &'a [u8] {
         self.entry(stream).map(|entry| self.located(entry, 4)).unwrap_or_default()
@@ -109,6 +120,12 @@ impl<'a> Streams<'a> {
         self.text_budget.set(left.unwrap_or(0));
         self.is_damaged.update(|before| before || left.is_none());
         left.is_some()
+    }
+
+    /// Crashpad's counted UTF-8 at `at`.
+    pub(super) fn utf8_string(&self, at: u64) -> Option<String> {
+        let bytes = self.bytes(at + 4, self.bytes(at, 4).size_at(0).filter(|_| at != 0)?);
+        self.spend(bytes.len()).then(|| String::from_utf8_lossy(bytes).into())
     }
 
     /// The `MINIDUMP_STRING` at `at`.

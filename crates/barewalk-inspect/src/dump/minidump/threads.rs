@@ -49,6 +49,12 @@ pub(super) fn read(streams: &Streams<'_>, snapshot: &mut Snapshot<'_>) {
     snapshot.threads = records(streams).take(MAX_THREADS + 1).filter_map(thread).collect();
 
     let exception = streams.get(Stream::Exception);
+    let writer = writer_thread(streams).filter(|&id| Some(id) != exception.size_at(0));
+    if let Some(writer) = snapshot.threads.iter_mut().find(|thread| Some(thread.id) == writer) {
+        writer.registers = None;
+        let id = writer.id;
+        snapshot.warnings.push(format!("thread {id} wrote the dump, so its stack is not shown"));
+    }
     let Some(id) = exception.size_at(0) else { return };
     let listed = snapshot.threads.iter().position(|thread| thread.id == id);
     let mut thread = match listed {
@@ -63,9 +69,19 @@ pub(super) fn read(streams: &Streams<'_>, snapshot: &mut Snapshot<'_>) {
         _ => linux_crash(exception.rest(8), arch, id, pc),
     }
     .filter(|crash| !NO_CRASH.contains(&crash.code));
+    // barewalk gives a Rust panic the code 0 and the pc. From others, 0 means that nothing crashed.
+    let is_panic = streams.is_by_barewalk() && address(exception, 24, arch) == Some(pc);
+    snapshot.crash.take_if(|crash| crash.code == 0 && !is_panic);
     if listed.is_some() || thread.registers.is_some() {
         snapshot.threads.insert(0, thread);
     }
+}
+
+/// It ran on while it saved its stack, which therefore does not fit its registers.
+fn writer_thread(streams: &Streams<'_>) -> Option<u64> {
+    const HAS_WRITER: u32 = 1;
+    let info = streams.get(Stream::Breakpad);
+    info.size_at(4).filter(|_| info.u32_at(0).is_some_and(|valid| valid & HAS_WRITER != 0))
 }
 
 /// The registers that a `CONTEXT`'s flags vouch for.

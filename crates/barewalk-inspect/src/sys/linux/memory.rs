@@ -2,10 +2,10 @@
 
 use std::{fs::File, io, ops::Range, os::unix::fs::FileExt, ptr::without_provenance_mut};
 
+use barewalk_examine::modules::MapsEntry;
 use barewalk_unwind::Memory;
 
 use super::Tid;
-use crate::linux::maps::MapsEntry;
 
 /// `/proc/PID/mem`. It outlives the thread that it was opened for, and works where a sandbox
 /// forbids `process_vm_readv`.
@@ -17,11 +17,7 @@ pub(super) struct MemoryFile {
 
 impl MemoryFile {
     pub(super) fn open(tid: Tid, entries: &[MapsEntry<'_>]) -> io::Result<Self> {
-        let is_device = |path: &[u8]| {
-            let name = path.strip_prefix(b"/dev/");
-            name.is_some_and(|name| !name.starts_with(b"shm/") && !name.starts_with(b"zero"))
-        };
-        let off_limits = entries.iter().filter(|entry| entry.is_guard() || is_device(entry.path));
+        let off_limits = entries.iter().filter(|entry| entry.is_guard() || entry.is_device());
         Ok(Self {
             file: File::open(format!("/proc/{tid}/mem"))?,
             off_limits: off_limits.map(|entry| entry.addresses.clone()).collect(),

@@ -6,19 +6,21 @@ use std::{
     io::{self, Read},
     os::{
         fd::{AsRawFd, FromRawFd},
-        unix::ffi::OsStrExt,
+        unix::{ffi::OsStrExt, fs::MetadataExt},
     },
     path::{Path, PathBuf},
-    time::SystemTime,
+    time::{Duration, SystemTime},
 };
 
+use barewalk_examine::modules::MapsEntry;
 use barewalk_report::Process;
-use barewalk_unwind::Memory;
+use barewalk_unwind::{Arch, Image, Memory};
 
 use super::Tid;
 use crate::{
-    linux::maps::{self, MapsEntry},
-    snapshot::LoadedModule,
+    linux::modules::{self, Hints},
+    search::Binaries,
+    snapshot::{LoadedModule, Mapping, Snapshot},
 };
 
 /// Whether `/proc` is mounted, and counts processes as we do.
@@ -108,35 +110,62 @@ pub(super) fn process_now(pid: Tid) -> Process<'static> {
     Process { pid: Some(pid as u32), unix_seconds, ..Process::default() }
 }
 
-/// The program comes first.
-pub(super) fn modules(
-    tid: Tid,
-    entries: &[MapsEntry<'_>],
-    memory: &dyn Memory,
-) -> Vec<LoadedModule> {
+/// The CPU of the file that the kernel started.
+pub(super) fn arch(tid: Tid, entries: &[MapsEntry<'_>], memory: &dyn Memory) -> Option<Arch> {
+    let started = fs::read_link(format!("/proc/{tid}/exe")).unwrap_or_default();
+    let is_own = |entry: &&MapsEntry<'_>| {
+        entry.path == started.as_os_str().as_bytes() || entry.path == b"[vdso]"
+    };
+    entries
+        .iter()
+        .filter(is_own)
+        .find_map(|entry| Some(Image::at(memory, entry.addresses.start)?.arch()))
+}
+
+/// Anybody may write to `/tmp`, and ids recur. So the file must be the process's owner's, and newer
+/// than the process.
+fn perf_map(tid: Tid) -> Option<PathBuf> {
+    let status = Status::of(tid)?;
+    let own_id = status.field("NStgid").split_whitespace().next_back()?;
+    let path = PathBuf::from(format!("/proc/{tid}/root/tmp/perf-{own_id}.map"));
+    let file = path.symlink_metadata().ok()?;
+    let is_owners = status.field("Uid").split_whitespace().any(|id| id == file.uid().to_string());
+    let age = file.modified().ok()?.elapsed().unwrap_or_default();
+    (file.is_file() && is_owners && age <= uptime(status.id("Tgid")?)? + Duration::from_secs(1))
+        .then_some(path)
+}
+
+/// For how long the process has run.
+fn uptime(pid: Tid) -> Option<Duration> {
+    let since_boot =
+        fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse::<f64>().ok()?;
+    let started = barewalk_examine::start_seconds(&read(pid, "stat").ok()?)?;
+    Duration::try_from_secs_f64(since_boot - started as f64).ok()
+}
+
+/// Adds the mappings and the perf map too. The snapshot must have its live memory.
+pub(super) fn add_modules(snapshot: &mut Snapshot<'_>, tid: Tid, entries: &[MapsEntry<'_>]) {
     let folder = PathBuf::from(format!("/proc/{tid}"));
-    let program = fs::read_link(folder.join("exe")).unwrap_or_default();
+    let started = fs::read_link(folder.join("exe")).unwrap_or_default();
     let namespace = |folder: &Path| fs::read_link(folder.join("ns/mnt")).ok();
     let sees_our_files = namespace(&folder) == namespace(Path::new("/proc/self"));
-    let mut modules = Vec::new();
-    maps::for_each_module(entries, |entry| {
+    let add_local_paths = &|module: &mut LoadedModule, entry: &MapsEntry<'_>| {
         let (start, end) = (entry.addresses.start, entry.addresses.end);
-        let mut module = LoadedModule::read(memory, start, entry.module_path())?;
-        let path = Path::new(OsStr::from_bytes(entry.path));
-        let is_program = path == program;
+        let (path, paths) = (Path::new(OsStr::from_bytes(entry.path)), &mut module.local_paths);
         if sees_our_files && !entry.is_deleted() {
-            module.local_paths.push(path.to_owned());
-        } else {
-            module.local_paths.extend(is_program.then(|| folder.join("exe")));
-            // Only a privileged reader may follow this link.
-            module.local_paths.push(folder.join(format!("map_files/{start:x}-{end:x}")));
-            module
-                .local_paths
-                .push(folder.join("root").join(path.strip_prefix("/").unwrap_or(path)));
+            return paths.push(path.to_owned());
         }
-        let size = module.size;
-        modules.insert(if is_program { 0 } else { modules.len() }, module);
-        Some(size)
-    });
-    modules
+        paths.extend((path == started).then(|| folder.join("exe")));
+        // Only a privileged reader may follow this link.
+        paths.push(folder.join(format!("map_files/{start:x}-{end:x}")));
+        paths.push(folder.join("root").join(path.strip_prefix("/").unwrap_or(path)));
+    };
+    let auxiliary_vector = &read(tid, "auxv").unwrap_or_default();
+    snapshot.perf_map = perf_map(tid);
+    snapshot.mappings = entries.iter().map(Mapping::from).collect();
+    modules::add(
+        snapshot,
+        &Hints { entries, auxiliary_vector, add_local_paths },
+        &Binaries::default(),
+    );
 }

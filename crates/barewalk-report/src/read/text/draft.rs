@@ -2,7 +2,7 @@
 
 use std::{boxed::Box, collections::BTreeMap, string::String, vec::Vec};
 
-use super::line::{unescape, word};
+use super::line::{is_gap, unescape, word};
 use crate::{
     Arch, Crash, End, FORMAT, Frame, Method, Module, Os, Place, Report, Symbol, Thread, Utc,
     read::{Error, Saved, cover, hex, registers},
@@ -155,7 +155,7 @@ impl Draft {
         if let Some(thread) =
             report.threads.to_mut().iter_mut().find(|each| each.id == crash.thread)
         {
-            let pairs = saved_registers.split_whitespace().filter_map(|pair| pair.split_once('='));
+            let pairs = saved_registers.split(is_gap).filter_map(|pair| pair.split_once('='));
             let value_of = |name: &str| hex(pairs.clone().find(|pair| pair.0 == name)?.1);
             thread.registers = registers(report.arch, value_of);
         }
@@ -241,7 +241,8 @@ impl Row {
             Some((&self.rest[..at], hex(offset)?, after))
         });
         let located = offsets.find(|found| base.is_none_or(|base| self.pc - base == found.1));
-        let mut rest = self.rest.strip_prefix("(no module)").unwrap_or_default().trim_start();
+        let mut rest =
+            self.rest.strip_prefix("(no module)").unwrap_or_default().trim_start_matches(is_gap);
         if let Some((path, offset, after)) = located {
             cover(modules, &unescape(path), self.pc, offset);
             rest = after;
@@ -275,7 +276,7 @@ fn module((base, end, rest): &(u64, u64, String)) -> Module<'static> {
     let mut rest = rest.as_str();
     let [debug_file, debug_id, code_id] = ["debug_file=", "debug_id=", "code_id="].map(|key| {
         let (before, value) = rest.rsplit_once(key)?;
-        rest = before.trim_end();
+        rest = before.trim_end_matches(is_gap);
         (value != "none").then(|| unescape(value).into())
     });
     let (path, size) = (unescape(rest).into(), end.saturating_sub(*base));

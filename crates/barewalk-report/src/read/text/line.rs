@@ -98,7 +98,10 @@ fn strict(text: &str) -> Option<Kind<'_>> {
     } else if let Some(rest) = after("Check: ") {
         u32::from_str_radix(rest.get(..8)?, 16).ok().map(Kind::Check)
     } else if let Some(rest) = after("Address") {
-        rest.split_whitespace().eq(["Frame", "Module"]).then_some(Kind::ColumnTitles)
+        rest.split(is_gap)
+            .filter(|word| !word.is_empty())
+            .eq(["Frame", "Module"])
+            .then_some(Kind::ColumnTitles)
     } else {
         let (format, platform) = after("End of barewalk report (format ")?.split_once(',')?;
         let (platform, suffix) = platform.split_once(')')?;
@@ -125,10 +128,15 @@ fn loose(text: &str, part: Part) -> Option<Kind<'_>> {
     }
 }
 
+/// Whether a letter may be a space. A no-break one that was not saved as Unicode is unreadable.
+pub(in crate::read) fn is_gap(letter: char) -> bool {
+    letter.is_whitespace() || letter == char::REPLACEMENT_CHARACTER
+}
+
 /// The first word, and what follows the space after it.
 pub(super) fn word(text: &str) -> (&str, &str) {
-    let (first, rest) = text.split_once(char::is_whitespace).unwrap_or((text, ""));
-    (first, rest.trim_start())
+    let (first, rest) = text.split_once(is_gap).unwrap_or((text, ""));
+    (first, rest.trim_start_matches(is_gap))
 }
 
 fn fault(os: Os, text: &str) -> Option<Kind<'static>> {
@@ -145,10 +153,12 @@ fn fault(os: Os, text: &str) -> Option<Kind<'static>> {
 
 fn thread<'a>(text: &str, kind: fn(u64, Option<String>) -> Kind<'a>) -> Option<Kind<'a>> {
     let (id, name) = word(text);
-    let quotes = ['"', '“', '”'];
+    let quotes = ['"', '“', '”', char::REPLACEMENT_CHARACTER];
     let name = match name {
         "" => None,
-        _ => Some(unescape(name.strip_prefix(quotes)?.strip_suffix(quotes)?)),
+        _ => Some(unescape(
+            name.strip_suffix(quotes).map(|name| name.strip_prefix(quotes).unwrap_or(name))?,
+        )),
     };
     Some(kind(id.parse().ok()?, name))
 }
@@ -172,8 +182,12 @@ fn frame_column(text: &str) -> Option<Option<u64>> {
 
 fn row(text: &str) -> Option<Kind<'_>> {
     let (first, rest) = word(text);
-    let (second, rest) = word(rest);
-    Some(Kind::Row { pc: address(first)?, frame: frame_column(second)?, digits: first.len(), rest })
+    let (second, after) = word(rest);
+    // Dashes that a word processor has lengthened may be unreadable too.
+    let has_lost_dashes = text[..text.len() - rest.len()].contains(char::REPLACEMENT_CHARACTER);
+    let column = frame_column(second).map(|frame| (frame, after));
+    let (frame, rest) = column.or(has_lost_dashes.then_some((None, rest)))?;
+    Some(Kind::Row { pc: address(first)?, frame, digits: first.len(), rest })
 }
 
 fn remark(text: &str) -> Option<Kind<'static>> {

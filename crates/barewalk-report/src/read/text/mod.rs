@@ -8,6 +8,7 @@ use std::{string::String, vec::Vec};
 
 use super::{Error, Saved, lines::Line};
 use draft::{Draft, Entry, Row, Stack};
+pub(super) use line::is_gap;
 use line::{Kind, Part};
 
 const CHANGED: &str = "the text report was changed on its way, as when lines are cut or lost; \

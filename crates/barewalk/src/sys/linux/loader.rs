@@ -7,7 +7,8 @@ use std::ops::Range;
 use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use barewalk_unwind::Memory;
+use barewalk_examine::modules::{Known, Link, Loader};
+use barewalk_unwind::{Image, Memory};
 
 use super::call::File;
 use crate::sys::{Arena, pages::PAGE_BYTES};
@@ -22,9 +23,6 @@ cfg_select! {
 }
 
 const WORD: usize = size_of::<usize>();
-const DT_DEBUG: usize = 21;
-/// Ends a list that damage has made a loop.
-const MAX_LINKS: usize = 8192;
 
 pub(crate) fn auxiliary(key: c_ulong) -> usize {
     let _errno = super::KeptError::new();
@@ -124,7 +122,7 @@ pub(crate) fn words<const N: usize>(memory: &dyn Memory, address: usize) -> Opti
     whole.then(|| words.map(usize::from_ne_bytes))
 }
 
-fn text<'a>(memory: &dyn Memory, address: usize, arena: &'a Arena) -> Option<&'a str> {
+pub(super) fn text<'a>(memory: &dyn Memory, address: usize, arena: &'a Arena) -> Option<&'a str> {
     let mut bytes = [0; libc::PATH_MAX as usize];
     memory.read(address as u64, &mut bytes);
     Some(arena.lossy(CStr::from_bytes_until_nul(&bytes).ok()?.to_bytes()))
@@ -136,25 +134,18 @@ pub(crate) fn program_name<'a>(memory: &dyn Memory, arena: &'a Arena) -> Option<
     text(memory, auxiliary(libc::AT_EXECFN), arena)
 }
 
-/// Follows the list that the loader keeps for debuggers. It leaves the program itself out.
-pub(crate) fn each_library<'a>(
-    memory: &dyn Memory,
-    arena: &'a Arena,
-    visit: &mut dyn FnMut(u64, &'a str),
-) {
-    let vdso = auxiliary(libc::AT_SYSINFO_EHDR);
-    visit(vdso as u64, "[vdso]");
-    for [base, name, ..] in links(memory) {
-        if let Some(path) =
-            text(memory, name, arena).filter(|_| base != vdso && base != program_base())
-        {
-            visit(base as u64, path);
-        }
+pub(super) fn known(memory: &dyn Memory) -> Known {
+    let started = program_base() as u64;
+    let loader = Image::at(memory, started).and_then(|image| Loader::of_program(memory, &image));
+    Known {
+        started,
+        vdso: auxiliary(libc::AT_SYSINFO_EHDR) as u64,
+        loader: loader.unwrap_or_default(),
     }
 }
 
 pub(crate) fn library_bases(memory: &dyn Memory) -> impl Iterator<Item = usize> {
-    links(memory).map(|[base, ..]| base)
+    links(memory).map(|link| link.bias as usize)
 }
 
 /// The base and the dynamic section of each library that is known to have come with the program, and
@@ -162,24 +153,13 @@ pub(crate) fn library_bases(memory: &dyn Memory) -> impl Iterator<Item = usize> 
 pub(crate) fn lasting_libraries(memory: &dyn Memory) -> impl Iterator<Item = (usize, usize)> {
     let loader = Some(auxiliary(libc::AT_BASE)).filter(|&base| base != 0);
     let last = loader.and_then(|loader| library_bases(memory).position(|base| base == loader));
-    links(memory).take(last.map_or(0, |last| last + 1)).map(|[base, _, dynamic, _]| (base, dynamic))
+    links(memory)
+        .take(last.map_or(0, |last| last + 1))
+        .map(|link| (link.bias as usize, link.dynamic as usize))
 }
 
-/// Each link's base, name, dynamic section and successor. None is read before it is asked for, since
-/// `dlclose` may be freeing it.
-fn links(memory: &dyn Memory) -> impl Iterator<Item = [usize; 4]> {
-    let mut next = first_link(memory);
-    let read = move || words(memory, next?).inspect(|&[_, _, _, successor]| next = Some(successor));
-    std::iter::from_fn(read).take(MAX_LINKS)
-}
-
-fn first_link(memory: &dyn Memory) -> Option<usize> {
-    let dynamic = program_headers().iter().find(|header| header.p_type == libc::PT_DYNAMIC)?;
-    let start = program_bias().wrapping_add(dynamic.p_vaddr as usize);
-    let offsets = (0..dynamic.p_memsz as usize).step_by(2 * WORD);
-    let mut entries = offsets.map_while(|offset| words(memory, start + offset));
-    let [_, debug] = entries.find(|&[tag, _]| tag == DT_DEBUG)?;
-    words(memory, debug).map(|[_version, link]| link)
+fn links(memory: &dyn Memory) -> impl Iterator<Item = Link> {
+    known(memory).loader.links(memory)
 }
 
 /// Where the program's `.eh_frame` is mapped, by its file's section headers.

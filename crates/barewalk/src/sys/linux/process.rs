@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use barewalk_unwind::{Image, Memory, Registers};
+use barewalk_examine::modules::{Listed, MapsEntry, Name, VDSO, without_deleted};
+use barewalk_unwind::{Memory, Registers};
 
 use super::call::{File, syscall, with_c_string};
 use super::stop::Stop;
@@ -18,63 +19,61 @@ pub(crate) struct Process<'a> {
     pages: Pages,
     /// The executable mappings in order, once /proc has told them.
     code: Cell<Option<&'a [Range<u64>]>>,
+    program: Cell<Option<&'a str>>,
     stop: Cell<Option<Stop>>,
-}
-
-/// A file mapped from its start, which is a module if code of the same file follows.
-struct Candidate<'a> {
-    base: u64,
-    inode: u64,
-    path: Option<&'a str>,
 }
 
 impl<'a> Process<'a> {
     pub(crate) fn open(arena: &'a Arena) -> Self {
-        Self { arena, pages: Pages::new(), code: Cell::new(None), stop: Cell::new(None) }
+        Self {
+            arena,
+            pages: Pages::new(),
+            code: Cell::new(None),
+            program: Cell::new(None),
+            stop: Cell::new(None),
+        }
     }
 
     pub(crate) fn each_module(&self, visit: &mut dyn FnMut(u64, &'a str)) {
         let mut code = self.arena.list(self.arena.share_of(MAX_CODE_RANGES, 2048));
         let (mut fits, mut has_own_code) = (true, false);
         let own_code = Self::each_module as *const () as u64;
-        let mut candidate: Option<Candidate<'a>> = None;
-        maps::each(&mut |mapping| {
-            let start = mapping.addresses.start;
-            // Some linkers map a small file's first page once for each segment.
-            let covers = |file: &Candidate<'_>| {
-                file.inode == mapping.inode
-                    && Image::at(self, file.base)
-                        .is_some_and(|image| start.wrapping_sub(file.base) < image.size())
+        let mappings = &mut |visit: &mut dyn FnMut(&MapsEntry<'_>)| {
+            maps::each(&mut |entry| {
+                visit(entry);
+                if entry.is_code() {
+                    has_own_code |= entry.addresses.contains(&own_code);
+                    fits &= code.push(entry.addresses.clone());
+                }
+            });
+        };
+        let known = loader::known(self);
+        let room = self
+            .arena
+            .filled(known.room(self).min(self.arena.share_of(usize::MAX, 512)), || Listed::EMPTY);
+        known.each_module(self, room, mappings, &mut |found| {
+            let path = match found.name {
+                Name::Mapped(entry) => Some(self.arena.lossy(without_deleted(entry.path))),
+                Name::Loaded(name) => loader::text(self, name as usize, self.arena),
+                Name::Started => self.program(),
+                Name::Vdso => Some(VDSO),
             };
-            let is_file = mapping.path.starts_with(b"/") || mapping.path == b"[vdso]";
-            if is_file && (mapping.file_offset == 0 || mapping.executable) {
-                // Reading a device's memory may have effects.
-                let is_device =
-                    mapping.path.starts_with(b"/dev/") && !mapping.path.starts_with(b"/dev/shm/");
-                if is_device || !candidate.as_ref().is_some_and(covers) {
-                    let file = Candidate { base: start, inode: mapping.inode, path: None };
-                    candidate = Some(file).filter(|_| mapping.file_offset == 0 && !is_device);
-                }
-                if let Some(file) =
-                    candidate.as_mut().filter(|file| mapping.executable && file.path.is_none())
-                {
-                    visit(file.base, file.path.insert(self.arena.lossy(mapping.path)));
-                }
+            if found.is_program {
+                self.program.set(path);
             }
-            if mapping.executable {
-                has_own_code |= mapping.addresses.contains(&own_code);
-                fits &= code.push(mapping.addresses);
-            }
+            visit(found.base, path.unwrap_or("unknown"));
+            0
         });
         // Once the main thread has ended, QEMU shows only its own mappings.
-        if has_own_code {
-            return self.code.set(fits.then(|| &*code.into_slice()));
-        }
-        visit(loader::program_base() as u64, self.program().unwrap_or("program"));
-        loader::each_library(self, self.arena, visit);
+        self.code.set((has_own_code && fits).then(|| &*code.into_slice()));
     }
 
+    /// After `ld.so PROGRAM` only the list of modules tells it.
     pub(crate) fn program(&self) -> Option<&'a str> {
+        self.program.get().or_else(|| self.started_file())
+    }
+
+    fn started_file(&self) -> Option<&'a str> {
         let mut path = [0u8; libc::PATH_MAX as usize];
         let (into, room) = (path.as_mut_ptr(), path.len());
         // SAFETY: the kernel writes within `path`.
@@ -82,7 +81,7 @@ impl<'a> Process<'a> {
             syscall!(SYS_readlinkat, libc::AT_FDCWD, link.as_ptr(), into, room)
         });
         match length {
-            Ok(length) => Some(self.arena.lossy(maps::without_deleted(path.get(..length)?))),
+            Ok(length) => Some(self.arena.lossy(without_deleted(path.get(..length)?))),
             Err(_) => loader::program_name(self, self.arena),
         }
     }

@@ -5,16 +5,14 @@ use std::{
     time::{Duration, Instant},
 };
 
+use barewalk_examine::modules::MapsEntry;
 use barewalk_report::notice::MARK;
 use barewalk_unwind::{Memory, Os};
 
 use super::origin::{Fault, History};
 use crate::{
     bytes::Fields,
-    linux::{
-        maps::{self, MapsEntry},
-        modules,
-    },
+    linux::modules,
     search::Binaries,
     snapshot::{SavedThread, Snapshot},
     sys::linux::{
@@ -51,7 +49,12 @@ impl Victim<'_> {
         snapshot.threads = self.stop_threads();
         if let Some(vector) = self.auxiliary_vector {
             snapshot.live = Some(Box::new(MemoryCall(self.tracee.0)));
-            modules::add(&mut snapshot, &[], vector, &Binaries::default());
+            let hints = modules::Hints {
+                entries: &[],
+                auxiliary_vector: vector,
+                add_local_paths: &|_, _| {},
+            };
+            modules::add(&mut snapshot, &hints, &Binaries::default());
             snapshot.warnings.push("without /proc, only the crashed thread is shown".into());
         } else {
             match self.add_memory(&mut snapshot) {
@@ -95,7 +98,7 @@ impl Victim<'_> {
     /// Returns whether barewalk's handler within the process has written a report.
     fn add_memory(&self, snapshot: &mut Snapshot<'_>) -> io::Result<bool> {
         let maps = proc::read(self.tracee.0, "maps")?;
-        let entries: Vec<_> = maps::parse(&maps).collect();
+        let entries: Vec<_> = MapsEntry::all_in(&maps).collect();
         let memory = MemoryFile::open(self.tracee.0, &entries)?;
         let is_marked = |entry: &MapsEntry<'_>| {
             let mut mark = [0; MARK.len()];
@@ -104,9 +107,8 @@ impl Victim<'_> {
         };
         let write_only = |entry: &&MapsEntry<'_>| entry.permissions.starts_with(b"-w");
         let has_reported = entries.iter().filter(write_only).any(is_marked);
-        snapshot.modules = proc::modules(self.tracee.0, &entries, &memory);
-        snapshot.mappings = entries.iter().map(MapsEntry::mapping).collect();
         snapshot.live = Some(Box::new(memory));
+        proc::add_modules(snapshot, self.tracee.0, &entries);
         Ok(has_reported)
     }
 }

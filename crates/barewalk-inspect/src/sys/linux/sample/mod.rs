@@ -13,7 +13,8 @@ use std::{
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use barewalk_unwind::{Arch, Image, Os};
+use barewalk_examine::modules::MapsEntry;
+use barewalk_unwind::{Arch, Os};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use stack::StackCopier;
@@ -27,7 +28,6 @@ use super::{
 };
 use crate::{
     Error, Inspection,
-    linux::maps::{self, MapsEntry},
     snapshot::{Batch, MAX_THREADS, Snapshot},
     walks::{Fragile, Walks},
 };
@@ -135,18 +135,17 @@ pub(crate) fn open<T>(
     let (living, maps) = read_maps(&tids).map_err(failed)?.ok_or_else(|| {
         Error::NotFound(format!("process {pid} has no memory: it has ended, or is a kernel thread"))
     })?;
-    let entries: Vec<_> = maps::parse(&maps).collect();
+    let entries: Vec<_> = MapsEntry::all_in(&maps).collect();
     let memory = MemoryFile::open(living, &entries).map_err(failed)?;
 
-    let modules = proc::modules(living, &entries, &memory);
-    let program_arch = modules.first().and_then(|one| Some(Image::at(&memory, one.base)?.arch()));
+    let (mut snapshot, program_arch) =
+        (Snapshot::new(Os::Linux, Arch::X86_64), proc::arch(living, &entries, &memory));
     // A stopped thread's registers have the last word on the CPU.
-    let mut snapshot = Snapshot::new(Os::Linux, program_arch.unwrap_or(Arch::X86_64));
+    snapshot.arch = program_arch.unwrap_or(snapshot.arch);
     snapshot.process = proc::process_now(leader);
-    snapshot.modules = modules;
-    snapshot.mappings = entries.iter().map(MapsEntry::mapping).collect();
     snapshot.outgrown = outgrown;
     snapshot.live = Some(Box::new(&memory));
+    proc::add_modules(&mut snapshot, living, &entries);
     let stacks = StackCopier::new(&entries, &memory, deep);
     Ok(then(Opened { snapshot, program_arch, tasks, tids, stacks }))
 }

@@ -1,8 +1,9 @@
 //! Copies a stopped thread's stack, which changes as soon as the thread runs again.
 
+use barewalk_examine::modules::MapsEntry;
 use barewalk_unwind::{Context, Memory, Registers};
 
-use crate::{bytes::Fields, linux::maps::MapsEntry, snapshot::SavedMemory, sys::linux::Tid};
+use crate::{bytes::Fields, snapshot::SavedMemory, sys::linux::Tid};
 
 const MAIN_STACK: &[u8] = b"[stack]";
 /// A leaf function may keep its data below the stack pointer.

@@ -2,7 +2,6 @@
 
 mod breakpoints;
 mod debuggee;
-mod exports;
 mod notice;
 mod verdict;
 

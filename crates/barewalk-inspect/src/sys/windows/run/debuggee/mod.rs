@@ -18,7 +18,6 @@ use super::super::cached::Cached;
 use super::super::process::Fields;
 use super::super::thread::Thread;
 use super::breakpoints::{Breakpoints, Function};
-use super::exports::Exports;
 use super::verdict::Verdict;
 use super::{OnCrash, Process};
 
@@ -100,15 +99,15 @@ impl Debuggee {
     pub(super) fn module_loaded(&mut self, base: u64) {
         let memory = Cached::of(&self.process);
         let Some(image) = Image::at(&memory, base) else { return };
-        let Some(exports) = Exports::of(&memory, base, &image) else { return };
-        let name = exports.module_name().unwrap_or_default();
+        let Some(exports) = image.exports(&memory) else { return };
+        let name = String::from_utf8_lossy(exports.module_name(&mut [0; 64])).to_ascii_lowercase();
         if name == "ntdll.dll" {
             self.ntdlls.push(base..base + image.size());
             self.unstarted_loaders.push(base..base + image.size());
         }
         for &(name, function) in Function::all_in(&name) {
             if let Some(address) =
-                exports.function(name).filter(|_| image.arch() == self.process.arch)
+                image.export(&memory, name).filter(|_| image.arch() == self.process.arch)
             {
                 self.breakpoints.add(address, function, base);
             }

@@ -1,7 +1,7 @@
 //! Opens files whose names come from reports and debug information, and so cannot be trusted.
 
 use std::{
-    fs::File,
+    fs::{File, Metadata},
     io,
     path::{Path, PathBuf},
 };
@@ -10,17 +10,37 @@ use memmap2::Mmap;
 
 /// Opens a regular file. A device or a pipe, which could block or act, is not even opened.
 pub fn open_regular(path: &Path) -> io::Result<File> {
-    match path.metadata()?.is_file() {
-        true => File::open(path),
-        false => Err(io::Error::other("it is not a regular file")),
+    require_regular(&path.metadata()?)?;
+    let mut options = File::options();
+    // In case a pipe has just taken the file's place.
+    #[cfg(target_os = "linux")]
+    std::os::unix::fs::OpenOptionsExt::custom_flags(
+        &mut options,
+        libc::O_NONBLOCK | libc::O_NOCTTY,
+    );
+    let file = options.read(true).open(path)?;
+    require_regular(&file.metadata()?)?;
+    Ok(file)
+}
+
+fn require_regular(metadata: &Metadata) -> io::Result<()> {
+    match metadata.file_type() {
+        kind if kind.is_file() => Ok(()),
+        kind if kind.is_dir() => Err(io::Error::other("it is a folder")),
+        _ => Err(io::Error::other("it is a pipe or a device; save its contents to a file")),
     }
 }
 
-pub(crate) fn map(path: &Path) -> io::Result<Mmap> {
-    let file = open_regular(path)?;
+/// Maps a regular file.
+pub fn map(path: &Path) -> io::Result<Mmap> {
+    map_open(&open_regular(path)?)
+}
+
+/// Maps a file that is open already.
+pub fn map_open(file: &File) -> io::Result<Mmap> {
     // SAFETY: the map is only read. As in any debugger, a file must not be rewritten in place while
     // it is in use; linkers and our own cache replace files instead.
-    unsafe { Mmap::map(&file) }
+    unsafe { Mmap::map(file) }
 }
 
 /// Where this machine would have a path that a program or a compiler recorded.
@@ -39,7 +59,7 @@ pub fn local_path(recorded: &str) -> Option<PathBuf> {
 }
 
 /// The last part of a path of any system, if it is safe to join to a folder.
-pub(crate) fn base_name(path: &str) -> Option<&str> {
+pub fn base_name(path: &str) -> Option<&str> {
     let name = path.rsplit(['/', '\\']).next()?;
     let is_odd = name.contains(|letter: char| letter == ':' || letter.is_control());
     (!is_odd && !name.trim_matches(['.', ' ']).is_empty()).then_some(name)

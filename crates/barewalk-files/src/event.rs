@@ -64,8 +64,8 @@ impl fmt::Display for Event<'_> {
             Self::Refused { file, reason } => write!(out, "refused {}: {reason}", file.display()),
             Self::Unproved { file } => write!(
                 out,
-                "using {} for its size alone, as the module has no build id or timestamp; link \
-                 with --build-id to be sure of the names",
+                "using {} for its size alone: the module has no build id, and no timestamp or \
+                 another name; link with --build-id to be sure of the names",
                 file.display()
             ),
             Self::Missing { module } => write!(out, "found no debug information for {module}"),

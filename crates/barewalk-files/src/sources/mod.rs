@@ -1,11 +1,10 @@
 //! Where files are looked for.
 
+mod cache;
 mod folder;
-pub(crate) mod layout;
+pub mod layout;
+mod misses;
 mod server;
-#[cfg_attr(unix, path = "tls_unix.rs")]
-#[cfg_attr(windows, path = "tls_windows.rs")]
-mod tls;
 
 use std::{
     env, io,
@@ -13,7 +12,7 @@ use std::{
 };
 
 pub(crate) use folder::Folder;
-pub(crate) use server::{Check, Protocol, Server, unpack_stored};
+pub(crate) use server::{Check, Protocol, Server};
 
 /// Folders and servers, in the order in which they are asked. Folders go before any server.
 #[derive(Debug, Default)]
@@ -63,7 +62,7 @@ impl Sources {
                     io::Error::new(error.kind(), format!("{}: {error}", folder.display()))
                 };
                 folder.metadata().map_err(named)?;
-                self.folders.push(Folder::new(folder, true));
+                self.add_folder(folder);
             }
         }
         Ok(())
@@ -84,6 +83,12 @@ impl Sources {
                 self.servers.push(Server::new(&url, Protocol::Debuginfod, None).online(download));
             }
         }
+    }
+
+    /// Adds a folder that need not exist.
+    #[doc(hidden)]
+    pub fn add_folder(&mut self, folder: &Path) {
+        self.folders.push(Folder::new(folder, true));
     }
 
     /// Leaves out the files at a report's own paths, so that names depend on the sources alone.

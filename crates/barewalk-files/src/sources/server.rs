@@ -1,8 +1,8 @@
-//! Downloads. A file enters the cache only whole and with the right identity, in one rename.
+//! Downloads. A file is kept only if it is whole and has the right identity.
 
 use std::{
     env, fs,
-    io::{self, Read, Seek, Write},
+    io::{self, Read, Write},
     path::{Path, PathBuf},
     sync::{
         OnceLock,
@@ -11,10 +11,15 @@ use std::{
     time::Duration,
 };
 
+use barewalk_http::{Client, reqwest};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use tempfile::NamedTempFile;
 
-use super::{default_cache, layout, layout::Key, tls};
+use super::{
+    cache::{keep, temporary, unpack},
+    default_cache, layout,
+    layout::Key,
+    misses,
+};
 use crate::{
     Event,
     event::Listener,
@@ -50,7 +55,8 @@ pub(crate) struct Server {
     cache: PathBuf,
     is_online: AtomicBool,
     has_forbidden: AtomicBool,
-    agent: OnceLock<ureq::Agent>,
+    has_two_tiers: OnceLock<bool>,
+    client: OnceLock<Result<Client, String>>,
 }
 
 /// Says why a file is not the one that was asked for.
@@ -66,28 +72,39 @@ enum Failure {
     Lasting(String),
 }
 
-impl From<ureq::Error> for Failure {
-    fn from(error: ureq::Error) -> Self {
-        use ureq::Error::{ConnectionFailed, HostNotFound, Io, Protocol, StatusCode, Timeout};
-        match error {
-            StatusCode(404 | 410) => Self::Absent,
-            StatusCode(403) => Self::Forbidden,
-            StatusCode(code @ (408 | 429 | 500..)) => Self::Passing(format!("HTTP status {code}")),
-            StatusCode(code) => Self::Lasting(format!("HTTP status {code}")),
-            Timeout(_) => {
+impl Failure {
+    fn of_status(code: u16) -> Self {
+        match code {
+            404 | 410 => Self::Absent,
+            403 => Self::Forbidden,
+            408 | 429 | 500.. => Self::Passing(format!("HTTP status {code}")),
+            _ => Self::Lasting(format!("HTTP status {code}")),
+        }
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        match error.without_url() {
+            error if error.is_timeout() => {
                 Self::Silent("the server stalled (BAREWALK_TIMEOUT sets the seconds)".into())
             }
-            HostNotFound | ConnectionFailed => Self::Silent(error.to_string()),
-            Io(error) => match error.kind() {
-                io::ErrorKind::UnexpectedEof
-                | io::ErrorKind::ConnectionReset
-                | io::ErrorKind::ConnectionAborted
-                | io::ErrorKind::BrokenPipe => Self::Passing("the connection was cut".into()),
-                _ => Self::Silent(error.to_string()),
-            },
-            Protocol(_) => Self::Passing(error.to_string()),
-            _ => Self::Lasting(error.to_string()),
+            error if error.is_connect() => Self::Silent(barewalk_http::reason(&error)),
+            error if error.is_redirect() || error.is_builder() => {
+                Self::Lasting(barewalk_http::reason(&error))
+            }
+            error => {
+                Self::Passing(format!("the connection was cut ({})", barewalk_http::reason(&error)))
+            }
         }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        error
+            .downcast::<reqwest::Error>()
+            .map_or_else(|error| Self::Passing(error.to_string()), Self::from)
     }
 }
 
@@ -100,7 +117,8 @@ impl Server {
             cache,
             is_online: true.into(),
             has_forbidden: false.into(),
-            agent: OnceLock::new(),
+            has_two_tiers: OnceLock::new(),
+            client: OnceLock::new(),
         }
     }
 
@@ -125,10 +143,61 @@ impl Server {
         listener: &Listener,
     ) -> Option<PathBuf> {
         let destination = self.serves(key).then(|| self.cache.join(&key.path))?;
-        let paths = [key.path.clone()].into_iter().chain(layout::compressed(&key.path));
-        let mut urls =
-            paths.map(|path| format!("{}/{}", self.url, utf8_percent_encode(&path, ENCODED)));
-        urls.any(|url| self.persevere(&url, &destination, check, listener)).then_some(destination)
+        let fetches = |has_two_tiers| {
+            let spellings = key.spellings(has_two_tiers).into_iter();
+            let mut paths = spellings
+                .flat_map(|path| [Some(path.clone()), layout::compressed(&path)])
+                .flatten();
+            paths.any(|path| self.persevere(&self.url_of(&path), &destination, check, listener))
+        };
+        // Few stores have two tiers, so that is only asked after a miss.
+        let is_known = self.has_two_tiers.get() == Some(&true);
+        let is_of_store = key.protocol == Some(Protocol::SymbolServer);
+        let is_found =
+            (!is_known && fetches(false)) || (is_of_store && self.has_two_tiers() && fetches(true));
+        is_found.then_some(destination)
+    }
+
+    fn url_of(&self, path: &str) -> String {
+        format!("{}/{}", self.url, utf8_percent_encode(path, ENCODED))
+    }
+
+    fn has_two_tiers(&self) -> bool {
+        let ask = || {
+            self.is_online.load(Relaxed) && self.get(&self.url_of(layout::TWO_TIER_MARK)).is_ok()
+        };
+        *self.has_two_tiers.get_or_init(ask)
+    }
+
+    /// The start of a successful answer.
+    fn get(&self, url: &str) -> Result<reqwest::blocking::Response, Failure> {
+        let path = env::var_os("DEBUGINFOD_HEADERS_FILE")
+            .filter(|_| self.protocol == Protocol::Debuginfod);
+        let headers = path.map_or(Ok(String::new()), fs::read_to_string);
+        let headers = headers
+            .map_err(|error| Failure::Silent(format!("DEBUGINFOD_HEADERS_FILE: {error}")))?;
+        let miss = misses::Miss::of((url, &headers));
+        if miss.is_recent() {
+            return Err(Failure::Absent);
+        }
+        let client = self.client.get_or_init(|| {
+            let stall = stall(self.protocol, |name| env::var(name).ok());
+            barewalk_http::client(url, stall).map_err(|error| barewalk_http::reason(&error))
+        });
+        let mut request =
+            client.as_ref().map_err(|reason| Failure::Silent(reason.clone()))?.get(url);
+        for (name, value) in headers.lines().filter_map(|line| line.split_once(':')) {
+            request = request.header(name.trim_matches([' ', '\u{feff}']), value.trim());
+        }
+        let response = request.send()?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let failure = Failure::of_status(response.status().as_u16());
+        if matches!(failure, Failure::Absent | Failure::Forbidden) {
+            miss.remember();
+        }
+        Err(failure)
     }
 
     fn persevere(
@@ -178,18 +247,7 @@ impl Server {
         check: Check<'_>,
         progress: &dyn Fn(u64, Option<u64>),
     ) -> Result<u64, Failure> {
-        let mut request = self.agent.get_or_init(|| agent(self.protocol)).get(url);
-        if self.protocol == Protocol::Debuginfod {
-            let lines = env::var_os("DEBUGINFOD_HEADERS_FILE").map(fs::read_to_string).transpose();
-            let lines = lines
-                .map_err(|error| Failure::Silent(format!("DEBUGINFOD_HEADERS_FILE: {error}")))?;
-            for (name, value) in
-                lines.unwrap_or_default().lines().filter_map(|line| line.split_once(':'))
-            {
-                request = request.header(name.trim_matches([' ', '\u{feff}']), value.trim());
-            }
-        }
-        let body = request.call()?.into_body();
+        let mut body = self.get(url)?;
         let total = body.content_length();
         let unwritable = |error: io::Error| {
             let cache = self.cache.display();
@@ -198,8 +256,8 @@ impl Server {
             ))
         };
         let mut file = temporary(&self.cache).map_err(unwritable)?;
-        let (mut body, mut chunk, mut bytes) = (body.into_reader(), vec![0; CHUNK_BYTES], 0);
-        while let length @ 1.. = body.read(&mut chunk).map_err(ureq::Error::from)? {
+        let (mut chunk, mut bytes) = (vec![0; CHUNK_BYTES], 0);
+        while let length @ 1.. = body.read(&mut chunk)? {
             bytes += length as u64;
             if bytes.max(total.unwrap_or(0)) > MAX_FILE_BYTES {
                 return Err(Failure::Lasting("the answer is larger than any symbol file".into()));
@@ -211,12 +269,13 @@ impl Server {
             file = unpacked;
         }
         // Where a closed connection ends the answer, only the content shows that it was cut.
-        let (content, identity) =
+        let (content, mut identity) =
             formats::open(file.path()).map_err(|why| Failure::Passing(why.to_string()))?;
         if total.is_none() && identity.format == Format::Breakpad && !content.ends_with(b"\n") {
             return Err(Failure::Passing("it is cut short".into()));
         }
         drop(content);
+        identity.file_name = destination.file_name().map(|name| name.to_string_lossy().into());
         check(&identity).map_err(Failure::Lasting)?;
         keep(file, destination).map_err(unwritable)?;
         Ok(bytes)
@@ -236,60 +295,6 @@ fn stall(protocol: Protocol, variable: impl Fn(&str) -> Option<String>) -> Optio
         None if protocol == Protocol::Debuginfod => Some(DEBUGINFOD_STALL),
         None => Some(DEFAULT_STALL),
     }
-}
-
-fn agent(protocol: Protocol) -> ureq::Agent {
-    let stall = stall(protocol, |name| env::var(name).ok());
-    let config = ureq::Agent::config_builder()
-        .user_agent(concat!("barewalk/", env!("CARGO_PKG_VERSION")))
-        .tls_config(tls::config())
-        .timeout_resolve(stall)
-        .timeout_connect(stall)
-        .timeout_per_write(stall)
-        .timeout_per_read(stall);
-    config.build().into()
-}
-
-fn temporary(cache: &Path) -> io::Result<NamedTempFile> {
-    fs::create_dir_all(cache)?;
-    // Not the library's private mode, since a cache may be shared.
-    let create = |path: &Path| fs::File::create_new(path);
-    tempfile::Builder::new().prefix(".partial-").make_in(cache, create)
-}
-
-fn keep(file: NamedTempFile, destination: &Path) -> io::Result<()> {
-    file.as_file().sync_all()?;
-    fs::create_dir_all(destination.parent().unwrap_or(destination))?;
-    match file.persist(destination) {
-        // Windows cannot replace a file that another barewalk has fetched and is using.
-        Err(failed) if formats::open(destination).is_err() => Err(failed.error),
-        _ => Ok(()),
-    }
-}
-
-/// The one file in a cabinet; `None` if `packed` is no sound cabinet.
-fn unpack(mut packed: &fs::File, cache: &Path) -> Option<NamedTempFile> {
-    let unpacked = formats::guarded(|| {
-        packed.rewind()?;
-        let mut cabinet = cab::Cabinet::new(io::BufReader::new(packed))?;
-        let first = cabinet.folder_entries().flat_map(|folder| folder.file_entries()).next();
-        let name = first.ok_or("the cabinet is empty")?.name().to_owned();
-        let mut unpacked = temporary(cache)?;
-        io::copy(&mut cabinet.read_file(&name)?, &mut unpacked)?;
-        Ok(unpacked)
-    });
-    unpacked.ok()
-}
-
-/// The unpacked copy, in the cache, of a file that a local store keeps as a cabinet.
-pub(crate) fn unpack_stored(store: &Path, key: &Key) -> Option<PathBuf> {
-    let packed = crate::open_regular(&store.join(layout::compressed(&key.path)?)).ok()?;
-    let cache = default_cache();
-    let destination = cache.join(&key.path);
-    if formats::open(&destination).is_err() {
-        keep(unpack(&packed, &cache)?, &destination).ok()?;
-    }
-    Some(destination)
 }
 
 fn without_credentials(url: &str) -> String {
