@@ -133,7 +133,7 @@ fn pe_modules_read_as_the_loader_left_them() {
         command.finish().succeeded();
 
         let mut binaries = Binaries::default();
-        binaries.finder.sources.add_folder(&libraries.into());
+        binaries.finder.sources.add_folder(libraries.as_ref());
         let file = DumpFile::open(&path).unwrap();
         let truth = file.snapshot(&binaries).unwrap();
         let tally = compare(&truth, &binaries);

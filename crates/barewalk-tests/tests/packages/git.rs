@@ -68,7 +68,7 @@ fn a_rust_program_reports_its_crash() {
 /// None of these compiles C, opens a socket or runs futures. Check that of any that is added.
 #[test]
 fn the_crate_brings_only_a_handful_of_others() {
-    let common = "barewalk barewalk-report barewalk-unwind gimli";
+    let common = "barewalk barewalk-examine barewalk-report barewalk-unwind gimli";
     for target in Target::ALL {
         let mut cargo = tool("cargo", workspace());
         cargo.args("tree --locked --package barewalk --edges no-dev --prefix none".split(' '));

@@ -93,7 +93,9 @@ fn rust_api(tree: &Path, target: Target) -> BTreeSet<String> {
         let prefix = format!("pub use {exporter}");
         for name in items.clone().iter().filter_map(|item| item.strip_prefix(&prefix)) {
             let (old, new) = (format!("{home}{name}"), format!("{exporter}{name}"));
-            items.iter_mut().for_each(|item| *item = item.replace(&old, &new));
+            // Other crates name it by the module that defines it.
+            let defined = format!("{home}{}::{name}", name.to_lowercase());
+            items.iter_mut().for_each(|item| *item = item.replace(&old, &new).replace(&defined, &new));
         }
     }
     items.into_iter().collect()
