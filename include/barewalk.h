@@ -65,6 +65,24 @@ int BAREWALK_CALL barewalk_thread_init(void);
  * Keys are cut to 128 bytes and values to 1,024. Gives ENOSPC if 128 other keys are in use. */
 int BAREWALK_CALL barewalk_set_note(const char *key, const char *value);
 
+/* Adds a line to the trail that later reports show; they have at least the last 100. It takes no
+ * lock and does not allocate. `category` may be NULL, and is cut to 31 bytes; `message` to 256. */
+int BAREWALK_CALL barewalk_add_breadcrumb(const char *category, const char *message);
+
+/* Has the last 256 KiB of this file, as it is at the crash, saved beside each later report. The file
+ * need not exist yet. Gives ENOSPC if eight other files are attached. */
+int BAREWALK_CALL barewalk_attach_file(const char *path);
+
+/* Reports every thread as a crash would, and returns. `message` may be NULL. The other threads are
+ * stopped for a moment; on Linux a call such as poll may then fail with EINTR there. It is not for
+ * signal handlers. */
+int BAREWALK_CALL barewalk_report_now(const char *message);
+
+/* Promises that this thread will call again within so many milliseconds. 0 ends the promise, and so
+ * does the thread's end. A broken promise gives one report, as barewalk_report_now does, and the
+ * program carries on. Gives ENOSPC if 256 other living threads have made promises. */
+int BAREWALK_CALL barewalk_heartbeat(unsigned milliseconds);
+
 /* Calls `visit` with the path of each JSON report in the installed report folder, oldest first.
  * `visit` may delete the file. Its minidump has the same name, ending in ".dmp". */
 int BAREWALK_CALL barewalk_earlier_reports(

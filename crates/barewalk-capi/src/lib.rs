@@ -6,8 +6,8 @@ mod options;
 mod threads;
 
 use std::borrow::Cow;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::{io, slice};
+use std::ffi::{CStr, CString, c_char, c_int, c_uint, c_void};
+use std::{io, slice, time::Duration};
 
 use barewalk_rust as barewalk;
 
@@ -16,7 +16,10 @@ const EINVAL: c_int = 22;
 const ENOSPC: c_int = 28;
 
 fn status(outcome: io::Result<()>) -> c_int {
-    outcome.map_or_else(|error| error.raw_os_error().unwrap_or(EINVAL), |()| 0)
+    let own = |error: &io::Error| {
+        if error.kind() == io::ErrorKind::QuotaExceeded { ENOSPC } else { EINVAL }
+    };
+    outcome.map_or_else(|error| error.raw_os_error().unwrap_or(own(&error)), |()| 0)
 }
 
 /// # Safety
@@ -66,6 +69,39 @@ pub unsafe extern "C" fn barewalk_set_note(key: *const c_char, value: *const c_c
         _ => {}
     }
     0
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn barewalk_add_breadcrumb(
+    category: *const c_char,
+    message: *const c_char,
+) -> c_int {
+    // SAFETY: the header asks for C strings.
+    let [category, message] = [category, message].map(|text| unsafe { c_string(text) });
+    let Some(message) = message else { return EINVAL };
+    barewalk::internal::add_breadcrumb(category.unwrap_or_default().to_bytes(), message.to_bytes());
+    0
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn barewalk_attach_file(path: *const c_char) -> c_int {
+    // SAFETY: the header asks for a C string.
+    unsafe { c_string(path) }
+        .and_then(options::path)
+        .map_or(EINVAL, |path| status(barewalk::attach_file(path)))
+}
+
+#[unsafe(no_mangle)]
+#[inline(never)]
+pub unsafe extern "C" fn barewalk_report_now(message: *const c_char) -> c_int {
+    // SAFETY: the header asks for null or a C string.
+    let message = unsafe { c_string(message) }.unwrap_or_default().to_string_lossy();
+    status(barewalk::internal::report_for_caller(&message))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn barewalk_heartbeat(milliseconds: c_uint) -> c_int {
+    status(barewalk::heartbeat(Duration::from_millis(milliseconds.into())))
 }
 
 #[unsafe(no_mangle)]

@@ -58,7 +58,7 @@ pub(crate) unsafe fn read(given: *const c_void) -> Option<Builder> {
     )
 }
 
-fn path(text: &CStr) -> Option<PathBuf> {
+pub(crate) fn path(text: &CStr) -> Option<PathBuf> {
     cfg_select! {
         unix => { Some(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(text.to_bytes()).into()) }
         _ => { text.to_str().ok().map(PathBuf::from) }

@@ -32,6 +32,11 @@ pub(crate) fn inspector_for(sources: &[PathBuf]) -> Inspector {
     Inspector::new().finder(Finder::new(names::sources(sources, true), names::listener(false)))
 }
 
+/// Looks in the folders alone: one instruction is not worth a download.
+pub(crate) fn local_inspector(sources: &[PathBuf]) -> Inspector {
+    sources.iter().filter(|source| !is_server(source)).fold(Inspector::new(), Inspector::binaries)
+}
+
 fn is_server(source: &Path) -> bool {
     source.to_str().is_some_and(Sources::is_server)
 }

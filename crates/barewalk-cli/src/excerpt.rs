@@ -3,32 +3,39 @@
 use std::io::{BufRead, BufReader, Read};
 
 use barewalk_files::file::{local_path, open_regular};
-use barewalk_report::signature::is_system_module;
-use barewalk_report::{Harmless, Place, Report};
+use barewalk_report::{Harmless, Report};
 
-use crate::triage::plumbing;
+use crate::layout::blamed;
 
 const CONTEXT_LINES: u32 = 2;
 const MAX_SHOWN_LETTERS: usize = 200;
 const MAX_SOURCE_BYTES: u64 = 256 << 20;
 
-/// The source around the innermost line of the program's own, where that file is present.
+/// With a title, for the end of a report in rows.
 pub(crate) fn at_crash(report: &Report<'_>, coloured: bool) -> Option<String> {
-    let frames = report.crashed_thread()?.frames.iter().filter(|frame| !frame.guess);
-    let own =
-        frames.filter_map(|frame| Some((report.module_at(frame.pc)?, frame.symbol.as_ref()?)));
-    let mut own = own.filter(|(module, _)| !is_system_module(module.name(report.os)));
-    let (module, place) = own.find_map(|(module, symbol)| {
-        let is_own = |place: &&Place| place.line.is_some() && !plumbing::is_library_code(place);
-        Some((module, symbol.places().find(is_own)?))
-    })?;
+    let (_, place) = blamed(report).filter(|_| report.crash.is_some())?;
+    let (doubt, lines) = read(report, coloured)?;
+    Some(format!("\nSource at {}:{}{doubt}\n{lines}", Harmless(place.file.as_ref()?), place.line?))
+}
+
+/// Without one.
+pub(crate) fn lines(report: &Report<'_>, coloured: bool) -> Option<String> {
+    let (doubt, lines) = read(report, coloured)?;
+    Some(if doubt.is_empty() { lines } else { format!("{lines}{doubt}\n") })
+}
+
+/// The source around the innermost line of the program's own, where that file is present, and any
+/// reason to doubt it.
+fn read(report: &Report<'_>, coloured: bool) -> Option<(&'static str, String)> {
+    let (frame, place) = blamed(report)?;
+    let module = report.module_at(frame.pc)?;
     let (name, line) = (place.file.as_ref()?, place.line?);
     let file = open_regular(&local_path(name)?).ok()?;
     let built = local_path(&module.path).and_then(|path| path.metadata().ok()?.modified().ok());
     let is_newer = built.is_some() && file.metadata().and_then(|file| file.modified()).ok() > built;
     let doubt = if is_newer { " (the file is newer than the program)" } else { "" };
 
-    let mut text = format!("\nSource at {}:{line}{doubt}\n", Harmless(name));
+    let mut text = String::new();
     let (first, last) = (line.saturating_sub(CONTEXT_LINES), line.saturating_add(CONTEXT_LINES));
     let lines = BufReader::new(file.take(MAX_SOURCE_BYTES)).split(b'\n').map_while(Result::ok);
     let width = last.to_string().len();
@@ -44,5 +51,5 @@ pub(crate) fn at_crash(report: &Report<'_>, coloured: bool) -> Option<String> {
         text.extend([bold, row.trim_end(), plain, "\n"]);
         has_line |= number == line;
     }
-    has_line.then_some(text)
+    has_line.then_some((doubt, text))
 }

@@ -1,6 +1,7 @@
 //! The files behind the paths that `dump`, `symbolize` and `triage` are given.
 
 use std::{
+    ffi::OsStr,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -41,7 +42,9 @@ pub(crate) fn list(paths: Vec<PathBuf>) -> Vec<Input> {
         let start = inputs.len();
         inputs.extend(WalkDir::new(&path).follow_links(true).into_iter().filter_map(|entry| {
             match entry {
-                Ok(entry) if entry.file_type().is_dir() => None,
+                Ok(entry) if entry.file_type().is_dir() || is_bookkeeping(entry.file_name()) => {
+                    None
+                }
                 Ok(entry) => {
                     // A pipe that nobody asked for by name could block for ever.
                     let obstacle =
@@ -63,6 +66,11 @@ pub(crate) fn list(paths: Vec<PathBuf>) -> Vec<Input> {
             .sort_unstable_by(|one, other| one.path.as_os_str().cmp(other.path.as_os_str()));
     }
     inputs
+}
+
+fn is_bookkeeping(name: &OsStr) -> bool {
+    let kind = name.to_str().and_then(folder::parse).map(|(_, kind)| kind);
+    name == folder::INSTALLATION || matches!(kind, Some(Kind::Attachment | Kind::Receipt))
 }
 
 impl Input {

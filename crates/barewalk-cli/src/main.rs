@@ -5,12 +5,15 @@ mod completions;
 mod dump;
 mod excerpt;
 mod inputs;
+mod layout;
 mod man_pages;
 mod names;
 mod parallel;
 mod pid;
 mod present;
+mod profile;
 mod run;
+mod short_names;
 mod symbolize;
 mod triage;
 
@@ -18,19 +21,41 @@ use std::{fmt, io, process::ExitCode};
 
 use clap::{CommandFactory, Parser};
 
+const EXAMPLES: &str = "\
+Examples:
+  barewalk run -- ./app input.txt            Say why and where ./app crashes
+  barewalk pid 4711                          Show where a process hangs
+  barewalk symbolize --symbols build crash.json
+  barewalk triage --symbols build reports    Say what to fix first";
+
 /// Call stacks of crashes, running processes, minidumps and cores, without symbols.
 #[derive(Parser)]
-#[command(name = "barewalk", version)]
+#[command(name = "barewalk", version, after_help = EXAMPLES)]
 enum Command {
     /// Run a program, and report on stderr if it or a child crashes
+    #[command(
+        after_help = "Examples:\n  barewalk run -- ./app input.txt\n  barewalk run --report-dir crashes --minidump -- ./server"
+    )]
     Run(run::Arguments),
     /// Show every thread of a running process, which then carries on
+    #[command(
+        after_help = "Examples:\n  barewalk pid 4711\n  barewalk pid --sample 10 --folded 4711 > app.folded"
+    )]
     Pid(pid::Arguments),
     /// Show the stacks in minidumps and ELF cores
+    #[command(
+        after_help = "Examples:\n  barewalk dump core.4711\n  barewalk dump --binaries build --symbols build crashes/"
+    )]
     Dump(dump::Arguments),
     /// Add functions, files and lines to saved reports
+    #[command(
+        after_help = "Examples:\n  barewalk symbolize --symbols build crash.json\n  journalctl -u app | barewalk symbolize --symbols build --readable"
+    )]
     Symbolize(symbolize::Arguments),
     /// Group many reports and dumps by cause
+    #[command(
+        after_help = "Examples:\n  barewalk triage --symbols build reports\n  barewalk triage --symbols build --html crashes.html reports"
+    )]
     Triage(triage::Arguments),
     /// Print a shell's completion script for this command
     Completions(completions::Arguments),

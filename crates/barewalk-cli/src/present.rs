@@ -2,7 +2,7 @@
 
 use std::{
     fmt,
-    io::{self, Write},
+    io::{self, IsTerminal, Write},
     path::PathBuf,
     sync::OnceLock,
 };
@@ -14,7 +14,7 @@ use barewalk_report::{Harmless, Json, Report, Text};
 use barewalk_symbols::{Symbolizer, name_generated_code};
 use clap::builder::{PathBufValueParser, TypedValueParser};
 
-use crate::{excerpt, names};
+use crate::{excerpt, layout::Layout, names};
 
 /// The flags that say how reports look.
 #[derive(clap::Args)]
@@ -22,6 +22,12 @@ pub(crate) struct Options {
     /// Print JSON, one report a line
     #[arg(long)]
     pub(crate) json: bool,
+    /// Lay text out for reading, as on a terminal
+    #[arg(long, conflicts_with_all = ["json", "rows"])]
+    readable: bool,
+    /// Print text as rows of addresses, as for a pipe or a file
+    #[arg(long, conflicts_with = "json")]
+    rows: bool,
     /// Show addresses only, and look for no names
     #[arg(long)]
     pub(crate) raw: bool,
@@ -48,6 +54,22 @@ impl Stream {
     }
 }
 
+impl Options {
+    /// The report in the layout for reading, if that is the one for this stream.
+    pub(crate) fn for_reading(&self, report: &Report<'_>, stream: Stream) -> Option<String> {
+        self.wants_reading(stream)
+            .then(|| Layout { report, is_coloured: stream.takes_colour() }.whole())
+    }
+
+    pub(crate) fn wants_reading(&self, stream: Stream) -> bool {
+        let is_terminal = match stream {
+            Stream::Stdout => io::stdout().is_terminal(),
+            Stream::Stderr => io::stderr().is_terminal(),
+        };
+        self.readable || is_terminal && !self.rows
+    }
+}
+
 /// Renders reports, from any number of threads at once.
 pub(crate) struct Presenter {
     options: Options,
@@ -67,19 +89,25 @@ impl Presenter {
         mut report: Report<'_>,
         binaries: &[(u64, PathBuf)],
     ) -> String {
-        let Options { json, raw, ref symbols } = self.options;
-        let were_asked_for = !symbols.is_empty();
-        if !raw && (were_asked_for || !json) {
-            // Unasked, a crash report does not wait for the network.
-            let new = || names::symbolizer(names::sources(symbols, were_asked_for), were_asked_for);
-            self.symbolizer.get_or_init(new).name_frames(&mut report, binaries);
-        }
-        if json {
+        self.name_frames(&mut report, binaries);
+        if self.options.json {
             return format!("{}\n", Json(&report));
+        } else if let Some(text) = self.options.for_reading(&report, self.stream) {
+            return text;
         }
         let coloured = self.stream.takes_colour();
         let source = excerpt::at_crash(&report, coloured).unwrap_or_default();
         format!("{}{source}", Text::new(&report).coloured(coloured))
+    }
+
+    pub(crate) fn name_frames(&self, report: &mut Report<'_>, binaries: &[(u64, PathBuf)]) {
+        let Options { json, raw, ref symbols, .. } = self.options;
+        let were_asked_for = !symbols.is_empty();
+        if !raw && (were_asked_for || !json) {
+            // Unasked, a crash report does not wait for the network.
+            let new = || names::symbolizer(names::sources(symbols, were_asked_for), were_asked_for);
+            self.symbolizer.get_or_init(new).name_frames(report, binaries);
+        }
     }
 
     /// A process's own names for its generated code are gone with it, so they are always taken.
@@ -110,4 +138,7 @@ pub(crate) fn complain(message: impl fmt::Display) {
 pub(crate) fn forget_names(report: &mut Report<'_>) {
     let frames = report.threads.to_mut().iter_mut().flat_map(|thread| thread.frames.to_mut());
     frames.for_each(|frame| frame.symbol = None);
+    if let Some(origin) = report.cause.as_mut().and_then(|cause| cause.origin.as_mut()) {
+        (origin.place, origin.callee_name) = (None, None);
+    }
 }

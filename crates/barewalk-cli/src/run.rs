@@ -61,7 +61,10 @@ pub(crate) fn main(arguments: Arguments) -> ExitCode {
     }
     folder.as_deref().inspect(|folder| barewalk::internal::make_folder(folder));
     let wants_minidump = folder.is_some() && minidump;
+    let home = folder.clone();
     let inspector = Inspector::new().explain(arguments.explain).minidump(wants_minidump);
+    let inspector =
+        inspector.stamp(move |report| barewalk::internal::stamp(report, home.as_deref()));
     let presenter = Arc::new(Presenter::new(arguments.present, Stream::Stderr));
 
     let mut on_crash = |found| report(found, folder.as_ref(), cap, &presenter);

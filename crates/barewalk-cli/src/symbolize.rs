@@ -44,12 +44,17 @@ pub(crate) fn main(Arguments { present, mut reports }: Arguments) -> ExitCode {
         let before = std::mem::replace(&mut separator, "\n");
         let text = match present.json {
             true => json() + "\n",
-            false => format!("{before}{}", Text::new(report).coloured(coloured)),
+            false => {
+                let rows = || Text::new(report).coloured(coloured).to_string();
+                before.to_owned()
+                    + &present.for_reading(report, Stream::Stdout).unwrap_or_else(rows)
+            }
         };
         io::stdout().write_all(text.as_bytes())
     };
     // A dump's binaries are sought where its symbols are.
     let inspector = LazyCell::new(|| binaries::inspector_for(&present.symbols));
+    let local = binaries::local_inspector(&present.symbols);
     let mut status = ExitCode::SUCCESS;
     let printed =
         inputs::list(reports).iter().filter(|input| !input.is_twin()).try_for_each(|input| {
@@ -60,6 +65,7 @@ pub(crate) fn main(Arguments { present, mut reports }: Arguments) -> ExitCode {
                     for mut saved in
                         reports.filter_map(|read| read.map_err(|reason| fail(&reason)).ok())
                     {
+                        local.spell_instruction(&mut saved.report);
                         name(&mut saved.report, &[]);
                         print(&saved.report, &|| saved.to_json())?;
                     }

@@ -3,9 +3,23 @@
 #![no_std]
 #![forbid(unsafe_code)]
 
+mod cause;
+pub mod message;
 pub mod modules;
 mod stat;
 mod symbols;
+pub mod waits;
 
-pub use stat::start_seconds;
+pub use cause::Fault;
+pub use stat::uptime_seconds;
 pub use symbols::dynamic_symbol;
+
+/// Displays bytes with U+FFFD for what is not UTF-8.
+pub fn lossy(bytes: &[u8]) -> impl core::fmt::Display {
+    core::fmt::from_fn(move |out| {
+        bytes.utf8_chunks().try_for_each(|chunk| {
+            out.write_str(chunk.valid())?;
+            out.write_str(if chunk.invalid().is_empty() { "" } else { "\u{fffd}" })
+        })
+    })
+}

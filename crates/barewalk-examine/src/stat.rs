@@ -1,7 +1,9 @@
 //! The line in `/proc/PID/stat`.
 
+use core::time::Duration;
+
 /// Linux counts in hundredths of a second here, on every CPU that barewalk knows.
-const TICKS_PER_SECOND: u64 = 100;
+const MILLISECONDS_PER_TICK: u64 = 10;
 
 /// The fields from the third on. The second is the name, which may hold anything.
 fn after_name(stat: &[u8]) -> impl Iterator<Item = &[u8]> {
@@ -9,8 +11,12 @@ fn after_name(stat: &[u8]) -> impl Iterator<Item = &[u8]> {
     rest.split(|&byte| byte == b' ').skip(1)
 }
 
-/// When the process started, in seconds since the system did.
-pub fn start_seconds(stat: &[u8]) -> Option<u64> {
-    let ticks = str::from_utf8(after_name(stat).nth(19)?).ok()?.parse::<u64>().ok()?;
-    Some(ticks / TICKS_PER_SECOND)
+/// For how long the process has run, given for how long the system has.
+pub fn uptime_seconds(stat: &[u8], since_boot: Duration) -> Option<u64> {
+    let ticks: u64 = str::from_utf8(after_name(stat).nth(19)?).ok()?.parse().ok()?;
+    Some(
+        since_boot
+            .saturating_sub(Duration::from_millis(ticks.checked_mul(MILLISECONDS_PER_TICK)?))
+            .as_secs(),
+    )
 }

@@ -11,9 +11,10 @@ use crate::{
     Error,
     dump::{self, DumpFile},
     search::Binaries,
-    snapshot::Snapshot,
-    sys,
-    walks::{Options, Walks},
+    snapshot::{LoadedModule, Snapshot},
+    spelling, sys,
+    view::{Storage, View},
+    walks::{Options, Stamp, Walks},
 };
 
 /// Turns processes and dumps into reports.
@@ -30,6 +31,7 @@ use crate::{
 pub struct Inspector {
     binaries: Binaries,
     options: Options,
+    stamp: Option<Box<Stamp>>,
 }
 
 /// A report, and what else was learnt in making it.
@@ -80,6 +82,12 @@ impl Inspector {
         self
     }
 
+    /// Has `stamp` complete each report before its minidump is made.
+    #[doc(hidden)]
+    pub fn stamp(self, stamp: impl Fn(&mut Report<'_>) + Send + Sync + 'static) -> Self {
+        Self { stamp: Some(Box::new(stamp)), ..self }
+    }
+
     /// Whether reports say, step by step, how each frame was found.
     pub fn explain(self, explain: bool) -> Self {
         Self { options: Options { explain, ..self.options }, ..self }
@@ -108,7 +116,7 @@ impl Inspector {
         Self { options: Options { stops_all, ..self.options }, ..self }
     }
 
-    /// Walks every thread of a minidump or an ELF core, which may be compressed with zstd.
+    /// Walks every thread of a minidump or an ELF core, which may be compressed with zstd, xz, lz4 or gzip.
     pub fn dump(&self, path: &Path) -> Result<Inspection, Error> {
         let file = DumpFile::open(path)?;
         Ok(self.inspect(file.snapshot(&self.binaries)?))
@@ -124,6 +132,44 @@ impl Inspector {
         let has_second_cpu = thread::available_parallelism().is_ok_and(|cpus| cpus.get() > 1);
         // A minidump needs all the stacks at once.
         self.sample(pid, has_second_cpu && !self.options.minidump)
+    }
+
+    /// Samples the running threads of a Linux process 100 times a second, for this `length` of time or
+    /// until it ends. About once a second `deliver` gets a report whose threads are the samples.
+    pub fn profile(
+        &self,
+        pid: u32,
+        length: Duration,
+        deliver: &mut dyn FnMut(Inspection),
+    ) -> Result<(), Error> {
+        sys::profile(pid, length, &|| self.walks(), deliver)
+    }
+
+    /// Spells the faulting instruction of a saved report's cause, if the module's file is at hand.
+    pub fn spell_instruction(&self, report: &mut Report<'_>) {
+        let Some(module) = spelling::unspelled(report).and_then(|pc| report.module_at(pc)) else {
+            return;
+        };
+        let sought = barewalk_files::Wanted::of(module, report.os);
+        let file = self.binaries.proved_file(&sought, &module.path);
+        let Some(binary) = file.filter(|binary| binary.layout.arch == report.arch) else { return };
+        let mut snapshot = Snapshot::new(report.os, report.arch);
+        let (code_id, debug_id, local_paths) =
+            (binary.code_id, binary.debug_id, vec![binary.path.clone()]);
+        let (path, base, size) = (module.path.to_string(), module.base, module.size);
+        snapshot.modules.push(LoadedModule {
+            path,
+            base,
+            size,
+            code_id,
+            debug_id,
+            local_paths,
+            ..LoadedModule::default()
+        });
+        spelling::add_instruction(
+            report,
+            &View::new(&snapshot, &self.binaries, &Storage::new(&snapshot)),
+        );
     }
 
     /// Runs a program, and calls `on_crash` while it or a child that crashed is held. Returns the
@@ -149,7 +195,9 @@ impl Inspector {
     }
 
     fn walks(&self) -> Walks<'_> {
-        Walks::new(&self.binaries, self.options)
+        let mut walks = Walks::new(&self.binaries, self.options);
+        walks.stamp = self.stamp.as_deref();
+        walks
     }
 }
 

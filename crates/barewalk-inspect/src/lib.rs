@@ -16,11 +16,13 @@ mod recording;
 mod rules;
 mod search;
 mod snapshot;
+mod spelling;
 mod stack_records;
 mod stacks;
 mod sys;
 mod view;
 mod walks;
+mod why;
 
 pub use error::Error;
 pub use inspector::{Inspection, Inspector};

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, cell::RefCell, ops::Range, path::PathBuf};
 
 use barewalk_examine::modules::{MapsEntry, VDSO};
-use barewalk_report::{Crash, Module, Process, Thread};
+use barewalk_report::{Crash, Module, Process, Report, Thread};
 use barewalk_unwind::{Arch, CodeId, DebugId, Image, Memory, Os, Registers};
 use rustc_hash::FxHashMap;
 
@@ -21,6 +21,8 @@ pub(crate) struct Snapshot<'a> {
     pub(crate) arch: Arch,
     pub(crate) process: Process<'static>,
     pub(crate) crash: Option<Crash<'static>>,
+    /// What barewalk's own minidump says besides its stacks.
+    pub(crate) summary: Option<Report<'static>>,
     pub(crate) threads: Vec<SavedThread>,
     pub(crate) modules: Vec<LoadedModule>,
     /// Those that the process had unloaded. Only their paths and places are known.
@@ -69,11 +71,16 @@ pub(crate) struct SavedMemory<'a> {
 pub(crate) struct Mapping {
     pub(crate) addresses: Range<u64>,
     pub(crate) executable: bool,
+    pub(crate) readable: bool,
 }
 
 impl From<&MapsEntry<'_>> for Mapping {
     fn from(entry: &MapsEntry<'_>) -> Self {
-        Self { addresses: entry.addresses.clone(), executable: entry.is_code() }
+        Self {
+            addresses: entry.addresses.clone(),
+            executable: entry.is_code(),
+            readable: entry.permissions.starts_with(b"r"),
+        }
     }
 }
 
@@ -99,6 +106,7 @@ impl<'a> Snapshot<'a> {
             arch,
             process: Process::default(),
             crash: None,
+            summary: None,
             threads: Vec::new(),
             modules: Vec::new(),
             unloaded: Vec::new(),

@@ -25,6 +25,10 @@ pub(crate) fn scratch() -> Box<Scratch> {
     Box::new(const { Scratch::new() })
 }
 
+pub(crate) fn with_scratch(action: impl FnOnce(&mut Scratch)) {
+    WORKSPACE.with_borrow_mut(|(scratch, _)| action(scratch));
+}
+
 pub(crate) fn begin<'a>(
     target: &'a dyn Target,
     scratch: &'a mut Scratch,
@@ -168,7 +172,11 @@ mod tests {
         let (code, stack) = (b"\xff\xd0\xc3".to_vec(), 0x1_0002u32.to_le_bytes().repeat(8));
         snapshot.saved.push(SavedMemory { start: 0x1_0000, bytes: code.into() });
         snapshot.saved.push(SavedMemory { start: 0x8_0000, bytes: stack.into() });
-        snapshot.mappings.push(Mapping { addresses: 0x1_0000..0x1_1000, executable: true });
+        snapshot.mappings.push(Mapping {
+            addresses: 0x1_0000..0x1_1000,
+            executable: true,
+            readable: true,
+        });
         let module = LoadedModule { base: 0x1_0000, size: 3, ..LoadedModule::default() };
         snapshot.modules.push(LoadedModule { path: "a".into(), ..module });
         let mut registers = Registers::new(Arch::X86, 0x1_0002);

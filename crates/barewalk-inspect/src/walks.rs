@@ -13,6 +13,7 @@ use crate::{
     snapshot::{Batches, LoadedModule, Snapshot},
     stacks::Stacks,
     view::{Storage, View},
+    why,
 };
 
 #[derive(Clone, Copy, Default)]
@@ -25,10 +26,14 @@ pub(crate) struct Options {
     pub(crate) stops_all: bool,
 }
 
+/// Adds to a live process's report what only its caller knows.
+pub(crate) type Stamp = dyn Fn(&mut Report<'_>) + Send + Sync;
+
 /// Every snapshot that it is given must have the same modules.
 pub(crate) struct Walks<'a> {
     binaries: &'a Binaries,
     options: Options,
+    pub(crate) stamp: Option<&'a Stamp>,
     storage: OnceCell<Storage>,
     stacks: Stacks,
     threads: Vec<Thread<'static>>,
@@ -42,6 +47,7 @@ impl<'a> Walks<'a> {
         Self {
             binaries,
             options,
+            stamp: None,
             storage: OnceCell::new(),
             stacks,
             threads: Vec::new(),
@@ -93,7 +99,7 @@ impl<'a> Walks<'a> {
             .filter(|module| seen.insert(module.loaded.base))
             .filter_map(|module| Some((module.loaded.base, view.binary(module)?.path.clone())))
             .collect();
-        let report = Report {
+        let mut report = Report {
             process: snapshot.process.clone(),
             crash: snapshot.crash.clone(),
             threads: threads.into(),
@@ -101,6 +107,8 @@ impl<'a> Walks<'a> {
             warnings: warnings.into_iter().map(Into::into).collect(),
             ..Report::new(snapshot.os, snapshot.arch)
         };
+        why::explain(&mut report, snapshot, view);
+        self.stamp.inspect(|stamp| stamp(&mut report));
         let minidump = self.options.minidump.then(|| recording::minidump(view, &report));
         Inspection {
             minidump,
@@ -119,6 +127,8 @@ impl<'a> Walks<'a> {
 pub(crate) struct Fragile {
     pub(crate) in_transfers: Vec<u64>,
     pub(crate) in_waits: Vec<u64>,
+    /// These are not disturbed, but are worth a second look.
+    pub(crate) on_mutexes: Vec<u64>,
 }
 
 #[cfg(target_os = "linux")]
@@ -163,6 +173,17 @@ impl Walks<'_> {
         snapshot.warnings.extend(warnings);
     }
 
+    /// Walks the snapshot's threads now. More may follow.
+    pub(crate) fn add(&mut self, snapshot: &mut Snapshot<'_>) {
+        snapshot.tidy();
+        let storage = self.storage.get_or_init(|| Storage::new(snapshot));
+        let mut view = View::new(snapshot, self.binaries, storage);
+        for saved in &snapshot.threads {
+            view.turn_to(snapshot.saved_with(saved).unwrap_or_default());
+            self.threads.push(self.stacks.thread(&view, saved));
+        }
+    }
+
     pub(crate) fn thread_ids(&self) -> impl Iterator<Item = u64> {
         self.threads.iter().map(|thread| thread.id)
     }
@@ -188,7 +209,11 @@ mod tests {
             (SavedThread { id, name: None, registers: Some(registers) }, vec![code, stack])
         };
         let mut snapshot = Snapshot::new(Os::Linux, Arch::X86);
-        snapshot.mappings.push(Mapping { addresses: 0x1_0000..0x1_1000, executable: true });
+        snapshot.mappings.push(Mapping {
+            addresses: 0x1_0000..0x1_1000,
+            executable: true,
+            readable: true,
+        });
         snapshot.modules.push(LoadedModule { base: 0x1_0000, size: 6, ..LoadedModule::default() });
         let threads = vec![thread(1, 0x1_0002), thread(2, 0x1_0005)];
         snapshot.turn_to(Batch { threads, warnings: Vec::new() });

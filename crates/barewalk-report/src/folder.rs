@@ -3,10 +3,12 @@
 use core::fmt::{self, Display, Write};
 use core::time::Duration;
 
-use crate::{Json, Report, Utc, signature};
+use crate::{Json, Report, Utc, json::Form, signature};
 
 /// On Linux, the folder within for the reports of processes that have given up root.
 pub const UNPRIVILEGED: &str = ".unprivileged/reports";
+/// The file that holds the folder's random id.
+pub const INSTALLATION: &str = ".installation";
 /// So much of a JSON file's beginning holds its crash key.
 pub const HEAD_BYTES: usize = 64;
 /// Each 0 stands for a digit. The process id follows.
@@ -19,18 +21,25 @@ pub enum Kind {
     Json,
     /// Its minidump.
     Minidump,
+    /// The end of one of the program's files. Its number and its own name stand before the extension.
+    Attachment,
+    /// What `barewalk send` has done with the report.
+    Receipt,
     /// Still being written, or left by a process that was killed meanwhile.
     Partial,
 }
 
 impl Kind {
-    const ALL: [Self; 3] = [Self::Json, Self::Minidump, Self::Partial];
+    const ALL: [Self; 5] =
+        [Self::Json, Self::Minidump, Self::Attachment, Self::Receipt, Self::Partial];
 
     /// What follows the stem and a dot.
     pub fn extension(self) -> &'static str {
         match self {
             Self::Json => "json",
             Self::Minidump => "dmp",
+            Self::Attachment => "attached",
+            Self::Receipt => "receipt",
             Self::Partial => "partial",
         }
     }
@@ -58,7 +67,7 @@ pub struct Stored<'r, 'a>(pub &'r Report<'a>);
 
 impl Display for Stored<'_, '_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        Json(self.0).write(out, Some(signature::crash_key(self.0)))
+        Json(self.0).write(out, Form::Stored(signature::crash_key(self.0)))
     }
 }
 
@@ -72,12 +81,15 @@ pub fn crash_key_in(head: &[u8]) -> Option<u64> {
 pub fn parse(name: &str) -> Option<(&str, Kind)> {
     let (stem, extension) = name.rsplit_once('.')?;
     let kind = Kind::ALL.into_iter().find(|kind| kind.extension() == extension)?;
-    let (time, process) = stem.split_at_checked(PATTERN.len())?;
+    let (time, mut process) = stem.split_at_checked(PATTERN.len())?;
+    if kind == Kind::Attachment {
+        process = process.split('.').next()?;
+    }
     let fits = |(byte, wanted): (u8, u8)| byte == wanted || wanted == b'0' && byte.is_ascii_digit();
     let ours = time.bytes().zip(PATTERN.bytes()).all(fits)
         && (1..=10).contains(&process.len())
         && process.bytes().all(|byte| byte.is_ascii_digit());
-    ours.then_some((stem, kind))
+    ours.then_some((stem.get(..time.len() + process.len())?, kind))
 }
 
 #[cfg(test)]

@@ -4,7 +4,7 @@ use alloc::string::String;
 use core::fmt::{self, Display, Formatter, Write};
 
 use crate::{
-    Crash, Frame, Module, Os, Place, Report, Thread, Utc,
+    Breadcrumb, Crash, Frame, Milliseconds, Module, Os, Place, Report, Thread, Utc,
     escape::{Quoted, is_plain},
 };
 
@@ -17,26 +17,40 @@ pub struct Json<'r, 'a>(pub &'r Report<'a>);
 
 impl Display for Json<'_, '_> {
     fn fmt(&self, out: &mut Formatter<'_>) -> fmt::Result {
-        self.write(out, None)
+        self.write(out, Form::Plain)
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Form {
+    Plain,
+    /// With its crash key.
+    Stored(u64),
+    /// Without the frames, registers and modules, for a minidump, which has those anyway.
+    Summary,
+}
+
 impl Json<'_, '_> {
-    pub(crate) fn write(&self, out: &mut Formatter<'_>, crash_key: Option<u64>) -> fmt::Result {
+    pub(crate) fn write(&self, out: &mut Formatter<'_>, form: Form) -> fmt::Result {
         let report = self.0;
         let process = &report.process;
         let mut object = Object::new(out);
         object.field("format", &FORMAT);
-        if let Some(key) = crash_key {
+        if let Form::Stored(key) = form {
             object.field("crash_key", &format_args!("\"{key:016x}\""));
         }
+        let is_whole = form != Form::Summary;
         object
+            .field("id", &OrNull(report.id.map(Quoted)))
+            .field("installation", &OrNull(report.installation.map(Quoted)))
             .text("os", Some(report.os.name()))
             .text("arch", Some(report.arch.name()))
             .field("pid", &OrNull(process.pid))
             .text("program", process.program.as_deref())
             .text("version", process.version.as_deref())
             .field("time", &OrNull(process.unix_seconds.map(|seconds| Quoted(Utc(seconds)))))
+            .text("system", process.system.as_deref())
+            .field("uptime", &OrNull(process.uptime_seconds))
             .nested("notes", &|out| {
                 let mut notes = Object::new(out);
                 for (key, value) in process.notes.iter() {
@@ -44,12 +58,17 @@ impl Json<'_, '_> {
                 }
                 notes.end()
             })
+            .array("breadcrumbs", &process.breadcrumbs, breadcrumb)
+            .array("attachments", &process.attachments, |out, each| Quoted(each).fmt(out))
             .nested("crash", &|out| match &report.crash {
                 Some(fault) => crash(out, report.os, fault),
                 None => out.write_str("null"),
             })
-            .array("threads", &report.threads, |out, each| thread(out, report, each))
-            .array("modules", &report.modules, |out, each| module(out, report.os, each))
+            .nested("cause", &|out| cause(out, report))
+            .array("threads", &report.threads, |out, each| thread(out, report, each, is_whole))
+            .array("modules", if is_whole { &report.modules } else { &[] }, |out, each| {
+                module(out, report.os, each)
+            })
             .array("warnings", &report.warnings, |out, each| Quoted(each).fmt(out))
             .end()
     }
@@ -67,25 +86,67 @@ fn crash(out: &mut Formatter<'_>, os: Os, crash: &Crash<'_>) -> fmt::Result {
         .text("subcode_name", cause.map(|cause| cause.name))
         .text("subcode_description", cause.map(|cause| cause.description))
         .hex("fault_address", crash.fault_address)
+        .field("sender", &OrNull(crash.sender))
         .text("message", crash.message.as_deref())
         .end()
 }
 
-fn thread(out: &mut Formatter<'_>, report: &Report<'_>, thread: &Thread<'_>) -> fmt::Result {
+pub(crate) fn cause(out: &mut Formatter<'_>, report: &Report<'_>) -> fmt::Result {
+    let Some(cause) = &report.cause else { return out.write_str("null") };
+    Object::new(out)
+        .text("kind", Some(cause.kind.name()))
+        .field("text", &Quoted(&report.cause_text() as &dyn Display))
+        .text("access", cause.access.map(|access| access.name()))
+        .hex("address", cause.address)
+        .text("instruction", cause.instruction.as_deref())
+        .nested("origin", &|out| {
+            let Some(origin) = &cause.origin else { return out.write_str("null") };
+            let mut object = Object::new(out);
+            object.text("kind", Some(origin.kind.name())).text("register", Some(&origin.register));
+            object.hex("pc", origin.pc).hex("callee", origin.callee);
+            if let Some(place) = &origin.place {
+                object.place(place).text("callee_function", origin.callee_name.as_deref());
+            }
+            object.end()
+        })
+        .text("message", cause.message.as_deref())
+        .end()
+}
+
+fn breadcrumb(out: &mut Formatter<'_>, breadcrumb: &Breadcrumb<'_>) -> fmt::Result {
+    Object::new(out)
+        .field("time", &Quoted(Milliseconds(breadcrumb.unix_milliseconds)))
+        .text("category", Some(&breadcrumb.category))
+        .text("message", Some(&breadcrumb.message))
+        .end()
+}
+
+fn thread(
+    out: &mut Formatter<'_>,
+    report: &Report<'_>,
+    thread: &Thread<'_>,
+    is_whole: bool,
+) -> fmt::Result {
     Object::new(out)
         .field("id", &thread.id)
         .text("name", thread.name.as_deref())
+        .text("state", thread.state.map(|state| state.name()))
+        .field("waits_for", &OrNull(thread.waits_for))
         .text("end", Some(thread.end.name()))
         .explanation("end_explanation", &thread.end_explanation)
         .nested("registers", &|out| {
-            let Some(registers) = &thread.registers else { return out.write_str("null") };
+            let Some(registers) = thread.registers.as_ref().filter(|_| is_whole) else {
+                return out.write_str("null");
+            };
             let mut object = Object::new(out);
             for (name, value) in registers.named() {
                 object.hex(name, Some(value));
             }
             object.end()
         })
-        .array("frames", &thread.frames, |out, each| frame(out, report, each))
+        .array("frames", if is_whole { &thread.frames } else { &[] }, |out, each| {
+            frame(out, report, each)
+        })
         .end()
 }
 

@@ -22,6 +22,7 @@ extern crate alloc;
 extern crate std;
 
 mod buffer;
+mod cause;
 mod escape;
 mod fault;
 #[doc(hidden)]
@@ -40,9 +41,12 @@ mod text;
 mod time;
 
 pub use barewalk_unwind::{Arch, End, Method, Os, Registers};
+pub use cause::{Access, Cause, CauseKind, Origin, OriginKind};
 pub use fault::Meaning;
 pub use json::{FORMAT, Json};
-pub use model::{Crash, Frame, Module, Place, Process, Report, Symbol, Thread};
+pub use model::{
+    Breadcrumb, Crash, Frame, Id, Module, Place, Process, Report, State, Symbol, Thread,
+};
 pub use text::Text;
 
 // For barewalk's other crates. What is hidden may change in any release.
@@ -50,5 +54,6 @@ pub use text::Text;
 pub use {
     buffer::{FrameBuffer, MAX_FRAMES},
     escape::{Harmless, Quoted},
-    time::Utc,
+    text::fold,
+    time::{Milliseconds, Utc},
 };

@@ -3,12 +3,19 @@
 //! `_later_fields` keeps room for more. `#[non_exhaustive]` would also forbid `..Default::default()`.
 
 use alloc::{borrow::Cow, boxed::Box, string::String, vec::Vec};
+use core::fmt;
 
 use barewalk_unwind::{Arch, End, Method, Os, Registers};
+
+use crate::Cause;
 
 /// The stacks of one process at one moment.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Report<'a> {
+    /// Random, and the same in each of the report's forms.
+    pub id: Option<Id>,
+    /// Random for each report folder. It says nothing of the person or the machine.
+    pub installation: Option<Id>,
     /// The program's operating system.
     pub os: Os,
     /// The program's CPU.
@@ -17,6 +24,8 @@ pub struct Report<'a> {
     pub process: Process<'a>,
     /// The fault; `None` where nothing crashed.
     pub crash: Option<Crash<'a>>,
+    /// Why the report was made, if that is known.
+    pub cause: Option<Cause<'a>>,
     /// The crashed thread comes first.
     pub threads: Cow<'a, [Thread<'a>]>,
     /// The loaded modules, in any order.
@@ -40,8 +49,73 @@ pub struct Process<'a> {
     pub unix_seconds: Option<u64>,
     /// The program's own keys and values.
     pub notes: Cow<'a, [(Cow<'a, str>, Cow<'a, str>)]>,
+    /// The system's name and version.
+    pub system: Option<Cow<'a, str>>,
+    /// For how long the process had run.
+    pub uptime_seconds: Option<u64>,
+    /// What the program last did, oldest first.
+    pub breadcrumbs: Cow<'a, [Breadcrumb<'a>]>,
+    /// The names of the files that were saved beside the report.
+    pub attachments: Cow<'a, [Cow<'a, str>]>,
     #[doc(hidden)]
     pub _later_fields: (),
+}
+
+/// 128 bits, which display as 32 hex digits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Id(pub [u64; 2]);
+
+impl Id {
+    /// Reads the 32 digits.
+    pub fn parse(digits: &str) -> Option<Self> {
+        let (high, low) = digits
+            .split_at_checked(16)
+            .filter(|_| digits.len() == 32 && digits.bytes().all(|it| it.is_ascii_hexdigit()))?;
+        Some(Self([u64::from_str_radix(high, 16).ok()?, u64::from_str_radix(low, 16).ok()?]))
+    }
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:016x}{:016x}", self.0[0], self.0[1])
+    }
+}
+
+/// Something that the program did before its report.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Breadcrumb<'a> {
+    /// When, in milliseconds since 1970.
+    pub unix_milliseconds: u64,
+    /// The program's own word for its kind.
+    pub category: Cow<'a, str>,
+    /// What happened.
+    pub message: Cow<'a, str>,
+    #[doc(hidden)]
+    pub _later_fields: (),
+}
+
+/// What a thread was doing when its stack was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum State {
+    /// It was running, or waiting for a CPU.
+    Running,
+    /// It was waiting in a system call.
+    Sleeping,
+    /// It was waiting in the kernel, where no signal reaches it.
+    Uninterruptible,
+    /// A signal or a debugger had stopped it.
+    Stopped,
+}
+
+impl State {
+    /// Every state.
+    pub const ALL: &[Self] = &[Self::Running, Self::Sleeping, Self::Uninterruptible, Self::Stopped];
+
+    /// The name that reports use.
+    pub fn name(self) -> &'static str {
+        ["running", "sleeping", "uninterruptible", "stopped"][self as usize]
+    }
 }
 
 /// The signal or exception that ended the program.
@@ -58,7 +132,9 @@ pub struct Crash<'a> {
     pub fault_address: Option<u64>,
     /// The id of the crashed thread.
     pub thread: u64,
-    /// The message of a Rust panic or an uncaught C++ exception.
+    /// The process that sent the signal, if it was another. 0 is one outside the pid namespace.
+    pub sender: Option<u32>,
+    /// The message of a Rust panic, an assertion, a heap check or an uncaught C++ exception.
     pub message: Option<Cow<'a, str>>,
     #[doc(hidden)]
     pub _later_fields: (),
@@ -71,6 +147,10 @@ pub struct Thread<'a> {
     pub id: u64,
     /// The name that the program gave it.
     pub name: Option<Cow<'a, str>>,
+    /// What it was doing. The crashed thread has none.
+    pub state: Option<State>,
+    /// The thread that holds the mutex on which this one is blocked.
+    pub waits_for: Option<u64>,
     /// The registers that the walk began with.
     pub registers: Option<Registers>,
     /// Innermost first. Of more than 1,024 frames, both ends.
@@ -158,10 +238,13 @@ impl<'a> Report<'a> {
     /// A report that holds nothing yet.
     pub fn new(os: Os, arch: Arch) -> Self {
         Self {
+            id: None,
+            installation: None,
             os,
             arch,
             process: Process::default(),
             crash: None,
+            cause: None,
             threads: Cow::Borrowed(&[]),
             modules: Cow::Borrowed(&[]),
             warnings: Cow::Borrowed(&[]),
@@ -172,6 +255,44 @@ impl<'a> Report<'a> {
     /// The module whose addresses hold `address`.
     pub fn module_at(&self, address: u64) -> Option<&Module<'a>> {
         self.modules.iter().find(|module| module.contains(address))
+    }
+
+    /// A copy that borrows the parts, and so needs no heap. An origin loses its names.
+    #[doc(hidden)]
+    pub fn borrowed(&self) -> Report<'_> {
+        fn borrow<'b>(text: &'b Option<Cow<'_, str>>) -> Option<Cow<'b, str>> {
+            text.as_deref().map(Cow::from)
+        }
+        let process = &self.process;
+        let origin = |origin: &crate::Origin| {
+            let register = if let Cow::Borrowed(name) = origin.register { name } else { "" };
+            crate::Origin { register: register.into(), place: None, callee_name: None, ..*origin }
+        };
+        Report {
+            process: Process {
+                program: borrow(&process.program),
+                version: borrow(&process.version),
+                system: borrow(&process.system),
+                notes: Cow::Borrowed(&process.notes),
+                breadcrumbs: Cow::Borrowed(&process.breadcrumbs),
+                attachments: Cow::Borrowed(&process.attachments),
+                ..*process
+            },
+            crash: self
+                .crash
+                .as_ref()
+                .map(|crash| Crash { message: borrow(&crash.message), ..*crash }),
+            cause: self.cause.as_ref().map(|cause| Cause {
+                instruction: borrow(&cause.instruction),
+                origin: cause.origin.as_ref().map(origin),
+                message: borrow(&cause.message),
+                ..*cause
+            }),
+            threads: Cow::Borrowed(&self.threads),
+            modules: Cow::Borrowed(&self.modules),
+            warnings: Cow::Borrowed(&self.warnings),
+            ..*self
+        }
     }
 
     /// The thread that crashed, if its stack is in the report.
@@ -188,6 +309,8 @@ impl<'a> Thread<'a> {
         Self {
             id,
             name: None,
+            state: None,
+            waits_for: None,
             registers: None,
             frames,
             end,

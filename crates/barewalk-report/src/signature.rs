@@ -53,7 +53,8 @@ fn place(report: &Report<'_>, frame: &Frame) -> Option<u64> {
     Some(identity.bytes().map(u64::from).fold(mix(1, frame.pc - module.base), mix))
 }
 
-fn mix(hash: u64, word: u64) -> u64 {
+/// Saved reports hold its results, so it can never change.
+pub(crate) fn mix(hash: u64, word: u64) -> u64 {
     (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }
 

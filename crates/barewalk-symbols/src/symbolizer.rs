@@ -56,6 +56,24 @@ impl Symbolizer {
                 **own = found;
             }
         }
+        let Some(origin) = report.cause.as_mut().and_then(|cause| cause.origin.as_mut()) else {
+            return;
+        };
+        let symbol = |address: Option<u64>| {
+            let module = report
+                .modules
+                .iter()
+                .find(|module| address.is_some_and(|at| module.contains(at)))?;
+            lock(&self.search(module, report.os, binaries))
+                .symbol(module.base, address? - module.base)
+        };
+        let innermost = symbol(origin.pc).and_then(|symbol| symbol.places().next().cloned());
+        origin.callee_name =
+            symbol(origin.callee).and_then(|it| it.place.function).or(origin.callee_name.take());
+        origin.place = innermost
+            .map(Box::new)
+            .or(origin.place.take())
+            .or_else(|| origin.callee_name.as_ref().map(|_| Box::default()));
     }
 
     /// A local file with the module's code and identity, downloaded if need be.

@@ -11,6 +11,8 @@ mod code;
 mod cpu;
 mod evidence;
 mod find;
+#[doc(hidden)]
+pub mod flow;
 mod frame;
 mod hash;
 mod image;

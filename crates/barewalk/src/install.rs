@@ -5,7 +5,7 @@ use std::{io, path::PathBuf};
 use crate::environment::Environment;
 use crate::handler::{self, Order, Reporter};
 use crate::store::{Cap, Store};
-use crate::{panics, sys};
+use crate::{context, panics, sys};
 
 /// Installs the crash handler with the default options; see [`Builder::install`].
 pub fn install() -> io::Result<()> {
@@ -113,6 +113,7 @@ impl Builder {
         let is_wanted_now = options.report_dir.is_some();
         let folder = options.report_dir.or_else(sys::folder_for_lack_of_stderr);
         let mut store = folder.map(|folder| Store::new(&folder, options.cap)).transpose()?;
+        context::prepare();
         handler::prepare()?;
         if let Some(store) = store.as_mut().filter(|_| is_wanted_now) {
             store.prepare();

@@ -2,7 +2,7 @@
 
 use std::{borrow::Cow, fmt, io};
 
-use barewalk_report::{Json, Module, Report, Text};
+use barewalk_report::{Breadcrumb, Cause, CauseKind, Crash, Json, Module, Report, Text};
 use barewalk_unwind::{End, Method};
 
 use crate::snapshot::{self, Snapshot};
@@ -33,7 +33,9 @@ pub fn all_threads() -> io::Result<Stacks> {
     snapshot.walk_callers(registers);
     snapshot.walk_stopped_threads();
     process.resume_others();
-    Ok(Stacks(owned(&snapshot.report())))
+    let mut report = owned(&snapshot.report());
+    report.cause = report.deadlocked_thread().map(|_| Cause::new(CauseKind::Deadlock));
+    Ok(Stacks(report))
 }
 
 /// Every thread's stack at one moment. It displays as a text report.
@@ -92,6 +94,11 @@ impl<'a> Thread<'a> {
         self.thread.name.as_deref()
     }
 
+    /// The id of the thread that holds the mutex on which this one is blocked. Only Linux tells it.
+    pub fn waits_for(&self) -> Option<u64> {
+        self.thread.waits_for
+    }
+
     /// The frames, innermost first.
     pub fn frames(&self) -> impl ExactSizeIterator<Item = Frame<'a>> + use<'a> {
         let report = self.report;
@@ -112,11 +119,14 @@ impl<'a> Thread<'a> {
     }
 }
 
-fn owned(report: &Report<'_>) -> Report<'static> {
+/// For a report of this process's own, which has no names.
+pub(crate) fn owned(report: &Report<'_>) -> Report<'static> {
     let text = |text: &str| Cow::Owned(text.to_owned());
     let optional = |value: &Option<Cow<'_, str>>| value.as_deref().map(text);
     let threads = report.threads.iter().map(|thread| barewalk_report::Thread {
         name: optional(&thread.name),
+        state: thread.state,
+        waits_for: thread.waits_for,
         registers: thread.registers,
         ..barewalk_report::Thread::new(thread.id, thread.frames.to_vec(), thread.end)
     });
@@ -133,6 +143,18 @@ fn owned(report: &Report<'_>) -> Report<'static> {
     owned.threads = threads.collect();
     owned.modules = modules.collect();
     owned.warnings = report.warnings.iter().map(|warning| text(warning)).collect();
+    owned.id = report.id;
+    owned.crash =
+        report.crash.as_ref().map(|crash| Crash { message: optional(&crash.message), ..*crash });
+    owned.process.version = optional(&report.process.version);
+    owned.process.system = optional(&report.process.system);
+    owned.process.uptime_seconds = report.process.uptime_seconds;
+    let crumb = |it: &Breadcrumb<'_>| Breadcrumb {
+        category: text(&it.category),
+        message: text(&it.message),
+        ..*it
+    };
+    owned.process.breadcrumbs = report.process.breadcrumbs.iter().map(crumb).collect();
     owned.process.pid = report.process.pid;
     owned.process.program = optional(&report.process.program);
     owned.process.unix_seconds = report.process.unix_seconds;

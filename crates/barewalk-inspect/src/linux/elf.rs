@@ -11,6 +11,7 @@ pub(crate) const PT_DYNAMIC: u32 = 2;
 pub(crate) const PT_NOTE: u32 = 4;
 const PF_X: u32 = 1;
 const PF_W: u32 = 2;
+const PF_R: u32 = 4;
 /// The count does not fit `e_phnum`, and is in the first section header.
 const PN_XNUM: u64 = 0xffff;
 
@@ -18,6 +19,7 @@ const PN_XNUM: u64 = 0xffff;
 pub(crate) struct ProgramHeader {
     pub(crate) kind: u32,
     pub(crate) executable: bool,
+    pub(crate) readable: bool,
     pub(crate) writable: bool,
     pub(crate) file_offset: u64,
     pub(crate) address: u64,
@@ -41,6 +43,7 @@ pub(crate) fn program_headers(file: &[u8], arch: Arch) -> impl Iterator<Item = P
         Some(ProgramHeader {
             kind: entry.u32_at(0)?,
             executable: flags & PF_X != 0,
+            readable: flags & PF_R != 0,
             writable: flags & PF_W != 0,
             file_offset: field(1)?,
             address: field(2)?,

@@ -53,7 +53,9 @@ impl Signal {
         matches!(self.number, SIGSEGV | SIGBUS)
     }
 
-    pub(crate) fn crash(&self, thread: u64, pc: u64) -> Crash<'static> {
-        Crash::of_signal(self.number, self.code, self.address, thread, pc)
+    /// `own` is the id by which the process knows itself, if the signal's sender is known.
+    pub(crate) fn crash(&self, thread: u64, pc: u64, own: Option<u32>) -> Crash<'static> {
+        let crash = Crash::of_signal(self.number, self.code, self.address, thread, pc);
+        own.into_iter().fold(crash, |crash, own| crash.with_sender(self.address, own))
     }
 }

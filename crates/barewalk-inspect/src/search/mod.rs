@@ -48,12 +48,7 @@ impl Binaries {
         }
         let described = module.describe();
         let sought = Sought::of(&described, wanted.os);
-        let in_sources = std::iter::once_with(|| {
-            self.candidates.get(sought.clone(), || {
-                let found = self.finder.binary(&sought);
-                found.file.into_iter().chain(found.unproved).collect()
-            })
-        });
+        let in_sources = std::iter::once_with(|| self.candidates(&sought));
         let fetched = self.sources.iter().enumerate().filter(|_| module.code_id.is_some());
         let fetched = fetched.filter_map(|(index, source)| {
             self.fetched.get((index, sought.clone()), || source(&described))
@@ -77,6 +72,23 @@ impl Binaries {
             refused.get_or_insert_with(|| binary.path.clone());
         }
         Search { refused, ..Search::default() }
+    }
+
+    fn candidates(&self, sought: &Sought) -> Vec<PathBuf> {
+        self.candidates.get(sought.clone(), || {
+            let found = self.finder.binary(sought);
+            found.file.into_iter().chain(found.unproved).collect()
+        })
+    }
+
+    /// For a saved report, which has no bytes to compare a file with.
+    pub(crate) fn proved_file(&self, sought: &Sought, recorded: &str) -> Option<Arc<Binary>> {
+        let paths = local_path(recorded)
+            .into_iter()
+            .chain(std::iter::once_with(|| self.candidates(sought)).flatten());
+        paths
+            .filter_map(|path| self.open(&path))
+            .find(|binary| sought.check(&binary.identity).is_ok())
     }
 
     pub(crate) fn stack_records(&self, wanted: &Wanted<'_, '_>) -> Option<Arc<StackRecords>> {

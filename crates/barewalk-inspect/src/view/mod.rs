@@ -180,6 +180,16 @@ impl<'a> View<'a> {
         })
     }
 
+    /// Whether the program could have read `address`. A dump may lack the bytes all the same.
+    pub(crate) fn was_readable(&self, address: u64) -> Option<bool> {
+        let is_listed = self.snapshot.live.is_some() || self.mappings.len() > self.modules.len();
+        match self.mapping_at(address) {
+            Some(mapping) => Some(mapping.readable),
+            None if self.read(address, &mut [0]) == 1 => Some(true),
+            None => (is_listed && self.module_at(address).is_none()).then_some(false),
+        }
+    }
+
     fn rules(&self, module_base: u64) -> Option<&'a Rules> {
         let module = self.module_at(module_base)?;
         let shares = *module.state.shares_rules.get_or_init(|| self.code_is_as_in_file(module));

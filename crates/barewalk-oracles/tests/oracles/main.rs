@@ -3,5 +3,6 @@
 mod decoding;
 mod endings;
 mod judge;
+mod origins;
 mod stepping;
 mod tables;

@@ -24,9 +24,18 @@ impl Crash<'_> {
             address: address.unwrap_or(pc),
             fault_address: address.filter(|_| matches!(number, SIGBUS | SIGSEGV)),
             thread,
+            sender: None,
             message: None,
             _later_fields: (),
         }
+    }
+
+    /// Notes who sent the signal, given the bytes of `si_addr` and the process's own id.
+    #[doc(hidden)]
+    pub fn with_sender(self, address: u64, own: u32) -> Self {
+        // SI_USER, SI_QUEUE and SI_TKILL have `si_pid` there.
+        let sender = matches!(self.subcode, Some(0 | -1 | -6)).then_some(address as u32);
+        Self { sender: sender.filter(|&sender| sender != own), ..self }
     }
 }
 

@@ -13,6 +13,7 @@ use core::ops::{Range, RangeInclusive};
 use barewalk_unwind::Memory;
 pub use footprint::Footprint;
 use out::Out;
+pub use streams::SUMMARY;
 
 use crate::{Report, Thread};
 

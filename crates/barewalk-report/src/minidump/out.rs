@@ -1,6 +1,6 @@
 //! Little-endian fields, written in order.
 
-use core::ops::Range;
+use core::{fmt, ops::Range};
 
 use barewalk_unwind::Memory;
 
@@ -73,5 +73,12 @@ impl<'a> Out<'a> {
             memory.read(address, piece);
             self.bytes(piece);
         }
+    }
+}
+
+impl fmt::Write for Out<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.bytes(text.as_bytes());
+        Ok(())
     }
 }

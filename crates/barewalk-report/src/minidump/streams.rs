@@ -1,9 +1,11 @@
 //! The records of a minidump, as minidumpapiset.h has them, with Breakpad's additions for Linux.
 
+use core::fmt::{self, Write};
+
 use barewalk_unwind::{Context, WindowsContext};
 
 use super::{Out, PAGE_BYTES, Part, Plan};
-use crate::{Module, Os, Thread};
+use crate::{Json, Module, Os, Thread, json::Form};
 
 const THREAD_LIST: u32 = 3;
 const MODULE_LIST: u32 = 4;
@@ -13,6 +15,8 @@ const SYSTEM_INFO: u32 = 7;
 const MISC_INFO: u32 = 15;
 const MEMORY_INFO_LIST: u32 = 16;
 const THREAD_NAMES: u32 = 24;
+/// barewalk's own stream: the JSON report, without what the other streams hold.
+pub const SUMMARY: u32 = 0x6277_0001;
 
 const MAX_CONTEXT_BYTES: usize = 1232;
 /// A GUID's first three fields are stored with their low bytes first.
@@ -42,6 +46,7 @@ impl Plan<'_, '_> {
             .into_iter()
             .chain(exception)
             .chain(self.anonymous_code().next().map(|_| MEMORY_INFO_LIST))
+            .chain([SUMMARY])
     }
 
     pub(super) fn part(&self, part: Part, places: &Places, out: &mut Out<'_>) {
@@ -75,6 +80,9 @@ impl Plan<'_, '_> {
                 }
             }
             Part::Stream(EXCEPTION) => self.exception(places, out),
+            Part::Stream(SUMMARY) => {
+                _ = write!(out, "{}", fmt::from_fn(|out| Json(report).write(out, Form::Summary)))
+            }
             Part::Stream(_) => self.memory_info_list(out),
         }
     }

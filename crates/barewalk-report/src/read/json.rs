@@ -13,7 +13,9 @@ use serde::{Deserialize, Deserializer, de};
 use serde_json::{Map, Value};
 
 use super::{Error, Saved};
-use crate::{self as model, End, FORMAT, Method, Utc};
+use crate::{
+    self as model, Access, CauseKind, End, FORMAT, Id, Method, Milliseconds, OriginKind, State, Utc,
+};
 
 /// `None` for JSON that is no report at all.
 pub(super) fn parse(text: &str, line: u64) -> Option<Result<Saved, Error>> {
@@ -71,6 +73,8 @@ struct Str<'a>(#[serde(borrow)] Cow<'a, str>);
 #[derive(Deserialize)]
 struct Report<'a> {
     format: u64,
+    id: Option<String>,
+    installation: Option<String>,
     os: String,
     arch: String,
     pid: Option<u32>,
@@ -78,7 +82,12 @@ struct Report<'a> {
     version: Option<String>,
     time: Option<String>,
     notes: Option<Map<String, Value>>,
+    system: Option<String>,
+    uptime: Option<f64>,
+    breadcrumbs: Option<Vec<Breadcrumb>>,
+    attachments: Option<Vec<Cow<'static, str>>>,
     crash: Option<Crash>,
+    cause: Option<Cause>,
     #[serde(borrow)]
     threads: Vec<Thread<'a>>,
     #[serde(default)]
@@ -94,7 +103,71 @@ struct Crash {
     address: Option<Hex>,
     fault_address: Option<Hex>,
     thread: Option<u64>,
+    sender: Option<u32>,
     message: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Breadcrumb {
+    time: String,
+    category: String,
+    message: String,
+}
+
+#[derive(Deserialize)]
+struct Cause {
+    kind: String,
+    access: Option<String>,
+    address: Option<Hex>,
+    instruction: Option<String>,
+    origin: Option<Origin>,
+    message: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Origin {
+    kind: String,
+    register: Option<String>,
+    pc: Option<Hex>,
+    callee: Option<Hex>,
+    function: Option<String>,
+    file: Option<String>,
+    line: Option<u32>,
+    callee_function: Option<String>,
+}
+
+impl Cause {
+    /// `None` for a kind of a later version.
+    fn into_model(self) -> Option<model::Cause<'static>> {
+        let accesses = [Access::Read, Access::Write, Access::Execute];
+        Some(model::Cause {
+            access: accesses.into_iter().find(|it| Some(it.name()) == self.access.as_deref()),
+            address: self.address.map(|address| address.0),
+            instruction: self.instruction.map(Into::into),
+            origin: self.origin.and_then(Origin::into_model),
+            message: self.message.map(Into::into),
+            ..model::Cause::new(*CauseKind::ALL.iter().find(|kind| kind.name() == self.kind)?)
+        })
+    }
+}
+
+impl Origin {
+    fn into_model(self) -> Option<model::Origin> {
+        let Self { function, file, line, callee_function: callee_name, .. } = self;
+        let is_named = function.is_some() || file.is_some() || callee_name.is_some();
+        let mut kinds =
+            [OriginKind::Returned, OriginKind::Argument, OriginKind::Loaded].into_iter();
+        let register = self.register.map_or("the pointer".into(), Into::into);
+        Some(model::Origin {
+            pc: self.pc.map(|pc| pc.0),
+            callee: self.callee.map(|callee| callee.0),
+            place: is_named
+                .then(|| model::Place { function, file, line, _later_fields: () }.into()),
+            callee_name,
+            ..model::Origin::new(kinds.find(|kind| kind.name() == self.kind)?, register)
+        })
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -102,6 +175,8 @@ struct Crash {
 struct Thread<'a> {
     id: u64,
     name: Option<String>,
+    state: Option<String>,
+    waits_for: Option<u64>,
     end: Option<String>,
     end_explanation: Vec<String>,
     #[serde(borrow)]
@@ -157,7 +232,17 @@ impl Report<'_> {
             Value::String(text) => (key.into(), text.into()),
             other => (key.into(), other.to_string().into()),
         };
+        let breadcrumb = |Breadcrumb { time, category, message }| model::Breadcrumb {
+            unix_milliseconds: Milliseconds::parse(&time).map_or(0, |time| time.0),
+            category: category.into(),
+            message: message.into(),
+            _later_fields: (),
+        };
         let process = model::Process {
+            system: self.system.map(Into::into),
+            uptime_seconds: self.uptime.map(|seconds| seconds as u64),
+            breadcrumbs: self.breadcrumbs.into_iter().flatten().map(breadcrumb).collect(),
+            attachments: self.attachments.unwrap_or_default().into(),
             pid: self.pid,
             program: self.program.map(Into::into),
             version: self.version.map(Into::into),
@@ -171,11 +256,15 @@ impl Report<'_> {
             address: crash.address.unwrap_or_default().0,
             fault_address: crash.fault_address.map(|address| address.0),
             thread: crash.thread.unwrap_or(first_thread),
+            sender: crash.sender,
             message: crash.message.map(Into::into),
             _later_fields: (),
         });
         let (modules, warnings) = (modules.into(), self.warnings.into());
         Ok(model::Report {
+            id: self.id.as_deref().and_then(Id::parse),
+            installation: self.installation.as_deref().and_then(Id::parse),
+            cause: self.cause.and_then(Cause::into_model),
             os,
             arch,
             process,
@@ -204,6 +293,8 @@ impl Thread<'_> {
         model::Thread {
             id: self.id,
             name: self.name.map(Into::into),
+            state: State::ALL.iter().copied().find(|it| Some(it.name()) == self.state.as_deref()),
+            waits_for: self.waits_for,
             registers: self.registers.and_then(|saved| {
                 super::registers(arch, |name| Some(saved.iter().find(|pair| pair.0.0 == name)?.1.0))
             }),

@@ -1,4 +1,4 @@
-//! A JSON report as it was saved, unknown fields included, with its frames' new names.
+//! A JSON report as it was saved, unknown fields included, with the new names of its frames and its cause.
 
 use std::{format, string::String, vec::Vec};
 
@@ -11,7 +11,11 @@ const NAME_FIELDS: [&str; 4] = ["function", "file", "line", "inlined"];
 
 /// The `original` on one line, with the names of `report`'s frames.
 pub(super) fn with_names(original: &str, report: &Report<'_>) -> Option<String> {
-    let tree: Value = serde_json::from_str(original).ok()?;
+    let mut tree: Value = serde_json::from_str(original).ok()?;
+    if let Some(saved) = tree.get_mut("cause").filter(|_| report.cause.is_some()) {
+        let cause = format!("{}", core::fmt::from_fn(|out| crate::json::cause(out, report)));
+        overlay(saved, serde_json::from_str(&cause).ok()?);
+    }
     let line = serde_json::to_string(&Merged(&tree, Part::Report(report))).ok()?;
     if line.is_ascii() && !line.contains('\x7f') {
         return Some(line);
@@ -24,6 +28,18 @@ pub(super) fn with_names(original: &str, report: &Report<'_>) -> Option<String> 
         }
     }
     Some(harmless)
+}
+
+/// Keeps the fields that `new` lacks.
+fn overlay(saved: &mut Value, new: Value) {
+    match (saved, new) {
+        (Value::Object(saved), Value::Object(new)) => {
+            new.into_iter()
+                .for_each(|(key, value)| overlay(saved.entry(key).or_insert(Value::Null), value));
+        }
+        (_, Value::Null) => {}
+        (saved, new) => *saved = new,
+    }
 }
 
 /// Saved JSON and its part of the model. Copying the names into the tree would take longer than

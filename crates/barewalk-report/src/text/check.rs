@@ -3,7 +3,7 @@
 //! It covers what the text says, and not how: spaces, prefixes, paths and names may change. Saved
 //! reports hold it, so what goes into it can never change.
 
-use crate::{Module, Report, Thread};
+use crate::{Module, Report, Thread, signature::mix};
 
 impl Report<'_> {
     /// Threads and modules are summed, since text has them in an order of its own.
@@ -15,6 +15,13 @@ impl Report<'_> {
         let named = self.modules.iter().filter(|module| self.names(module));
         let parts = self.threads.iter().map(of_stack).chain(named.map(of_module));
         (parts.fold(fault.unwrap_or(0), u64::wrapping_add) >> 32) as u32
+    }
+
+    /// A number of its own, so that a damaged sentence casts no doubt on the frames.
+    pub(crate) fn cause_check(&self) -> Option<u16> {
+        let cause = self.cause.as_ref()?;
+        let addresses = cause.address.into_iter().chain(cause.code_addresses());
+        Some((addresses.fold(of_text(3, cause.kind.name()), mix) >> 48) as u16)
     }
 
     /// Whether a row of the text names the module.
@@ -40,8 +47,4 @@ fn of_module(module: &Module<'_>) -> u64 {
 #[inline(never)]
 fn of_text(hash: u64, text: &str) -> u64 {
     text.bytes().filter(u8::is_ascii_alphanumeric).fold(hash, |hash, byte| mix(hash, byte.into()))
-}
-
-fn mix(hash: u64, word: u64) -> u64 {
-    (hash.rotate_left(29) ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15)
 }

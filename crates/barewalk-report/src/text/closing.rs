@@ -3,9 +3,10 @@
 use core::fmt::{self, Write};
 
 use super::{Colour, Text};
-use crate::{FORMAT, Harmless, Os, Registers, Report, Utc};
+use crate::{Cause, FORMAT, Harmless, Milliseconds, Module, Os, Registers, Report, Utc};
 
 const REGISTERS_PER_LINE: usize = 4;
+const MAX_BREADCRUMBS: usize = 20;
 
 impl Report<'_> {
     /// The crash's `address` where the text report does not spell it out.
@@ -18,7 +19,12 @@ impl Report<'_> {
 impl Text<'_, '_> {
     pub(super) fn named_modules(&self, out: &mut dyn Write) -> fmt::Result {
         writeln!(out, "Modules:")?;
-        for module in self.report.modules.iter().filter(|module| self.report.names(module)) {
+        let is_of_cause = |module: &Module<'_>| {
+            self.report.cause.iter().flat_map(Cause::code_addresses).any(|at| module.contains(at))
+        };
+        for module in
+            self.report.modules.iter().filter(|it| self.report.names(it) || is_of_cause(it))
+        {
             let (digits, end) = (self.digits(), module.base.saturating_add(module.size));
             write!(out, "{:0digits$x}-{end:0digits$x}   {}", module.base, Harmless(&module.path))?;
             write!(out, "  code_id={}", Harmless(module.code_id.as_deref().unwrap_or("none")))?;
@@ -36,7 +42,11 @@ impl Text<'_, '_> {
     pub(super) fn closing_facts(&self, out: &mut dyn Write) -> fmt::Result {
         let Report { os, arch, process, warnings, .. } = self.report;
         self.crash_facts(out)?;
-        for (label, value) in [("Program", &process.program), ("Version", &process.version)] {
+        for (label, value) in [
+            ("Program", &process.program),
+            ("Version", &process.version),
+            ("System", &process.system),
+        ] {
             if let Some(value) = value {
                 writeln!(out, "{label}: {}", Harmless(value))?;
             }
@@ -47,13 +57,34 @@ impl Text<'_, '_> {
         if let Some(seconds) = process.unix_seconds {
             writeln!(out, "Time: {}", Utc(seconds))?;
         }
+        if let Some(seconds) = process.uptime_seconds {
+            writeln!(out, "Uptime: {seconds} s")?;
+        }
+        if let Some(id) = self.report.id {
+            writeln!(out, "Report id: {id}")?;
+        }
+        for crumb in process
+            .breadcrumbs
+            .iter()
+            .skip(process.breadcrumbs.len().saturating_sub(MAX_BREADCRUMBS))
+        {
+            let time = Milliseconds(crumb.unix_milliseconds);
+            writeln!(
+                out,
+                "Breadcrumb: {time} {}: {}",
+                Harmless(&crumb.category),
+                Harmless(&crumb.message)
+            )?;
+        }
         for (key, value) in process.notes.iter() {
             writeln!(out, "Note: {} = {}", Harmless(key), Harmless(value))?;
         }
         for warning in warnings.iter() {
             writeln!(out, "{} {}", self.paint(Colour::CAUTION, &"Warning:"), Harmless(warning))?;
         }
-        writeln!(out, "Check: {:08x}", self.report.text_check())?;
+        write!(out, "Check: {:08x}", self.report.text_check())?;
+        self.report.cause_check().map_or(Ok(()), |check| write!(out, "-{check:04x}"))?;
+        writeln!(out)?;
         writeln!(out, "End of barewalk report (format {FORMAT}, {} {})", os.name(), arch.name())
     }
 

@@ -9,9 +9,11 @@ const MIN_HIDDEN_FRAMES: usize = 8;
 const MIN_REPEATS: usize = 2;
 
 /// Frames to show, and how many more times they follow.
-pub(super) struct Run<'a> {
-    pub(super) frames: &'a [Frame],
-    pub(super) repeats: usize,
+pub struct Run<'a> {
+    /// One frame, or one turn of a cycle.
+    pub frames: &'a [Frame],
+    /// 0 for a frame that is in no cycle.
+    pub repeats: usize,
 }
 
 /// Whether two frames would read alike, their places on the stack aside.
@@ -20,7 +22,7 @@ pub(super) fn alike(one: &Frame, other: &Frame) -> bool {
 }
 
 /// Splits a stack into single frames and cycles.
-pub(super) fn runs(mut rest: &[Frame]) -> impl Iterator<Item = Run<'_>> {
+pub fn runs(mut rest: &[Frame]) -> impl Iterator<Item = Run<'_>> {
     core::iter::from_fn(move || {
         let (length, repeats) = best_cycle(rest).unwrap_or((1, 0));
         let frames = rest.get(..length)?;

@@ -2,14 +2,17 @@
 
 mod check;
 mod closing;
-mod fold;
+pub mod fold;
 mod stack;
 
 use core::fmt::{self, Display, Write};
 
 use crate::{Harmless, Os, Report, Thread, fault};
 
-/// A report as text. It displays whole; a handler can instead write [`Text::heading`], then
+/// Writes a stack's rows.
+type Rows<'a> = &'a dyn Fn(&mut dyn Write, &Thread<'_>) -> fmt::Result;
+
+/// A report as text. It displays whole; a handler can instead write [`Text::heading`], [`Text::cause`],
 /// [`Text::stack`] for each thread, then [`Text::modules`], each as soon as its facts are known.
 #[derive(Clone, Copy, Debug)]
 pub struct Text<'r, 'a> {
@@ -67,15 +70,52 @@ impl<'r, 'a> Text<'r, 'a> {
             crash.fault_address.map_or(Ok(()), |address| write!(out, " at {address:#x}"))
         });
         writeln!(out, "{}", self.paint(Colour::FAULT, &line))?;
-        let mut message = crash.message.iter().flat_map(|message| message.split('\n'));
-        message.try_for_each(|line| writeln!(out, "Message: {}", Harmless(line)))
+        self.message(out)
+    }
+
+    /// Writes the heading's last part, for a message that was found after the rest was written.
+    #[doc(hidden)]
+    pub fn message(&self, out: &mut dyn Write) -> fmt::Result {
+        let message = self.report.crash.iter().flat_map(|crash| &crash.message);
+        message
+            .flat_map(|message| message.split('\n'))
+            .try_for_each(|line| writeln!(out, "Message: {}", Harmless(line)))
+    }
+
+    /// Writes why the report was made, if that is known.
+    #[doc(hidden)]
+    pub fn cause(&self, out: &mut dyn Write) -> fmt::Result {
+        let sentence = self.report.cause_text();
+        let sentence = Harmless(&sentence as &dyn Display);
+        self.report
+            .cause
+            .iter()
+            .try_for_each(|_| writeln!(out, "Cause: {}", self.paint(Colour::TITLE, &sentence)))
+    }
+
+    /// Writes every stack, the crashed thread's first.
+    #[doc(hidden)]
+    pub fn stacks(&self, out: &mut dyn Write, rows: Rows<'_>) -> fmt::Result {
+        let threads = &*self.report.threads;
+        self.report.crashed_thread().map_or(Ok(()), |thread| rows(out, thread))?;
+        for (index, thread) in threads.iter().enumerate().filter(|(_, one)| !self.crashed(one)) {
+            if !threads.iter().take(index).any(|earlier| self.same_stack(earlier, thread)) {
+                self.introduce(out, thread, threads.get(index + 1..).unwrap_or_default())?;
+                rows(out, thread)?;
+            }
+        }
+        Ok(())
     }
 
     /// Writes one stack and the blank line after it. It needs the report's `modules`; `thread`
     /// need not be among its `threads` yet.
     #[doc(hidden)]
     pub fn stack(&self, out: &mut dyn Write, thread: &Thread<'_>) -> fmt::Result {
-        self.shared_stack(out, thread, &[])
+        // The crashed thread's rows follow the heading at once, and it is introduced at the end.
+        if !self.crashed(thread) {
+            self.introduce(out, thread, &[])?;
+        }
+        self.rows(out, thread)
     }
 
     /// Writes the modules that the report's threads name, and the closing facts about the process.
@@ -85,22 +125,25 @@ impl<'r, 'a> Text<'r, 'a> {
         self.closing_facts(out)
     }
 
-    /// Writes a stack once for `thread` and for those of `later` that have the same.
-    fn shared_stack(
+    /// Names `thread`, and those of `later` that have the same stack.
+    fn introduce(
         &self,
         out: &mut dyn Write,
         thread: &Thread<'_>,
         later: &[Thread<'_>],
     ) -> fmt::Result {
-        // The crashed thread's rows follow the heading at once, and it is introduced at the end.
-        if !self.crashed(thread) {
-            self.thread_line(out, "Thread", thread)?;
-            for twin in later.iter().filter(|other| self.same_stack(thread, other)) {
-                self.thread_line(out, "Same stack: thread", twin)?;
-            }
-            self.methods(out, thread)?;
+        self.thread_line(out, "Thread", thread)?;
+        for twin in later.iter().filter(|other| self.same_stack(thread, other)) {
+            self.thread_line(out, "Same stack: thread", twin)?;
         }
-        self.rows(out, thread)
+        if let Some(state) = thread.state {
+            write!(out, "State: {}", state.name())?;
+            thread.waits_for.map_or(Ok(()), |id| {
+                write!(out, ", and waits for a mutex that thread {id} holds")
+            })?;
+            writeln!(out)?;
+        }
+        self.methods(out, thread)
     }
 
     fn thread_line(&self, out: &mut dyn Write, label: &str, thread: &Thread<'_>) -> fmt::Result {
@@ -120,6 +163,7 @@ impl<'r, 'a> Text<'r, 'a> {
     fn same_stack(&self, one: &Thread<'_>, other: &Thread<'_>) -> bool {
         let mut pairs = one.frames.iter().zip(other.frames.iter());
         (one.frames.len(), one.end) == (other.frames.len(), other.end)
+            && (one.state, one.waits_for) == (other.state, other.waits_for)
             && pairs.all(|(one, other)| fold::alike(one, other) && one.omitted == other.omitted)
             && !self.crashed(one)
             && !self.crashed(other)
@@ -140,13 +184,8 @@ impl<'r, 'a> Text<'r, 'a> {
 impl Display for Text<'_, '_> {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.heading(out)?;
-        let threads = &*self.report.threads;
-        self.report.crashed_thread().map_or(Ok(()), |thread| self.stack(out, thread))?;
-        for (index, thread) in threads.iter().enumerate().filter(|(_, one)| !self.crashed(one)) {
-            if !threads.iter().take(index).any(|earlier| self.same_stack(earlier, thread)) {
-                self.shared_stack(out, thread, threads.get(index + 1..).unwrap_or_default())?;
-            }
-        }
+        self.cause(out)?;
+        self.stacks(out, &|out, thread| self.rows(out, thread))?;
         self.modules(out)
     }
 }

@@ -14,8 +14,28 @@ impl Text<'_, '_> {
     pub fn rows(&self, out: &mut dyn Write, thread: &Thread<'_>) -> fmt::Result {
         let column = self.digits() + GAP;
         writeln!(out, "Callstack:\n{:column$}{:column$}Module", "Address", "Frame")?;
+        self.framed(out, thread, &mut |out, frames| {
+            frames.iter().try_for_each(|frame| self.row(out, frame))
+        })
+    }
+
+    /// Has `rows` write the frames, and adds the remarks on recursion and on the stack's end.
+    #[doc(hidden)]
+    pub fn framed(
+        &self,
+        out: &mut dyn Write,
+        thread: &Thread<'_>,
+        rows: &mut dyn FnMut(&mut dyn Write, &[Frame]) -> fmt::Result,
+    ) -> fmt::Result {
+        let (mut plain, mut rest) = (0, &*thread.frames);
         for fold::Run { frames, repeats } in fold::runs(&thread.frames) {
-            frames.iter().try_for_each(|frame| self.row(out, frame))?;
+            plain += frames.len();
+            if repeats > 0 || plain == rest.len() {
+                rows(out, rest.get(..plain).unwrap_or_default())?;
+                rest = rest
+                    .get(core::mem::take(&mut plain) + repeats * frames.len()..)
+                    .unwrap_or_default();
+            }
             match (frames.len(), repeats) {
                 (_, 0) => {}
                 (1, _) => {
@@ -50,12 +70,18 @@ impl Text<'_, '_> {
         if thread.frames.is_empty() { Ok(()) } else { writeln!(out) }
     }
 
-    fn row(&self, out: &mut dyn Write, frame: &Frame) -> fmt::Result {
+    /// Writes how many frames are left out before this one, if any are.
+    #[doc(hidden)]
+    pub fn gap(&self, out: &mut dyn Write, frame: &Frame) -> fmt::Result {
         match frame.omitted {
-            0 => {}
-            1 => self.remark(out, format_args!("1 frame omitted"))?,
-            count => self.remark(out, format_args!("{count} frames omitted"))?,
+            0 => Ok(()),
+            1 => self.remark(out, format_args!("1 frame omitted")),
+            count => self.remark(out, format_args!("{count} frames omitted")),
         }
+    }
+
+    fn row(&self, out: &mut dyn Write, frame: &Frame) -> fmt::Result {
+        self.gap(out, frame)?;
         let digits = self.digits();
         write!(out, "{:0digits$x}{:GAP$}", frame.pc, "")?;
         match frame.frame {

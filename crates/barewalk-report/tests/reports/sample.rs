@@ -1,6 +1,8 @@
 //! A report that uses every feature, and seeded random ones.
 
-use barewalk_report::{read::Reports, *};
+use barewalk_report::{
+    Access, Breadcrumb, Cause, CauseKind, Id, Origin, OriginKind, read::Reports, *,
+};
 use barewalk_unwind::Register;
 use fastrand::Rng;
 
@@ -68,7 +70,7 @@ pub(crate) fn full() -> Report<'static> {
             version: Some("1.4.0".into()),
             unix_seconds: Some(1_700_000_000),
             notes: vec![("level".into(), r#"{"format":1,"os":"x"} = 7"#.into())].into(),
-            _later_fields: (),
+            ..Process::default()
         },
         crash: Some(Crash {
             code: 0xc000_0005,
@@ -77,7 +79,7 @@ pub(crate) fn full() -> Report<'static> {
             fault_address: Some(0x45),
             thread: 36,
             message: Some("first line\nSignal: [6] \x1b[2J\u{202e}".into()),
-            _later_fields: (),
+            ..Crash::default()
         }),
         threads: vec![crashed, idle(40), named, Thread::new(44, vec![], End::NoRegisters)].into(),
         modules: vec![app, kernel32].into(),
@@ -133,7 +135,28 @@ pub(crate) fn random(rng: &mut Rng) -> Report<'static> {
         fault_address: rng.bool().then(|| rng.u64(..)),
         thread: 1,
         message: Some(words(rng).into()),
+        ..Crash::default()
+    });
+    report.id = Some(Id([rng.u64(..), rng.u64(..)]));
+    report.process.system = Some(words(rng).into());
+    report.process.uptime_seconds = Some(rng.u64(..100_000));
+    let breadcrumb = |rng: &mut Rng| Breadcrumb {
+        unix_milliseconds: rng.u64(..4_000_000_000_000),
+        category: words(rng).into(),
+        message: words(rng).into(),
         _later_fields: (),
+    };
+    report.process.breadcrumbs = (0..rng.usize(..4)).map(|_| breadcrumb(rng)).collect();
+    report.cause = report.crash.is_some().then(|| {
+        let kind = [OriginKind::Returned, OriginKind::Argument, OriginKind::Loaded];
+        let origin = Origin::new(rng.choice(kind).unwrap(), "x0".into());
+        Cause {
+            access: rng.choice([Access::Read, Access::Write]),
+            address: Some(rng.u64(..)),
+            instruction: rng.bool().then(|| "mov eax, [rax+0x24]".into()),
+            origin: rng.bool().then_some(Origin { pc: Some(rng.u64(1..0x5000)), ..origin }),
+            ..Cause::new(rng.choice([CauseKind::NullDereference, CauseKind::BadAccess]).unwrap())
+        }
     });
     report.process.version = Some(words(rng).into());
     report.process.unix_seconds = Some(rng.u64(..250_000_000_000));

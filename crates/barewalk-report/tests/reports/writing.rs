@@ -53,7 +53,11 @@ fn both_forms_match_their_samples() {
     // The sample is of the first release, which wrote no check.
     let checked = sample::TEXT.replace("End of barewalk", "Check: 9e155a66\nEnd of barewalk");
     assert_eq!(Text::new(&report).to_string(), checked);
-    assert_eq!(format!("{}\n", Json(&report)), sample::JSON);
+    let mut json = format!("{}\n", Json(&report));
+    for later in "id installation system uptime cause sender state waits_for".split(' ') {
+        json = json.replace(&format!(r#""{later}":null,"#), "");
+    }
+    assert_eq!(json.replace(r#""breadcrumbs":[],"attachments":[],"#, ""), sample::JSON);
 }
 
 #[test]
@@ -61,6 +65,7 @@ fn the_pieces_add_up_to_the_whole() {
     let report = sample::random(&mut Rng::with_seed(1));
     let (text, mut pieces) = (Text::new(&report), String::new());
     text.heading(&mut pieces).unwrap();
+    text.cause(&mut pieces).unwrap();
     report.threads.iter().for_each(|thread| text.stack(&mut pieces, thread).unwrap());
     text.modules(&mut pieces).unwrap();
     assert_eq!(pieces, text.to_string());

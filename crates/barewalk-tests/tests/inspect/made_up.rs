@@ -29,8 +29,12 @@ pub(crate) fn stopped(arch: Arch) -> Report<'static> {
 }
 
 /// By our own writer, and without any memory.
+/// As any writer's is, without barewalk's own summary.
 pub(crate) fn minidump(report: &Report<'_>) -> Vec<u8> {
-    Plan::new(report, &Unreadable, Footprint::new(&mut [])).to_vec()
+    let mut dump = Plan::new(report, &Unreadable, Footprint::new(&mut [])).to_vec();
+    let summary = entry(&dump, barewalk_report::minidump::SUMMARY as usize);
+    dump[summary..summary + 12].fill(0);
+    dump
 }
 
 pub(crate) fn read(dump: &[u8]) -> Inspection {

@@ -3,8 +3,10 @@
 mod bad_input;
 mod binaries;
 mod calls;
+mod causes;
 mod cores;
 mod damaged;
+mod hangs;
 mod layouts;
 mod limits;
 mod made_up;

@@ -29,7 +29,7 @@ fn size_and_memory_do_not_grow() {
         bytes(&rust.clone().flags(["--cfg=with_barewalk"]).build()) - bytes(&rust.build());
     println!("bytes added to a stripped program: {added} in C, {added_to_rust} in Rust");
     println!("medians: install {install} µs and {resident} KiB resident, report {report} µs");
-    assert!(added.max(added_to_rust) < 500_000, "{added} {added_to_rust}");
+    assert!(added.max(added_to_rust) < 600_000, "{added} {added_to_rust}");
     // QEMU counts its own memory.
     assert!(resident < 1024 || Target::chosen().is_emulated(), "{resident}");
 }

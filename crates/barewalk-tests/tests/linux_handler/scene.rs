@@ -95,7 +95,8 @@ impl Scene {
 /// In the order of their names, and without the folders.
 pub(crate) fn files_in(folder: &Path) -> Vec<PathBuf> {
     let entries = folder.read_dir().into_iter().flatten().map(|entry| entry.unwrap().path());
-    let mut files = Vec::from_iter(entries.filter(|path| path.is_file()));
+    let mut files =
+        Vec::from_iter(entries.filter(|path| path.is_file() && !path.ends_with(".installation")));
     files.sort();
     files
 }

@@ -95,7 +95,9 @@ fn rust_api(tree: &Path, target: Target) -> BTreeSet<String> {
             let (old, new) = (format!("{home}{name}"), format!("{exporter}{name}"));
             // Other crates name it by the module that defines it.
             let defined = format!("{home}{}::{name}", name.to_lowercase());
-            items.iter_mut().for_each(|item| *item = item.replace(&old, &new).replace(&defined, &new));
+            items
+                .iter_mut()
+                .for_each(|item| *item = item.replace(&old, &new).replace(&defined, &new));
         }
     }
     items.into_iter().collect()

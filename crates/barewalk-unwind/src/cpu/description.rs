@@ -72,6 +72,14 @@ pub(crate) struct SignalReturn {
 pub(crate) struct Convention {
     /// What a function hands back unchanged besides the stack pointer, the frame pointer first.
     pub(crate) callee_saved: &'static [u8],
+    /// The registers of the first four arguments. Without any, all are on the stack.
+    pub(crate) arguments: &'static [u8],
+    /// Those in which a function may return a pointer.
+    pub(crate) results: &'static [u8],
+    /// The length of the instruction that calls the kernel, and the registers of its first arguments.
+    pub(crate) system_call: Option<(u8, [u8; 4])>,
+    /// Whether position-independent code addresses its data from a register that points at the GOT.
+    pub(crate) addresses_by_got: bool,
     /// The stack pointer is a multiple of this at each call.
     pub(crate) call_alignment_bytes: i64,
     /// False where only some compilers keep to that.

@@ -8,7 +8,7 @@ mod x86;
 
 use core::fmt;
 
-use crate::program::Program;
+use crate::{flow::Details, program::Program};
 pub use context::{Context, WindowsContext};
 pub(crate) use description::{Convention, Cpu, Tail, UnknownCall};
 pub(crate) use registers::{MAX_REGISTERS, RegisterSet};
@@ -75,6 +75,15 @@ impl Arch {
             Self::X86 | Self::X86_64 => x86::spell(program, address, out),
             Self::Aarch64 => aarch64::spell(program, address, out),
         })
+    }
+
+    /// What the instruction at the start of `bytes` touches. They lie at `address`.
+    #[doc(hidden)]
+    pub fn details(self, bytes: &[u8], address: u64) -> Option<Details> {
+        match self {
+            Self::X86 | Self::X86_64 => x86::details(self, bytes, address),
+            Self::Aarch64 => aarch64::details(bytes),
+        }
     }
 
     /// The name that reports use.

@@ -30,7 +30,7 @@ const MAX_SCANNED_FRAMES: usize = 256;
 /// on what an earlier one left in it.
 pub struct Scratch {
     code: Workspace,
-    entry: EntryBuffer,
+    pub(crate) entry: EntryBuffer,
     recent: recent::RecentRules,
     record: Record,
 }

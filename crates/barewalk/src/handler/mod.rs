@@ -2,6 +2,7 @@
 //!
 //! Nothing on this path may allocate, take a lock, read the environment or panic.
 
+mod on_request;
 mod output;
 mod postponed;
 mod reporter;
@@ -15,6 +16,8 @@ use std::time::Duration;
 
 use barewalk_report::Crash;
 use barewalk_unwind::Registers;
+pub(crate) use on_request::report_hang;
+pub use on_request::{report_for_caller, report_now};
 pub(crate) use output::Buffered;
 pub use platform::report;
 pub(crate) use platform::{at_exit, hook, panic_reported, prepare, unhook};

@@ -1,15 +1,18 @@
 //! The report of a panic, made while its stack exists and written only if it ends the process.
 
-use barewalk_report::{Crash, Text, folder::Stored, minidump};
+use std::fmt::Write;
+
+use barewalk_report::folder::{Kind, Stored};
+use barewalk_report::{Cause, CauseKind, Crash, Report, Text, minidump};
 
 use super::{Buffered, reporter, with_state};
+use crate::context::attachments;
 use crate::snapshot::{self, unguarded};
-use crate::store::{Content, Store};
+use crate::store::{Files, Store};
 use crate::sys::{self, Arena};
 
 pub(crate) struct Postponed {
-    text: String,
-    json: String,
+    report: Report<'static>,
     minidump: Option<Vec<u8>>,
     store: Option<Store>,
 }
@@ -24,27 +27,39 @@ pub(crate) fn postpone(message: &str) -> Option<Postponed> {
     let registers = sys::registers_here();
     let (address, thread) = (registers.pc(), sys::thread_id());
     // Code 0 stands for a panic: no signal or exception has it.
-    snapshot.crash =
+    snapshot.facts.crash =
         Some(Crash { address, thread, message: Some(message.into()), ..Crash::default() });
     snapshot.list_modules();
     snapshot.walk(thread, Some(registers));
     let footprint = snapshot.view.take_footprint();
-    let report = snapshot.report();
-    let minidump = footprint.map(|read| minidump::Plan::new(&report, &process, read).to_vec());
-    let (text, json) = (format!("\n{}", Text::new(&report)), format!("{}\n", Stored(&report)));
-    Some(Postponed { text, json, minidump, store: settings.store.clone() })
+    let mut report = crate::stacks::owned(&snapshot.report());
+    report.cause = Some(Cause::new(CauseKind::Panic));
+    let store = settings.store.clone();
+    let minidump = footprint.map(|read| {
+        report.installation = store.as_ref().and_then(Store::installation);
+        minidump::Plan::new(&report, &process, read).to_vec()
+    });
+    Some(Postponed { report, minidump, store })
 }
 
 impl Postponed {
-    pub(crate) fn deliver(self) {
+    pub(crate) fn deliver(mut self) {
         with_state(|_| {
-            _ = sys::write_stderr(self.text.as_bytes());
-            if let Some(store) = &self.store {
-                let mut dump =
-                    self.minidump.as_ref().map(|bytes| |out: &mut Buffered<'_>| out.put(bytes));
-                let dump = dump.as_mut().map(|write| write as Content<'_>);
-                reporter::save(store, &mut |out| out.put(self.json.as_bytes()), dump, unguarded);
-            }
+            reporter::print(unguarded, |out| write!(out, "\n{}", Text::new(&self.report)));
+            let (store, arena) = (self.store.as_ref()?, Arena::reserve(sys::PAGE_BYTES).ok()?);
+            self.report.installation = store.installation();
+            let attached = attachments::present(&arena);
+            let write = &mut |kind, stem: &str, out: &mut Buffered<'_>| {
+                let mut report = self.report.borrowed();
+                report.process.attachments = reporter::names_of(attached, stem, &arena).into();
+                match kind {
+                    Kind::Json => _ = writeln!(out, "{}", Stored(&report)),
+                    _ => out.put(self.minidump.as_deref().unwrap_or_default()),
+                }
+            };
+            let files =
+                &mut Files { write, has_minidump: self.minidump.is_some(), attachments: attached };
+            reporter::save(store, files, unguarded).ok()
         });
     }
 }

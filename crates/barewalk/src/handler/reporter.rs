@@ -5,12 +5,14 @@ use std::fmt::Write;
 use std::io;
 use std::mem::ManuallyDrop;
 
-use barewalk_report::{Crash, Harmless, Report, Text, folder::Stored, minidump};
+use barewalk_report::folder::{Kind, Stored};
+use barewalk_report::{Crash, Harmless, Report, Text, minidump::Plan};
 
 use super::{Buffered, Fault};
+use crate::context::attachments::{self, Attachment};
 use crate::panics;
 use crate::snapshot::{self, Snapshot};
-use crate::store::{Content, Store};
+use crate::store::{Files, Store};
 use crate::sys::{self, Arena, Fixed};
 
 const MAX_VERSION_BYTES: usize = 256;
@@ -31,7 +33,7 @@ pub(super) struct Settings {
 
 impl Reporter {
     pub(crate) fn new(store: Option<Store>, minidump: bool, version: &str) -> io::Result<Self> {
-        let settings = Settings { store, minidump, version: Fixed::of(&version) };
+        let settings = Settings::new(store, minidump, version);
         Ok(Self { reserve: Arena::reserve(snapshot::RESERVE_BYTES)?, settings })
     }
 
@@ -44,7 +46,7 @@ impl Reporter {
         let crash = || Some(Crash { message: message.as_deref().map(Cow::from), ..fault.crash });
         let heading = Report { crash: crash(), ..Report::new(sys::OS, sys::ARCH) };
         // The program's last line may have had no end.
-        print(|out| writeln!(out).and_then(|()| Text::new(&heading).heading(out)));
+        print(sys::guarded, |out| writeln!(out).and_then(|()| Text::new(&heading).heading(out)));
 
         let mapped = Arena::reserve(snapshot::ARENA_BYTES);
         let arena = mapped.as_ref().unwrap_or(reserve);
@@ -54,28 +56,25 @@ impl Reporter {
             sys::guarded(&mut || process.begin_to_stop_others());
         }
         let Some(mut snapshot) = settings.snapshot(arena, &process, sys::guarded) else { return };
-        snapshot.crash = crash();
+        snapshot.facts.crash = crash();
         snapshot.list_modules();
         snapshot.walk(crashed, Some(fault.registers));
-        print(|out| {
+        snapshot.explain_crash();
+        print(sys::guarded, |out| {
             let report = snapshot.report();
             let text = Text::new(&report);
+            if message.is_none() {
+                text.message(out)?;
+            }
+            text.cause(out)?;
             report.threads.iter().try_for_each(|thread| text.stack(out, thread))?;
             text.modules(out)
         });
 
-        if let Some(store) = &settings.store {
+        if settings.store.is_some() {
             snapshot.stop_other_threads(crashed);
             snapshot.walk_stopped_threads();
-            let footprint = snapshot.view.take_footprint();
-            let report = snapshot.report();
-            let mut dump =
-                footprint.map(|footprint| minidump::Plan::new(&report, &*process, footprint));
-            let mut dump = dump
-                .as_mut()
-                .map(|plan| |out: &mut Buffered<'_>| plan.write(&mut |bytes| out.put(bytes)));
-            let dump = dump.as_mut().map(|write| write as Content<'_>);
-            save(store, &mut |out| _ = writeln!(out, "{}", Stored(&report)), dump, sys::guarded);
+            _ = settings.save(&mut snapshot, sys::guarded);
         }
         if !fault.is_last_act {
             process.resume_others();
@@ -84,37 +83,76 @@ impl Reporter {
 }
 
 impl Settings {
+    pub(super) fn new(store: Option<Store>, minidump: bool, version: &str) -> Self {
+        Self { store, minidump, version: Fixed::of(&version) }
+    }
+
+    pub(super) fn wants_minidump(&self) -> bool {
+        self.minidump && self.store.is_some()
+    }
+
+    /// Does nothing without a folder.
+    pub(super) fn save(
+        &self,
+        snapshot: &mut Snapshot<'_>,
+        guard: snapshot::Guard,
+    ) -> io::Result<()> {
+        let Some(store) = &self.store else { return Ok(()) };
+        let (mut footprint, mut attached) = (snapshot.view.take_footprint(), &[][..]);
+        guard(&mut || {
+            snapshot.facts.installation =
+                store.installation().or_else(|| store.unprivileged()?.installation());
+            attached = attachments::present(snapshot.arena);
+        });
+        let has_minidump = footprint.is_some();
+        let write = &mut |kind, stem: &str, out: &mut Buffered<'_>| {
+            let mut report = snapshot.report();
+            report.process.attachments = names_of(attached, stem, snapshot.arena).into();
+            match footprint.take_if(|_| kind == Kind::Minidump) {
+                Some(read) => {
+                    Plan::new(&report, snapshot.process, read).write(&mut |bytes| out.put(bytes))
+                }
+                None => _ = writeln!(out, "{}", Stored(&report)),
+            }
+        };
+        save(store, &mut Files { write, has_minidump, attachments: attached }, guard)
+    }
+
     pub(super) fn snapshot<'a>(
         &'a self,
         arena: &'a Arena,
         process: &'a sys::Process<'a>,
         guard: snapshot::Guard,
     ) -> Option<Snapshot<'a>> {
-        let mut snapshot =
-            Snapshot::new(arena, process, guard, self.minidump && self.store.is_some())?;
-        snapshot.facts.version =
+        let mut snapshot = Snapshot::new(arena, process, guard, self.wants_minidump())?;
+        snapshot.facts.process.version =
             Some(&*self.version).filter(|text| !text.is_empty()).map(Cow::from);
         Some(snapshot)
     }
 }
 
-fn print(write: impl Fn(&mut Buffered<'_>) -> std::fmt::Result) {
+pub(super) fn names_of<'a>(
+    attached: &[&Attachment],
+    stem: &str,
+    arena: &'a Arena,
+) -> &'a [Cow<'a, str>] {
+    let mut names = arena.list(attached.len());
+    attached.iter().for_each(|file| _ = names.push(arena.text(&&*file.name(stem)).into()));
+    names.into_slice()
+}
+
+pub(super) fn print(guard: snapshot::Guard, write: impl Fn(&mut Buffered<'_>) -> std::fmt::Result) {
     let mut stderr = sys::write_stderr;
     let mut out = Buffered::new(&mut stderr);
-    sys::guarded(&mut || _ = write(&mut out));
-    sys::guarded(&mut || _ = out.flush());
+    guard(&mut || _ = write(&mut out));
+    guard(&mut || _ = out.flush());
 }
 
 /// Saves the files, and says on standard error what became of them.
-pub(super) fn save(
-    store: &Store,
-    json: Content<'_>,
-    mut minidump: Option<Content<'_>>,
-    guard: snapshot::Guard,
-) {
+pub(super) fn save(store: &Store, files: &mut Files<'_>, guard: snapshot::Guard) -> io::Result<()> {
     let mut save_in = |store: &Store| {
         let mut outcome = Err(io::ErrorKind::TimedOut.into());
-        guard(&mut || outcome = store.save(json, minidump.as_mut().map(|write| &mut **write as _)));
+        guard(&mut || outcome = store.save(files));
         outcome
     };
     let mut outcome = save_in(store);
@@ -139,4 +177,5 @@ pub(super) fn save(
     if outcome.is_ok() {
         guard(&mut || store.enforce_cap());
     }
+    outcome.map(drop)
 }

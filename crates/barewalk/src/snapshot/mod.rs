@@ -5,18 +5,22 @@ mod view;
 
 use std::borrow::Cow;
 
-use barewalk_report::{Crash, Frame, FrameBuffer, MAX_FRAMES, Process, Report, Thread};
-use barewalk_unwind::{End, Registers, Scratch, Walk};
+use barewalk_examine::{Fault, message::MAX_MESSAGE_BYTES, waits};
+use barewalk_report::{Frame, FrameBuffer, MAX_FRAMES, Process, Report, Thread};
+use barewalk_unwind::flow::{Code, Node};
+use barewalk_unwind::{End, Memory, Registers, Scratch, Walk};
 pub(crate) use view::View;
 
-use crate::notes;
-use crate::sys::{self, Arena, List, MAX_THREADS, since_1970};
+use crate::context::{self, breadcrumbs, notes};
+use crate::sys::{self, Arena, Fixed, List, MAX_THREADS, since_1970};
 
 /// Address space only: a page becomes resident when a report first uses it.
 pub(crate) const ARENA_BYTES: usize = if sys::IS_ROOMY { 64 } else { 16 } << 20;
 /// Holds the walker's memory, a crashed thread's stack and some dozens of others.
 pub(crate) const RESERVE_BYTES: usize = 1152 << 10;
 const MAX_WARNINGS: usize = 8;
+/// A pointer's origin is sought in functions of up to so many instructions.
+const MAX_NODES: usize = 8192;
 
 /// Runs one step, and says whether it finished.
 pub(crate) type Guard = fn(&mut dyn FnMut()) -> bool;
@@ -28,10 +32,10 @@ pub(crate) fn unguarded(step: &mut dyn FnMut()) -> bool {
 
 pub(crate) struct Snapshot<'a> {
     pub(crate) view: View<'a>,
-    pub(crate) crash: Option<Crash<'a>>,
-    pub(crate) facts: Process<'a>,
-    arena: &'a Arena,
-    process: &'a sys::Process<'a>,
+    /// All of the report but its threads, modules and warnings.
+    pub(crate) facts: Report<'a>,
+    pub(crate) arena: &'a Arena,
+    pub(crate) process: &'a sys::Process<'a>,
     guard: Guard,
     scratch: &'a mut Scratch,
     frames: &'a mut [Frame],
@@ -49,12 +53,17 @@ impl<'a> Snapshot<'a> {
     ) -> Option<Self> {
         Some(Self {
             view: View::new(arena, process, for_minidump),
-            crash: None,
-            facts: Process {
-                pid: Some(std::process::id()),
-                unix_seconds: Some(since_1970().as_secs()),
-                notes: notes::copy(arena).into(),
-                ..Process::default()
+            facts: Report {
+                id: Some(context::new_id()),
+                process: Process {
+                    pid: Some(std::process::id()),
+                    unix_seconds: Some(since_1970().as_secs()),
+                    system: context::system().map(Cow::from),
+                    notes: notes::copy(arena).into(),
+                    breadcrumbs: breadcrumbs::copy(arena).into(),
+                    ..Process::default()
+                },
+                ..Report::new(sys::OS, sys::ARCH)
             },
             arena,
             process,
@@ -70,7 +79,40 @@ impl<'a> Snapshot<'a> {
         if !self.view.list_modules(self.arena, self.guard) {
             self.warn("the list of modules is incomplete");
         }
-        (self.guard)(&mut || self.facts.program = self.process.program().map(Cow::from));
+        (self.guard)(&mut || {
+            self.facts.process.program = self.process.program().map(Cow::from);
+            self.facts.process.uptime_seconds = sys::uptime_seconds();
+        });
+    }
+
+    /// Adds the cause, and the message if there is none yet. The crashed thread must be walked.
+    pub(crate) fn explain_crash(&mut self) {
+        (self.guard)(&mut || _ = self.try_to_explain());
+    }
+
+    fn try_to_explain(&mut self) -> Option<()> {
+        let (crash, thread) = (self.facts.crash.as_mut()?, self.threads.first()?);
+        let nodes = self.arena.filled(self.arena.share_of(MAX_NODES, 256), || Node::EMPTY);
+        let code = &mut Code::new(&self.view, sys::ARCH, self.scratch, nodes);
+        let is_readable = &|address| Some(self.process.read(address, &mut [0]) == 1);
+        let (registers, frames) = (thread.registers.as_ref()?, &*thread.frames);
+        if crash.message.is_none() {
+            let mut words = Fixed::<MAX_MESSAGE_BYTES>::of(&"");
+            Fault { crash, registers, frames, is_readable }.write_message(
+                code,
+                self.view.modules(),
+                &mut words,
+            );
+            crash.message = (!words.is_empty()).then(|| self.arena.text(&&*words).into());
+        }
+        self.facts.cause = Fault { crash, registers, frames, is_readable }.cause(code);
+        Some(())
+    }
+
+    pub(crate) fn put_first(&mut self, id: u64) {
+        if let Some(index) = self.threads.iter().position(|thread| thread.id == id) {
+            self.threads.swap(0, index);
+        }
     }
 
     pub(crate) fn walk(&mut self, id: u64, registers: Option<Registers>) {
@@ -82,7 +124,7 @@ impl<'a> Snapshot<'a> {
         self.walk_skipping(sys::thread_id(), Some(registers), 1);
     }
 
-    fn walk_skipping(&mut self, id: u64, registers: Option<Registers>, skipped: usize) {
+    pub(crate) fn walk_skipping(&mut self, id: u64, registers: Option<Registers>, skipped: usize) {
         let mut frames = FrameBuffer::new(self.frames);
         let mut end = if registers.is_some() { End::Interrupted } else { End::NoRegisters };
         let mut name = None;
@@ -120,7 +162,16 @@ impl<'a> Snapshot<'a> {
 
     pub(crate) fn walk_stopped_threads(&mut self) {
         let process = self.process;
+        let first = self.threads.len();
         process.each_stopped(&mut |id, registers| self.walk(id, registers));
+        (self.guard)(&mut || {
+            let code = Code::new(&self.view, sys::ARCH, self.scratch, &mut []);
+            self.threads
+                .iter_mut()
+                .skip(first)
+                .for_each(|thread| waits::describe_wait(&code, thread));
+        });
+        waits::keep_known_holders(&mut self.threads);
     }
 
     fn warn(&mut self, warning: &'static str) {
@@ -131,25 +182,11 @@ impl<'a> Snapshot<'a> {
 
     /// What is known so far. Every part is borrowed, so making and dropping it needs no heap.
     pub(crate) fn report(&self) -> Report<'_> {
-        fn borrow<'a>(text: &'a Option<Cow<'_, str>>) -> Option<Cow<'a, str>> {
-            text.as_deref().map(Cow::from)
-        }
-        let facts = &self.facts;
         Report {
-            process: Process {
-                program: borrow(&facts.program),
-                version: borrow(&facts.version),
-                notes: Cow::Borrowed(&facts.notes),
-                ..*facts
-            },
-            crash: self
-                .crash
-                .as_ref()
-                .map(|crash| Crash { message: borrow(&crash.message), ..*crash }),
             threads: Cow::Borrowed(&self.threads),
             modules: Cow::Borrowed(self.view.modules()),
             warnings: Cow::Borrowed(&self.warnings),
-            ..Report::new(sys::OS, sys::ARCH)
+            ..self.facts.borrowed()
         }
     }
 }

@@ -101,6 +101,13 @@ impl Cap {
             if !(remove(Kind::Json) & remove(Kind::Minidump)) {
                 return;
             }
+            _ = folder.each_name(&mut |name| {
+                if folder::parse(name)
+                    .is_some_and(|(own, kind)| own == stem && kind != Kind::Partial)
+                {
+                    _ = folder.remove(name);
+                }
+            });
             sys::keep_progress();
         }
     }
@@ -114,7 +121,7 @@ impl Census {
         Self { reports: 0, minidumps: 0, bytes: 0, newest: None, crashes, orphans }
     }
 
-    /// It removes abandoned partial files on the way.
+    /// It removes abandoned partial files on the way, and attachments whose report is gone.
     fn take(&mut self, folder: &Folder) {
         let now = sys::since_1970();
         let [abandoned, future] = [now.saturating_sub(WRITING_TIME), now + WRITING_TIME]
@@ -122,10 +129,18 @@ impl Census {
         _ = folder.each_name(&mut |name| {
             let Some((stem, kind)) = folder::parse(name) else { return };
             let report = Dated { is_past: stem < &*future, stem: Name::of(&stem) };
-            if kind != Kind::Partial {
-                self.add(folder, report, kind);
-            } else if stem < &*abandoned || !report.is_past {
-                _ = folder.remove(name);
+            let size_of = |name: &str| folder.read_head(name, &mut []);
+            match kind {
+                Kind::Json | Kind::Minidump => self.add(folder, report, kind),
+                Kind::Partial if stem < &*abandoned || !report.is_past => _ = folder.remove(name),
+                Kind::Partial => {}
+                // The program has collected the report itself.
+                _ if size_of(&file_name(Kind::Json, stem))
+                    .is_err_and(|it| it.kind() == std::io::ErrorKind::NotFound) =>
+                {
+                    _ = folder.remove(name)
+                }
+                _ => self.bytes = self.bytes.saturating_add(size_of(name).unwrap_or(0)),
             }
         });
     }

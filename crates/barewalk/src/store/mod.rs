@@ -7,10 +7,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use barewalk_report::folder::{self, Kind, Stored, UNPRIVILEGED};
-use barewalk_report::{Harmless, Report};
+use barewalk_report::folder::{self, INSTALLATION, Kind, Stored, UNPRIVILEGED};
+use barewalk_report::{Harmless, Id, Report};
 pub use cap::Cap;
 
+use crate::context::{self, attachments::Attachment};
 use crate::handler::Buffered;
 use crate::sys::{self, Fixed, Folder};
 
@@ -18,9 +19,14 @@ use crate::sys::{self, Fixed, Folder};
 const MAX_NAMES_TRIED: u64 = 100;
 
 /// A file's name, or its stem.
-pub(crate) type Name = Fixed<64>;
-/// Writes a file's bytes.
-pub(crate) type Content<'a> = &'a mut dyn FnMut(&mut Buffered<'_>);
+pub(crate) type Name = Fixed<96>;
+/// What is saved of one report.
+pub(crate) struct Files<'a> {
+    /// Writes the JSON or the minidump, given the stem of the files' names.
+    pub(crate) write: &'a mut dyn FnMut(Kind, &str, &mut Buffered<'_>),
+    pub(crate) has_minidump: bool,
+    pub(crate) attachments: &'a [&'a Attachment],
+}
 
 #[derive(Clone)]
 pub(crate) struct Store {
@@ -46,9 +52,11 @@ pub fn save_report(
     minidump: Option<&[u8]>,
 ) -> io::Result<()> {
     let store = Store::new(folder, cap)?;
-    let mut dump = minidump.map(|bytes| |out: &mut Buffered<'_>| out.put(bytes));
-    let dump = dump.as_mut().map(|write| write as Content<'_>);
-    store.save(&mut |out| _ = writeln!(out, "{}", Stored(report)), dump)?;
+    let write = &mut |kind, _: &str, out: &mut Buffered<'_>| match kind {
+        Kind::Json => _ = writeln!(out, "{}", Stored(report)),
+        _ => out.put(minidump.unwrap_or_default()),
+    };
+    store.save(&mut Files { write, has_minidump: minidump.is_some(), attachments: &[] })?;
     store.enforce_cap();
     Ok(())
 }
@@ -108,27 +116,47 @@ impl Store {
         }
     }
 
+    /// The folder's id, which is made if it has none. Of two processes that do so, the first wins.
+    pub(crate) fn installation(&self) -> Option<Id> {
+        let read = || {
+            let mut digits = [0; 32];
+            self.folder.read_head(INSTALLATION, &mut digits).ok()?;
+            Id::parse(str::from_utf8(&digits).ok()?)
+        };
+        read().or_else(|| {
+            self.folder.make().ok()?;
+            let stem = Name::of(&folder::stem(sys::since_1970(), std::process::id()));
+            _ = self
+                .write(&stem, INSTALLATION, &mut |out| _ = writeln!(out, "{}", context::new_id()));
+            read()
+        })
+    }
+
     /// Returns the JSON file's name. That file comes first, being the smaller and the safer.
-    pub(crate) fn save(
-        &self,
-        json: Content<'_>,
-        minidump: Option<Content<'_>>,
-    ) -> io::Result<Name> {
+    pub(crate) fn save(&self, files: &mut Files<'_>) -> io::Result<Name> {
         self.folder.make()?;
         let (now, mut tried) = (sys::since_1970(), 0);
         let stem = loop {
             let time = now + Duration::from_micros(tried);
             let stem = Name::of(&folder::stem(time, std::process::id()));
             tried += 1;
-            match self.write(&stem, Kind::Json, json) {
+            match self.write(&stem, &file_name(Kind::Json, &stem), &mut |out| {
+                (files.write)(Kind::Json, &stem, out)
+            }) {
                 Err(error)
                     if error.kind() == io::ErrorKind::AlreadyExists && tried < MAX_NAMES_TRIED => {}
                 outcome => break outcome.map(|()| stem)?,
             }
         };
-        if let Some(minidump) = minidump {
-            // The report stands without it, as on a disk with room for the JSON alone.
-            _ = self.write(&stem, Kind::Minidump, minidump);
+        // The report stands without these, as on a disk with room for the JSON alone.
+        for attachment in files.attachments {
+            _ = self.write(&stem, &attachment.name(&stem), &mut |out| {
+                attachment.read_end(&mut |bytes| out.put(bytes))
+            });
+        }
+        if files.has_minidump {
+            let name = file_name(Kind::Minidump, &stem);
+            _ = self.write(&stem, &name, &mut |out| (files.write)(Kind::Minidump, &stem, out));
         }
         Ok(file_name(Kind::Json, &stem))
     }
@@ -138,14 +166,18 @@ impl Store {
     }
 
     #[inline(never)]
-    fn write(&self, stem: &str, kind: Kind, content: Content<'_>) -> io::Result<()> {
+    fn write(
+        &self,
+        stem: &str,
+        name: &str,
+        content: &mut dyn FnMut(&mut Buffered<'_>),
+    ) -> io::Result<()> {
         let partial = file_name(Kind::Partial, stem);
         let mut file = self.folder.create(&partial)?;
         let mut sink = |bytes: &[u8]| file.write_all(bytes);
         let mut out = Buffered::new(&mut sink);
         content(&mut out);
-        let outcome =
-            out.flush().and_then(|()| self.folder.publish(file, &partial, &file_name(kind, stem)));
+        let outcome = out.flush().and_then(|()| self.folder.publish(file, &partial, name));
         if outcome.is_err() {
             _ = self.folder.remove(&partial);
         }

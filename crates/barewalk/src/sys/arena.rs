@@ -7,6 +7,7 @@ use std::mem::MaybeUninit;
 use std::ops::{Deref, DerefMut};
 use std::ptr::NonNull;
 
+pub(crate) use barewalk_examine::lossy;
 use barewalk_unwind::Scratch;
 
 use super::platform;
@@ -92,15 +93,6 @@ impl Arena {
             Some(room.assume_init_mut())
         }
     }
-}
-
-pub(crate) fn lossy(bytes: &[u8]) -> impl Display {
-    fmt::from_fn(move |out| {
-        bytes.utf8_chunks().try_for_each(|chunk| {
-            out.write_str(chunk.valid())?;
-            out.write_str(if chunk.invalid().is_empty() { "" } else { "\u{fffd}" })
-        })
-    })
 }
 
 impl Drop for Arena {

@@ -33,9 +33,10 @@ pub(crate) use pages::{PAGE_BYTES, Pages};
 #[cfg(target_os = "linux")]
 pub use platform::create_thread;
 pub(crate) use platform::{
-    Folder, KeptError, OS, Process, context_registers, folder_for_lack_of_stderr, guarded,
-    has_signature, may_be_generated_code, may_be_in_module, module_at, pause, signature, thread_id,
-    thread_init, trusts_environment, unindexed_eh_frame, write_stderr,
+    Folder, KeptError, OS, Process, after_fork, context_registers, folder_for_lack_of_stderr,
+    guarded, has_signature, may_be_generated_code, may_be_in_module, module_at, pause, random_seed,
+    signature, start_thread, system_name, thread_id, thread_init, trusts_environment,
+    unindexed_eh_frame, uptime_seconds, with_room_for_report, write_stderr,
 };
 pub(crate) use scratch_pool::BorrowedScratch;
 pub(crate) use seqlock::SeqLock;
@@ -43,7 +44,7 @@ pub(crate) use shared_text::SharedText;
 pub(crate) use stack_window::{StackWindow, stack_around};
 
 /// The stack that a platform gives to a report. A test measures how much of it is used.
-pub(crate) const REPORT_STACK_BYTES: usize = 384 << 10;
+pub(crate) const REPORT_STACK_BYTES: usize = 320 << 10;
 
 /// How long a thread waits for another's report, or for the end that should follow it.
 pub(crate) const MAX_WAIT: Duration = Duration::from_secs(30);

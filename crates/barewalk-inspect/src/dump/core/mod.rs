@@ -39,7 +39,11 @@ pub(super) fn parse<'a>(file: &'a [u8], binaries: &Binaries) -> Result<Snapshot<
             note_segments.push(bytes);
         } else if header.kind == PT_LOAD {
             let addresses = header.address..header.address.saturating_add(header.memory_bytes);
-            snapshot.mappings.push(Mapping { addresses, executable: header.executable });
+            snapshot.mappings.push(Mapping {
+                addresses,
+                executable: header.executable,
+                readable: header.readable,
+            });
             snapshot.saved.push(SavedMemory { start: header.address, bytes: bytes.into() });
         }
     }

@@ -85,7 +85,7 @@ impl<'a> Notes<'a> {
         let signal = detailed.unwrap_or(Signal { number, code: None, address: 0 });
         let pc = thread.registers.map_or(0, |registers| registers.pc());
         let is_fatal = Signal::means_crash(number) || OTHER_FATAL_SIGNALS.contains(&number);
-        is_fatal.then(|| signal.crash(thread.id, pc))
+        is_fatal.then(|| signal.crash(thread.id, pc, self.pid))
     }
 }
 

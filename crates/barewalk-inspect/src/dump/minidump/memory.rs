@@ -12,6 +12,8 @@ const MEMORY_INFO_BYTES: u64 = 48;
 const MEM_COMMIT: u32 = 0x1000;
 /// `PAGE_EXECUTE` and its three variants.
 const ANY_EXECUTE: u32 = 0xf0;
+/// `PAGE_NOACCESS` and `PAGE_GUARD`.
+const UNREADABLE: u32 = 0x101;
 
 pub(super) fn saved<'a>(streams: &Streams<'a>, arch: Arch) -> Vec<SavedMemory<'a>> {
     let region = |descriptor: &[u8], bytes: &'a [u8]| {
@@ -49,6 +51,7 @@ fn windows_mappings(list: &[u8], arch: Arch) -> Option<Vec<Mapping>> {
         let start = address(record, 0, arch)?;
         Some(Mapping {
             addresses: start..start.saturating_add(record.u64_at(24)?),
+            readable: record.u32_at(32)? == MEM_COMMIT && record.u32_at(36)? & UNREADABLE == 0,
             executable: record.u32_at(32)? == MEM_COMMIT && record.u32_at(36)? & ANY_EXECUTE != 0,
         })
     };

@@ -6,7 +6,7 @@ mod remarks;
 mod streams;
 mod threads;
 
-use barewalk_report::Process;
+use barewalk_report::{Process, read::Reports};
 use barewalk_unwind::{Arch, Os};
 
 use streams::{Stream, Streams};
@@ -15,6 +15,7 @@ use super::unsupported_cpu;
 use crate::{Error, bytes::Fields, snapshot::Snapshot};
 
 const MISC_HAS_PROCESS_ID: u32 = 1;
+const MISC_HAS_TIMES: u32 = 2;
 
 pub(super) fn parse(file: &[u8]) -> Result<Snapshot<'_>, Error> {
     let streams = Streams::new(file)?;
@@ -31,9 +32,16 @@ pub(super) fn parse(file: &[u8]) -> Result<Snapshot<'_>, Error> {
         pid: pid(&streams),
         version: modules::program_version(&streams).map(Into::into),
         unix_seconds: file.size_at(20).filter(|&seconds| seconds != 0),
+        system: system_name(&streams, os).map(Into::into),
+        uptime_seconds: uptime_seconds(&streams),
         notes: remarks::annotations(&streams).into(),
         ..Process::default()
     };
+    let summary = Reports::new(streams.get(Stream::Summary)).next();
+    streams.is_damaged.update(|before| {
+        before || summary.as_ref().is_some_and(Result::is_err) && !streams.is_truncated.get()
+    });
+    snapshot.summary = summary.and_then(|read| Some(read.ok()?.report));
     snapshot.unloaded = remarks::unloaded_modules(&streams, arch);
     if let Some(assertion) = remarks::assertion(&streams) {
         match &mut snapshot.crash {
@@ -95,6 +103,27 @@ fn system(streams: &Streams<'_>) -> Result<(Os, Arch), Error> {
     Err(Error::Unsupported(format!(
         "unsupported system: {system}; barewalk knows Windows and Linux"
     )))
+}
+
+fn system_name(streams: &Streams<'_>, os: Os) -> Option<String> {
+    let info = streams.get(Stream::System);
+    let [major, minor, build] = [8, 12, 16].map(|at| info.u32_at(at).unwrap_or(0));
+    // Windows has its service pack there, and Breakpad all that `uname` says.
+    let words = streams.string(info.size_at(24)?).unwrap_or_default();
+    let name = if os == Os::Windows && major != 0 {
+        format!("Windows {major}.{minor}.{build} {words}")
+    } else {
+        words
+    };
+    Some(name.trim().to_owned()).filter(|name| !name.is_empty())
+}
+
+fn uptime_seconds(streams: &Streams<'_>) -> Option<u64> {
+    let miscellany = streams.get(Stream::Miscellany);
+    let start = miscellany
+        .size_at(12)
+        .filter(|_| miscellany.u32_at(4).is_some_and(|flags| flags & MISC_HAS_TIMES != 0))?;
+    streams.file.size_at(20)?.checked_sub(start).filter(|_| start != 0)
 }
 
 fn pid(streams: &Streams<'_>) -> Option<u32> {

@@ -27,6 +27,7 @@ pub(super) enum Stream {
     Assertion = 0x4767_0002,
     LinuxStatus = 0x4767_0004,
     LinuxMaps = 0x4767_0009,
+    Summary = barewalk_report::minidump::SUMMARY as isize,
 }
 
 pub(super) struct Streams<'a> {

@@ -117,7 +117,7 @@ fn windows_crash(record: &[u8], arch: Arch, thread: u64) -> Option<Crash<'static
 fn linux_crash(record: &[u8], arch: Arch, thread: u64, pc: u64) -> Option<Crash<'static>> {
     let (number, code) = (record.u32_at(0)?, record.u32_at(4)? as i32);
     let signal = Signal { number, code: Some(code), address: address(record, 16, arch)? };
-    let mut crash = signal.crash(thread, pc);
+    let mut crash = signal.crash(thread, pc, None);
     // Breakpad long left the code zero, which would otherwise say that a process sent the signal.
     if code == 0 {
         crash.subcode = None;

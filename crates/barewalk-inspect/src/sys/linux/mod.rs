@@ -13,7 +13,7 @@ mod socket;
 pub(crate) use run::run;
 #[cfg(test)]
 pub(crate) use sample::open;
-pub(crate) use sample::sample;
+pub(crate) use sample::{profile, sample};
 
 /// The id of a thread. That of a process's first thread is the process's too.
 type Tid = libc::pid_t;

@@ -97,7 +97,12 @@ impl Status {
 
     /// Whether the process is number 1 in its own pid namespace.
     pub(super) fn is_init(&self) -> bool {
-        self.field("NStgid").split_whitespace().next_back() == Some("1")
+        self.own_id() == Some(1)
+    }
+
+    /// The process's id in its own pid namespace.
+    pub(super) fn own_id(&self) -> Option<u32> {
+        self.field("NStgid").split_whitespace().next_back()?.parse().ok()
     }
 
     pub(super) fn has_ended(&self) -> bool {
@@ -107,7 +112,12 @@ impl Status {
 
 pub(super) fn process_now(pid: Tid) -> Process<'static> {
     let unix_seconds = SystemTime::UNIX_EPOCH.elapsed().ok().map(|since| since.as_secs());
-    Process { pid: Some(pid as u32), unix_seconds, ..Process::default() }
+    Process {
+        pid: Some(pid as u32),
+        unix_seconds,
+        uptime_seconds: is_usable().then(|| uptime_seconds(pid)).flatten(),
+        ..Process::default()
+    }
 }
 
 /// The CPU of the file that the kernel started.
@@ -126,21 +136,21 @@ pub(super) fn arch(tid: Tid, entries: &[MapsEntry<'_>], memory: &dyn Memory) -> 
 /// than the process.
 fn perf_map(tid: Tid) -> Option<PathBuf> {
     let status = Status::of(tid)?;
-    let own_id = status.field("NStgid").split_whitespace().next_back()?;
+    let own_id = status.own_id()?;
     let path = PathBuf::from(format!("/proc/{tid}/root/tmp/perf-{own_id}.map"));
     let file = path.symlink_metadata().ok()?;
     let is_owners = status.field("Uid").split_whitespace().any(|id| id == file.uid().to_string());
     let age = file.modified().ok()?.elapsed().unwrap_or_default();
-    (file.is_file() && is_owners && age <= uptime(status.id("Tgid")?)? + Duration::from_secs(1))
+    (file.is_file() && is_owners && age.as_secs() <= uptime_seconds(status.id("Tgid")?)? + 1)
         .then_some(path)
 }
 
-/// For how long the process has run.
-fn uptime(pid: Tid) -> Option<Duration> {
-    let since_boot =
-        fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse::<f64>().ok()?;
-    let started = barewalk_examine::start_seconds(&read(pid, "stat").ok()?)?;
-    Duration::try_from_secs_f64(since_boot - started as f64).ok()
+fn uptime_seconds(pid: Tid) -> Option<u64> {
+    let since_boot = fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+    barewalk_examine::uptime_seconds(
+        &read(pid, "stat").ok()?,
+        Duration::try_from_secs_f64(since_boot).ok()?,
+    )
 }
 
 /// Adds the mappings and the perf map too. The snapshot must have its live memory.

@@ -13,7 +13,7 @@ use std::ffi::{CStr, c_void};
 use std::io;
 use std::os::windows::io::{FromRawHandle, OwnedHandle};
 
-pub(crate) use pid::sample;
+pub(crate) use pid::{profile, sample};
 pub(crate) use run::run;
 use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
 use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleA, GetProcAddress};

@@ -38,6 +38,15 @@ pub(crate) fn sample<'a>(
     Ok(Inspection { longest_pause, ..walks().finish(snapshot, None) })
 }
 
+pub(crate) fn profile<'a>(
+    _pid: u32,
+    _length: Duration,
+    _walks: &dyn Fn() -> Walks<'a>,
+    _deliver: &mut dyn FnMut(Inspection),
+) -> Result<(), Error> {
+    Err(Error::Unsupported("sampling needs Linux, which tells which threads are running".into()))
+}
+
 fn snapshot(pid: u32) -> Result<(Snapshot<'static>, Duration), Error> {
     let process = open(pid)?;
     let (threads, refused) =

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use barewalk_unwind::{Arch, Image, Memory, Os};
+use windows_sys::Win32::Foundation::FILETIME;
 use windows_sys::Win32::Foundation::HANDLE;
 use windows_sys::Win32::System::Diagnostics::Debug::{
     FlushInstructionCache, ReadProcessMemory, WriteProcessMemory,
@@ -14,6 +15,7 @@ use windows_sys::Win32::System::Memory::{
     MEM_COMMIT, MEM_IMAGE, MEMORY_BASIC_INFORMATION, PAGE_EXECUTE, PAGE_EXECUTE_READ,
     PAGE_EXECUTE_READWRITE, PAGE_EXECUTE_WRITECOPY, PAGE_GUARD, PAGE_NOACCESS, VirtualQueryEx,
 };
+use windows_sys::Win32::System::Threading::GetProcessTimes;
 use windows_sys::Win32::System::Threading::{
     GetCurrentProcess, GetProcessMitigationPolicy, IsWow64Process, ProcessStrictHandleCheckPolicy,
 };
@@ -145,15 +147,34 @@ impl Process {
         }
     }
 
+    fn uptime_seconds(&self) -> Option<u64> {
+        const TICKS_PER_SECOND: u64 = 10_000_000;
+        const SECONDS_FROM_1601_TO_1970: u64 = 11_644_473_600;
+        let [mut start, mut end, mut kernel, mut user] = [FILETIME::default(); 4];
+        // SAFETY: the handle is open, and each pointer is to a live time.
+        succeeded(unsafe {
+            GetProcessTimes(self.raw(), &mut start, &mut end, &mut kernel, &mut user)
+        })
+        .ok()?;
+        let ticks = u64::from(start.dwHighDateTime) << 32 | u64::from(start.dwLowDateTime);
+        let start = (ticks / TICKS_PER_SECOND).checked_sub(SECONDS_FROM_1601_TO_1970)?;
+        Some(std::time::UNIX_EPOCH.elapsed().ok()?.as_secs().saturating_sub(start))
+    }
+
     /// Everything but the threads. The kernel's map names the modules, since the loader's own list
     /// may be damaged, or not be made yet.
     pub(super) fn snapshot(&self) -> Snapshot<'static> {
         let mut snapshot = Snapshot::new(Os::Windows, self.arch);
+        snapshot.process.uptime_seconds = self.uptime_seconds();
         let (drives, headers) = (paths::Drives::now(), Cached::of(self));
         let regions = std::iter::successors(self.region(0), |last| self.region(last.end()));
         for region in regions.filter(Region::is_committed) {
             let (start, executable) = (region.start(), region.is_executable());
-            snapshot.mappings.push(Mapping { addresses: start..region.end(), executable });
+            snapshot.mappings.push(Mapping {
+                addresses: start..region.end(),
+                executable,
+                readable: region.0.Protect & (PAGE_NOACCESS | PAGE_GUARD) == 0,
+            });
             // A 32-bit process also has the 64-bit modules that emulate it.
             if region.0.Type == MEM_IMAGE
                 && region.allocation() == start

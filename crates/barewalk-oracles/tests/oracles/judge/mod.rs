@@ -5,12 +5,14 @@
 //! sample of instructions, and `BAREWALK_SEED` picks another sample.
 
 pub(crate) mod decoding;
+pub(crate) mod origins;
 mod paths;
 mod process;
+mod provenance;
 mod rigged;
 pub(crate) mod stepping;
 pub(crate) mod tables;
-mod tracee;
+pub(crate) mod tracee;
 mod unsound_entries;
 
 use std::{cell::RefCell, env, fmt, path::Path};

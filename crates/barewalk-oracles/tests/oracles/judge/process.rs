@@ -2,7 +2,7 @@
 
 use std::{
     cell::{Cell, RefCell},
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     fs::{self, File},
     ops::Range,
     os::unix::fs::FileExt,
@@ -118,6 +118,21 @@ impl Process {
             Some(module) => format!("{}+{:#x}", module.path, address - module.addresses.start),
             None => format!("{address:#x}"),
         }
+    }
+
+    /// Where functions begin, by the modules' `.eh_frame_hdr`.
+    pub(crate) fn function_starts(&self) -> HashSet<u64> {
+        let number = |at| (self as &dyn Memory).array(at).map_or(0, i32::from_le_bytes).into();
+        let mut starts = HashSet::new();
+        for module in &self.modules {
+            let Some(field) = module.table_fields.first() else { continue };
+            let linked = self.word(field + 2 * self.arch.word_bytes()).unwrap();
+            let base = module.addresses.start;
+            let table = if linked < base { base + linked } else { linked };
+            let entries = (0..number(table + 8)).map(|index: i64| table + 12 + 8 * index as u64);
+            starts.extend(entries.map(|entry| table.wrapping_add_signed(number(entry))));
+        }
+        starts
     }
 
     /// Reads past the cache.

@@ -35,13 +35,7 @@ impl Tracee {
             direct.args(command.get_args()).envs(settings);
             command = direct;
         }
-        command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        // SAFETY: the hook makes one system call, which is safe between fork and exec.
-        unsafe { command.pre_exec(|| Ok(ptrace::traceme()?)) };
-        let tracee = Self { child: command.spawn().unwrap(), is_windows: target.is_windows() };
-        waitpid(tracee.pid(), None).unwrap();
-        let options = ptrace::Options::PTRACE_O_TRACEEXEC | ptrace::Options::PTRACE_O_EXITKILL;
-        ptrace::setoptions(tracee.pid(), options).unwrap();
+        let tracee = Self::at_start(command.args(arguments).stdin(Stdio::null()), target);
         let mut signal = None;
         loop {
             ptrace::cont(tracee.pid(), signal).unwrap();
@@ -54,6 +48,30 @@ impl Tracee {
                 }
             };
         }
+    }
+
+    /// Runs a 64-bit Linux program until it first reads its standard input.
+    pub(crate) fn at_input(command: &mut Command) -> Self {
+        let tracee = Self::at_start(command, Target::LINUX_64);
+        loop {
+            ptrace::syscall(tracee.pid(), None).unwrap();
+            waitpid(tracee.pid(), None).unwrap();
+            let registers = ptrace::getregs(tracee.pid()).expect("it reads its input");
+            if (registers.orig_rax, registers.rdi) == (0, 0) {
+                return tracee;
+            }
+        }
+    }
+
+    fn at_start(command: &mut Command, target: Target) -> Self {
+        command.stdout(Stdio::null()).stderr(Stdio::null());
+        // SAFETY: the hook makes one system call, which is safe between fork and exec.
+        unsafe { command.pre_exec(|| Ok(ptrace::traceme()?)) };
+        let tracee = Self { child: command.spawn().unwrap(), is_windows: target.is_windows() };
+        waitpid(tracee.pid(), None).unwrap();
+        let options = ptrace::Options::PTRACE_O_TRACEEXEC | ptrace::Options::PTRACE_O_EXITKILL;
+        ptrace::setoptions(tracee.pid(), options).unwrap();
+        tracee
     }
 
     pub(crate) fn pid(&self) -> Pid {

@@ -2,9 +2,13 @@
 
 use std::{boxed::Box, collections::BTreeMap, string::String, vec::Vec};
 
-use super::line::{is_gap, unescape, word};
+use super::{
+    cause,
+    line::{is_gap, unescape, word},
+};
 use crate::{
-    Arch, Crash, End, FORMAT, Frame, Method, Module, Os, Place, Report, Symbol, Thread, Utc,
+    Arch, Breadcrumb, Crash, End, FORMAT, Frame, Id, Method, Milliseconds, Module, Os, Place,
+    Report, State, Symbol, Thread, Utc,
     read::{Error, Saved, cover, hex, registers},
 };
 
@@ -24,6 +28,8 @@ pub(super) struct Draft {
     pub(super) line: Option<u64>,
     pub(super) fault: Option<(Os, Crash<'static>)>,
     pub(super) message: Vec<String>,
+    pub(super) cause: Option<String>,
+    pub(super) cause_check: Option<u16>,
     pub(super) stacks: Vec<Stack>,
     pub(super) is_wide: bool,
     /// Each module's base, end, and path with identity.
@@ -42,15 +48,25 @@ pub(super) struct Stack {
     /// The crashed thread's stack has none.
     pub(super) owners: Vec<Owner>,
     pub(super) methods: Vec<(Method, usize)>,
+    pub(super) state: Option<State>,
+    pub(super) waits_for: Option<u64>,
     pub(super) entries: Vec<Entry>,
 }
 
 pub(super) enum Entry {
     Row(Row),
+    /// A row that gives only a module and an offset.
+    Numbered {
+        place: String,
+        words: String,
+    },
     InlinedInto(String),
     Why(String),
     Omitted(u64),
-    Repeats { length: usize, times: usize },
+    Repeats {
+        length: usize,
+        times: usize,
+    },
     EndsEarly(End),
 }
 
@@ -108,6 +124,7 @@ impl Draft {
         let message = (!self.message.is_empty()).then(|| self.message.join("\n").into());
         report.crash =
             self.fault.take().map(|(_, crash)| Crash { thread: crashed_id, message, ..crash });
+        report.cause = self.cause.as_ref().and_then(|sentence| cause::parse(sentence, &modules));
         (report.threads, report.modules) = (threads.into(), modules.into());
         self.add_facts(&mut report);
         Ok(report)
@@ -130,6 +147,10 @@ impl Draft {
                 "Crash address" => address = hex(&value),
                 "Program" => process.program = Some(value.into()),
                 "Version" => process.version = Some(value.into()),
+                "System" => process.system = Some(value.into()),
+                "Uptime" => process.uptime_seconds = word(&value).0.parse().ok(),
+                "Report id" => report.id = Id::parse(&value),
+                "Breadcrumb" => process.breadcrumbs.to_mut().extend(breadcrumb(&value)),
                 "Process id" => process.pid = value.parse().ok(),
                 "Time" => process.unix_seconds = Utc::parse(&value).map(|time| time.0),
                 "Note" => {
@@ -178,7 +199,16 @@ impl Stack {
             self.methods.iter().flat_map(|&(method, count)| (0..count).map(move |_| method));
         let mut frames = Vec::<Frame>::new();
         let (mut omitted, mut end, mut end_explanation) = (0, End::Root, Vec::new());
-        for entry in self.entries {
+        for mut entry in self.entries {
+            if let Entry::Numbered { place, words } = &entry {
+                let pc = cause::address(place, modules).ok_or("a frame's module is not listed")?;
+                let place = if place.contains('+') { place } else { "(no module)" };
+                entry = Entry::Row(Row {
+                    pc,
+                    frame: None,
+                    rest: std::format!("{place} {}", words.trim_start_matches('?').trim()),
+                });
+            }
             match (entry, frames.last_mut()) {
                 (Entry::Row(row), last) => {
                     let weakest = if last.is_none() { Method::Context } else { Method::Scan };
@@ -191,7 +221,7 @@ impl Stack {
                 }
                 (Entry::Why(text), Some(last)) if end == End::Root => last.explanation.push(text),
                 (Entry::Why(text), _) => end_explanation.push(text),
-                (Entry::InlinedInto(_), None) => {}
+                (Entry::InlinedInto(_), None) | (Entry::Numbered { .. }, _) => {}
                 (Entry::Omitted(count), _) => omitted = count,
                 (Entry::EndsEarly(reason), _) => end = reason,
                 (Entry::Repeats { length, times }, _) => {
@@ -212,10 +242,28 @@ impl Stack {
             let next = frames.iter().map(elsewhere).collect();
             let thread = Thread::new(id, core::mem::replace(&mut frames, next), end);
             let end_explanation = end_explanation.clone();
-            threads.push(Thread { name: name.map(Into::into), end_explanation, ..thread });
+            threads.push(Thread {
+                name: name.map(Into::into),
+                state: self.state,
+                waits_for: self.waits_for,
+                end_explanation,
+                ..thread
+            });
         }
         Ok(())
     }
+}
+
+fn breadcrumb(text: &str) -> Option<Breadcrumb<'static>> {
+    let (time, rest) = text.split_once(' ')?;
+    let (category, message) = rest.split_once(": ").unwrap_or((rest.trim_end_matches(':'), ""));
+    let (category, message) = (String::from(category).into(), String::from(message).into());
+    Some(Breadcrumb {
+        unix_milliseconds: Milliseconds::parse(time)?.0,
+        category,
+        message,
+        _later_fields: (),
+    })
 }
 
 fn weight(frames: &[Frame]) -> usize {

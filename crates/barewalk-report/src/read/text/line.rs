@@ -2,7 +2,7 @@
 
 use std::{string::String, vec::Vec};
 
-use crate::{Crash, End, Method, Os, escape::is_harmful, fault, read::hex};
+use crate::{Crash, End, Method, Os, State, escape::is_harmful, fault, read::hex};
 
 /// A log's prefix is shorter. The bound keeps long foreign lines cheap.
 const MAX_PREFIX_BYTES: usize = 1024;
@@ -20,6 +20,10 @@ pub(super) enum Part {
 pub(super) enum Kind<'a> {
     Fault(Os, Crash<'static>),
     Message(&'a str),
+    Cause(&'a str),
+    State(State, Option<u64>),
+    /// A row of the layout for reading: its marks and names, and where its frames are.
+    Numbered(&'a str, &'a str),
     Thread(u64, Option<String>),
     SameStack(u64, Option<String>),
     Crashed(u64, Option<String>),
@@ -47,7 +51,7 @@ pub(super) enum Kind<'a> {
     },
     /// A closing fact's label and value.
     Fact(&'static str, &'a str),
-    Check(u32),
+    Check(u32, Option<u16>),
     Last {
         has_suffix: bool,
         format: u64,
@@ -56,8 +60,20 @@ pub(super) enum Kind<'a> {
     },
 }
 
-const FACTS: [&str; 8] =
-    ["Registers", "Crash address", "Program", "Version", "Process id", "Time", "Note", "Warning"];
+const FACTS: [&str; 12] = [
+    "Registers",
+    "Crash address",
+    "Program",
+    "Version",
+    "System",
+    "Process id",
+    "Time",
+    "Uptime",
+    "Report id",
+    "Breadcrumb",
+    "Note",
+    "Warning",
+];
 
 /// The length of the line's prefix, and what follows it. `is_bare` if none is to be expected.
 pub(super) fn recognize(line: &str, part: Part, is_bare: bool) -> Option<(usize, Kind<'_>)> {
@@ -69,7 +85,12 @@ pub(super) fn recognize(line: &str, part: Part, is_bare: bool) -> Option<(usize,
     // The program's last line may have had no end.
     let headings =
         ["Signal: ", "Exception code: "].into_iter().filter_map(|label| line.rfind(label));
-    let mut starts = words.map(|(at, _)| at).chain(headings);
+    if part == Part::Heading && is_source_line(line) {
+        return None;
+    }
+    let numbered = line.find('#').filter(|&at| part == Part::Rows && line[..at].trim().is_empty());
+    let mut starts =
+        numbered.into_iter().chain(words.map(|(at, _)| at)).chain(headings).chain(line.find('#'));
     // With a third column like a row's two, the first was a log's counter, or else a path looks so.
     let is_counted = |kind: &Kind<'_>| {
         !is_bare && matches!(kind, Kind::Row { rest, .. } if frame_column(word(rest).0).is_some())
@@ -80,6 +101,30 @@ pub(super) fn recognize(line: &str, part: Part, is_bare: bool) -> Option<(usize,
     })
 }
 
+/// As in `> 48 | return *p;`, where anything may follow the bar.
+fn is_source_line(line: &str) -> bool {
+    line.split_once(" |")
+        .is_some_and(|(before, _)| before.trim_start_matches([' ', '>']).parse::<u32>().is_ok())
+}
+
+fn state(text: &str) -> Option<Kind<'static>> {
+    let (name, holder) =
+        text.split_once(", and waits for a mutex that thread ").unwrap_or((text, ""));
+    Some(Kind::State(
+        *State::ALL.iter().find(|state| state.name() == name)?,
+        word(holder).0.parse().ok(),
+    ))
+}
+
+fn numbered(text: &str) -> Option<Kind<'_>> {
+    let (number, rest) = word(text.strip_prefix('#')?);
+    let (words, places) = rest.rsplit_once("@ ")?;
+    number
+        .split('-')
+        .all(|it| it.parse::<u64>().is_ok())
+        .then(|| Kind::Numbered(words.trim(), places))
+}
+
 fn strict(text: &str) -> Option<Kind<'_>> {
     let after = |label| text.strip_prefix(label);
     if let Some(rest) = after("Exception code:") {
@@ -87,6 +132,12 @@ fn strict(text: &str) -> Option<Kind<'_>> {
     } else if let Some(rest) = after("Signal:") {
         let rest = rest.trim_start();
         fault(Os::Linux, if rest.starts_with('[') { rest } else { word(rest).1 })
+    } else if let Some(rest) = after("Cause: ") {
+        super::cause::kind(rest).map(|_| Kind::Cause(rest))
+    } else if let Some(rest) = after("State: ") {
+        state(rest)
+    } else if text == "Frames, innermost first:" {
+        Some(Kind::ColumnTitles)
     } else if let Some(rest) = after("Thread ") {
         thread(rest, Kind::Thread)
     } else if let Some(rest) = after("Same stack: thread ") {
@@ -96,7 +147,8 @@ fn strict(text: &str) -> Option<Kind<'_>> {
     } else if let Some(rest) = after("Found by: ") {
         rest.split(',').map(method).collect::<Option<_>>().map(Kind::FoundBy)
     } else if let Some(rest) = after("Check: ") {
-        u32::from_str_radix(rest.get(..8)?, 16).ok().map(Kind::Check)
+        let of_cause = rest.get(9..13).and_then(|digits| u16::from_str_radix(digits, 16).ok());
+        Some(Kind::Check(u32::from_str_radix(rest.get(..8)?, 16).ok()?, of_cause))
     } else if let Some(rest) = after("Address") {
         rest.split(is_gap)
             .filter(|word| !word.is_empty())
@@ -120,6 +172,7 @@ fn loose(text: &str, part: Part) -> Option<Kind<'_>> {
         Part::Heading => value("Message").map(Kind::Message),
         Part::Rows if text == "Modules:" => Some(Kind::ModulesTitle),
         Part::Rows => row(text)
+            .or_else(|| numbered(text))
             .or_else(|| remark(text))
             .or_else(|| text.strip_prefix("inlined into ").map(Kind::InlinedInto))
             .or_else(|| value("why").map(Kind::Why)),

@@ -1,5 +1,6 @@
 //! Gathers the lines of text reports. Lines that belong to no report are passed over.
 
+mod cause;
 mod draft;
 mod line;
 mod wrapped;
@@ -13,6 +14,7 @@ use line::{Kind, Part};
 
 const CHANGED: &str = "the text report was changed on its way, as when lines are cut or lost; \
                        its frames and identities may be wrong, and its callers are marked as guesses";
+const LOST_CAUSE: &str = "the text report's cause was changed on its way, and is left out";
 const MAYBE_WRAPPED: &str = "the text report seems to have been wrapped; its lines were joined again, \
                              but it is too old to have a check that would confirm the result";
 
@@ -62,6 +64,9 @@ impl Parser {
         };
         let starts_report = match kind {
             Kind::Fault(..) => true,
+            Kind::Cause(_) => {
+                !matches!(self.part, Part::Heading | Part::Outside) || self.draft.cause.is_some()
+            }
             Kind::Thread(..) => self.part == Part::Closing,
             Kind::ColumnTitles => {
                 self.part == Part::Closing
@@ -81,10 +86,13 @@ impl Parser {
     /// Ends the report that is being read, if there is one.
     pub(super) fn finish(&mut self) -> Option<Result<Saved, Error>> {
         let Self { draft, kept, is_second_reading, .. } = core::mem::take(self);
-        let check = draft.check;
+        let (check, cause_check) = (draft.check, draft.cause_check);
         let mut read = draft.into_saved()?;
-        let is_intact = |saved: &Saved| check == Some(saved.report.text_check());
-        if is_second_reading || read.as_ref().is_ok_and(is_intact) {
+        let has_frames = |saved: &Saved| check == Some(saved.report.text_check());
+        let has_cause =
+            |saved: &Saved| check.is_none() || cause_check == saved.report.cause_check();
+        let is_intact = |saved: &Saved| has_frames(saved) && has_cause(saved);
+        if is_second_reading || (read.as_ref().is_ok_and(is_intact) && cause_check.is_none()) {
             return Some(read);
         }
         let mut parser = Self { is_second_reading: true, ..Self::default() };
@@ -93,6 +101,8 @@ impl Parser {
         });
         match (again, &mut read) {
             (Some(saved), _) if is_intact(&saved) => read = Ok(saved),
+            (_, Ok(saved)) if has_frames(saved) => {}
+            (Some(saved), _) if has_frames(&saved) => read = Ok(saved),
             (Some(mut saved), _) if check.is_none() => {
                 saved.report.warnings.to_mut().push(MAYBE_WRAPPED.into());
                 read = Ok(saved);
@@ -105,6 +115,12 @@ impl Parser {
             }
             _ => {}
         }
+        if let Ok(saved) = &mut read
+            && !has_cause(saved)
+        {
+            saved.report.cause = None;
+            saved.report.warnings.to_mut().push(LOST_CAUSE.into());
+        }
         Some(read)
     }
 
@@ -114,6 +130,18 @@ impl Parser {
         match kind {
             Kind::Fault(os, crash) => (draft.fault, self.part) = (Some((os, crash)), Part::Heading),
             Kind::Message(text) => draft.message.push(line::unescape(text)),
+            Kind::Cause(sentence) => {
+                (draft.cause, self.part) = (Some(sentence.into()), Part::Heading)
+            }
+            Kind::State(state, holder) => {
+                (self.next.state, self.next.waits_for) = (Some(state), holder)
+            }
+            Kind::Numbered(words, places) => {
+                let words = if places.contains(", ") { "" } else { words };
+                places.split(", ").for_each(|place| {
+                    draft.push(Entry::Numbered { place: place.into(), words: words.into() })
+                });
+            }
             Kind::Thread(id, name) => {
                 self.next = Stack { owners: Vec::from([(id, name)]), ..Stack::default() };
             }
@@ -128,7 +156,10 @@ impl Parser {
             Kind::ModulesTitle => self.part = Part::Closing,
             Kind::Module { base, end, rest } => draft.modules.push((base, end, rest.into())),
             Kind::Fact(label, value) => draft.facts.push((label, line::unescape(value))),
-            Kind::Check(check) => draft.check = Some(check).filter(|_| self.part != Part::Outside),
+            Kind::Check(..) if self.part == Part::Outside => {}
+            Kind::Check(check, of_cause) => {
+                (draft.check, draft.cause_check) = (Some(check), of_cause)
+            }
             Kind::Last { has_suffix, format, os, arch } => {
                 draft.has_suffix = has_suffix;
                 draft.last = Some((format, super::platform(os, arch)));

@@ -19,24 +19,24 @@ const PLT_HEADER: u32 = 0xa9bf_7bf0;
 pub(super) struct Word(pub(super) u32);
 
 impl Word {
-    fn bits(self, low: u32, count: u32) -> u32 {
+    pub(super) fn bits(self, low: u32, count: u32) -> u32 {
         self.0 >> low & ((1 << count) - 1)
     }
 
-    fn signed(self, low: u32, count: u32) -> i64 {
+    pub(super) fn signed(self, low: u32, count: u32) -> i64 {
         ((self.0 << (32 - low - count)) as i32 >> (32 - count)).into()
     }
 
-    fn has(self, bit: u32) -> bool {
+    pub(super) fn has(self, bit: u32) -> bool {
         self.bits(bit, 1) == 1
     }
 
-    fn matches(self, mask: u32, value: u32) -> bool {
+    pub(super) fn matches(self, mask: u32, value: u32) -> bool {
         self.0 & mask == value
     }
 
     /// The register at `low`, where 31 is the stack pointer.
-    fn register(self, low: u32) -> Register {
+    pub(super) fn register(self, low: u32) -> Register {
         Register(self.bits(low, 5) as u8)
     }
 

@@ -1,5 +1,6 @@
 //! AArch64.
 
+mod details;
 mod lower;
 
 use core::{fmt, ops::Range};
@@ -17,6 +18,8 @@ use crate::{
     program::Program,
 };
 
+pub(super) use details::details;
+
 const FP: Register = Register(29);
 const LR: Register = Register(30);
 const SP: Register = Register(31);
@@ -28,6 +31,10 @@ const IN_ORDER: &[u8] = &[
 
 const AAPCS64: Convention = Convention {
     callee_saved: &[29, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
+    arguments: &[0, 1, 2, 3],
+    results: &[0, 1],
+    system_call: Some((4, [0, 1, 2, 3])),
+    addresses_by_got: false,
     call_alignment_bytes: 16,
     home_bytes: 0,
     has_red_zone: false,

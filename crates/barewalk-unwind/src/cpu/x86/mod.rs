@@ -2,6 +2,7 @@
 
 mod backwards;
 pub(super) mod decode;
+mod details;
 mod lower;
 mod maps;
 mod modrm;
@@ -20,6 +21,7 @@ use super::{
     description::{Convention, Cpu, Formats, InstructionSet, Popping, SignalReturn},
 };
 use crate::program::Program;
+pub(super) use details::details;
 
 const AX: Register = Register(0);
 const BX: Register = Register(3);
@@ -37,6 +39,10 @@ const INSTRUCTIONS: InstructionSet = InstructionSet {
 
 const SYSTEM_V_32: Convention = Convention {
     callee_saved: &[5, 3, 6, 7],
+    arguments: &[],
+    results: &[0, 2],
+    system_call: Some((2, [3, 1, 2, 6])),
+    addresses_by_got: true,
     call_alignment_bytes: 16,
     must_align_calls: true,
     reserves_fp: false,
@@ -90,6 +96,8 @@ pub(super) static X86: Cpu = Cpu {
     linux: SYSTEM_V_32,
     windows: Convention {
         must_align_calls: false,
+        system_call: None,
+        addresses_by_got: false,
         popping: Some(Popping { is_common: true, estimate: pops::on_windows }),
         exit_calls: None,
         // Only MinGW writes any.
@@ -101,6 +109,9 @@ pub(super) static X86: Cpu = Cpu {
 
 const SYSTEM_V_64: Convention = Convention {
     callee_saved: &[5, 3, 12, 13, 14, 15],
+    arguments: &[7, 6, 2, 1],
+    system_call: Some((2, [7, 6, 2, 10])),
+    addresses_by_got: false,
     has_red_zone: true,
     popping: None,
     exit_calls: Some((AX, [60, 231])),
@@ -160,6 +171,8 @@ pub(super) static X86_64: Cpu = Cpu {
     linux: SYSTEM_V_64,
     windows: Convention {
         callee_saved: &[5, 3, 6, 7, 12, 13, 14, 15],
+        arguments: &[1, 2, 8, 9],
+        system_call: None,
         home_bytes: 32,
         has_nop_before_epilogue: true,
         exit_calls: None,

@@ -5,13 +5,12 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::{mem, ptr};
 
-use barewalk_unwind::Memory;
+use barewalk_examine::message::{MAX_MESSAGE_BYTES as MAX_BYTES, abort_message, c_string};
 
-use crate::sys::platform::loader::{self, symbol};
+use crate::sys::platform::loader::symbol;
 use crate::sys::platform::switch::frameless;
 use crate::sys::{self, Fixed, Pages, arena::lossy};
 
-const MAX_BYTES: usize = 1024;
 /// In the Itanium ABI's tables of virtual functions.
 const TYPE_INFO_DO_CATCH: usize = 4;
 const EXCEPTION_WHAT: usize = 2;
@@ -116,15 +115,10 @@ unsafe fn current_exception() -> Option<Words> {
 /// For the calling thread's SIGABRT.
 pub(super) fn read() -> Option<Words> {
     let pages = Pages::new();
-    let start = if TERMINATING.load(SeqCst) == sys::thread_id() {
-        EXCEPTION.load(SeqCst)
-    } else {
-        let [record] = loader::words(&pages, ABORT_MESSAGE.load(SeqCst))?;
-        // The text follows the record's size.
-        record.wrapping_add(size_of::<u32>())
-    };
-    let mut bytes = [0; MAX_BYTES];
-    pages.read(start as u64, &mut bytes);
-    let text = bytes.split(|&byte| byte == 0).next()?.trim_ascii();
-    (!text.is_empty()).then(|| Words::of(&lossy(text)))
+    if TERMINATING.load(SeqCst) == sys::thread_id() {
+        return Some(Words::of(&c_string(&pages, EXCEPTION.load(SeqCst) as u64)))
+            .filter(|it| !it.is_empty());
+    }
+    abort_message(&pages, sys::ARCH.word_bytes(), ABORT_MESSAGE.load(SeqCst) as u64)
+        .map(|words| Words::of(&words))
 }

@@ -142,6 +142,23 @@ impl Folder {
         Ok(call::status(file.0)?.st_size as u64)
     }
 
+    /// For a path that is that of a regular file: gives `sink` its last `bytes`.
+    pub(crate) fn read_end(&self, bytes: u32, sink: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        let file = File::CURRENT_FOLDER.open(self.c_path(), libc::O_RDONLY | libc::O_NONBLOCK)?;
+        let status = call::status(file.0)?;
+        if status.st_mode & libc::S_IFMT != libc::S_IFREG {
+            return Err(io::ErrorKind::InvalidInput.into());
+        }
+        let (mut left, mut piece) = (status.st_size.min(bytes.into()) as usize, [0; 1024]);
+        // SAFETY: no memory is involved. Beyond 2 GB a 32-bit kernel gives an error, but still moves.
+        _ = unsafe { syscall!(SYS_lseek, file.0, left.wrapping_neg(), libc::SEEK_END) };
+        while let count @ 1.. = file.read(&mut piece[..left.min(1024)]) {
+            sink(piece.get(..count).unwrap_or_default());
+            left = left.saturating_sub(count);
+        }
+        Ok(())
+    }
+
     pub(crate) fn each_name(&self, visit: &mut dyn FnMut(&str)) -> io::Result<()> {
         self.open(libc::O_RDONLY)?.each_name(visit)
     }

@@ -20,10 +20,12 @@ mod stack_top;
 pub(crate) mod stderr;
 pub(crate) mod stop;
 pub(crate) mod switch;
+mod system;
 mod unprivileged;
 
 use std::io;
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use barewalk_unwind::Os;
 pub(crate) use call::KeptError;
@@ -41,6 +43,7 @@ pub(crate) use signal::registers as context_registers;
 pub(crate) use signal_stacks::thread_init;
 pub(super) use stack_top::{signal_stack_top, stack_top};
 pub(crate) use stderr::{folder_for_lack_of_stderr, write_stderr};
+pub(crate) use system::{random_seed, system_name, uptime_seconds};
 
 pub(crate) const OS: Os = Os::Linux;
 
@@ -51,6 +54,34 @@ pub(crate) fn trusts_environment() -> bool {
 pub(crate) fn thread_id() -> u64 {
     // SAFETY: no memory is involved.
     unsafe { syscall!(SYS_gettid) }.unwrap_or(0) as u64
+}
+
+/// Has `action` called in each child of `fork`. Only the first call counts. It is not for a handler.
+pub(crate) fn after_fork(action: extern "C" fn()) {
+    static ASKED: AtomicBool = AtomicBool::new(false);
+    if !ASKED.swap(true, SeqCst) {
+        // SAFETY: the C library forgets the action when our module is unloaded.
+        unsafe { libc::pthread_atfork(None, None, Some(action)) };
+    }
+}
+
+/// Has `spawn` start a thread that takes none of the program's signals. It is not for a handler.
+pub(crate) fn start_thread<T>(spawn: impl FnOnce() -> T) -> T {
+    loader::stay_loaded();
+    let _mask = block_programs_signals();
+    spawn()
+}
+
+/// The C library needs every thread to answer its own two, as for `setuid`.
+fn block_programs_signals() -> signal::SavedMask {
+    let [not_fatal, not_own] = [&signal::FATAL[..], &[32, 33]].map(signal::Mask::all_but);
+    signal::SavedMask::adding(signal::Mask(not_fatal.0 & not_own.0))
+}
+
+/// The caller's own stack may be small. It is not for a handler.
+pub(crate) fn with_room_for_report(report: &mut dyn FnMut()) -> io::Result<()> {
+    let _mask = block_programs_signals();
+    stack::Stack::new(crate::sys::REPORT_STACK_BYTES).map(|stack| stack.run(report))
 }
 
 pub(crate) fn pause() {

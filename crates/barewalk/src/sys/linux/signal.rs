@@ -371,6 +371,6 @@ impl Signal {
         let (code, address) = (is_known.then_some(self.code), self.address() as u64);
         let crash =
             Crash::of_signal(self.number as u32, code, address, super::thread_id(), registers.pc());
-        Some((crash, registers))
+        Some((crash.with_sender(address, std::process::id()), registers))
     }
 }

@@ -17,8 +17,9 @@ use windows_sys::Win32::Foundation::{
     HANDLE, OBJ_CASE_INSENSITIVE, STATUS_NO_MORE_FILES, STATUS_NO_SUCH_FILE, UNICODE_STRING,
 };
 use windows_sys::Win32::Storage::FileSystem::{
-    DELETE, FILE_ATTRIBUTE_NORMAL, FILE_GENERIC_READ, FILE_GENERIC_WRITE, FILE_LIST_DIRECTORY,
-    FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, GetFileSizeEx, ReadFile, SYNCHRONIZE,
+    DELETE, FILE_ATTRIBUTE_NORMAL, FILE_END, FILE_GENERIC_READ, FILE_GENERIC_WRITE,
+    FILE_LIST_DIRECTORY, FILE_SHARE_DELETE, FILE_SHARE_READ, FILE_SHARE_WRITE, GetFileSizeEx,
+    ReadFile, SYNCHRONIZE, SetFilePointerEx,
 };
 use windows_sys::Win32::System::IO::IO_STATUS_BLOCK;
 
@@ -213,6 +214,31 @@ impl Folder {
             nt::succeeded(GetFileSizeEx(file.0, &mut size))?;
         }
         Ok(size as u64)
+    }
+
+    /// For a path that is that of a regular file: gives `sink` its last `bytes`.
+    pub(crate) fn read_end(&self, bytes: u32, sink: &mut dyn FnMut(&[u8])) -> io::Result<()> {
+        let file = self.open(
+            self.native("")?.units(),
+            FILE_GENERIC_READ,
+            FILE_OPEN,
+            FILE_NON_DIRECTORY_FILE,
+        )?;
+        let (mut size, mut piece, mut count) = (0, [0; 1024], 0);
+        // SAFETY: the handle is open and synchronous, and no length is more than that of the buffer.
+        unsafe {
+            nt::succeeded(GetFileSizeEx(file.0, &mut size))?;
+            let mut left = size.min(bytes.into()) as u32;
+            nt::succeeded(SetFilePointerEx(file.0, -i64::from(left), ptr::null_mut(), FILE_END))?;
+            while ReadFile(file.0, piece.as_mut_ptr(), left.min(1024), &mut count, ptr::null_mut())
+                != 0
+                && count > 0
+            {
+                sink(piece.get(..count as usize).unwrap_or_default());
+                left = left.saturating_sub(count);
+            }
+        }
+        Ok(())
     }
 
     /// A process cannot change its user here.

@@ -13,6 +13,7 @@ mod private;
 mod process;
 pub(crate) mod stack;
 mod stderr;
+mod system;
 mod threads;
 
 use std::ffi::c_void;
@@ -30,6 +31,7 @@ pub(super) use memory::{is_readable, release, reserve};
 pub(crate) use process::Process;
 pub(crate) use stack::guarded;
 pub(crate) use stderr::write_stderr;
+pub(crate) use system::{random_seed, system_name, uptime_seconds};
 use windows_sys::Win32::Foundation::{GetLastError, SetLastError};
 use windows_sys::Win32::System::LibraryLoader::{
     GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, GET_MODULE_HANDLE_EX_FLAG_PIN, GetModuleHandleExW,
@@ -76,6 +78,21 @@ pub(crate) fn thread_id() -> u64 {
 pub(crate) fn milliseconds() -> u64 {
     // SAFETY: it has no precondition.
     unsafe { GetTickCount64() }
+}
+
+/// There is no `fork` here.
+pub(crate) fn after_fork(_action: extern "C" fn()) {}
+
+/// Has `spawn` start a thread that runs our code. It is not for a handler.
+pub(crate) fn start_thread<T>(spawn: impl FnOnce() -> T) -> T {
+    _ = pin_own_module();
+    spawn()
+}
+
+/// A thread's stack has at least a megabyte unless the program has asked for less.
+pub(crate) fn with_room_for_report(report: &mut dyn FnMut()) -> io::Result<()> {
+    report();
+    Ok(())
 }
 
 pub(crate) fn pause() {

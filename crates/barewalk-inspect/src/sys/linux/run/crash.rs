@@ -72,7 +72,9 @@ impl Victim<'_> {
         for thread in snapshot.threads.iter_mut().filter(|thread| thread.id == tid as u64) {
             thread.registers = Some(fault.registers);
         }
-        snapshot.crash = Some(fault.signal.crash(tid as u64, fault.registers.pc()));
+        let status = self.auxiliary_vector.is_none().then(|| proc::Status::of(self.pid)).flatten();
+        let own = status.and_then(|status| status.own_id()).unwrap_or(self.pid as u32);
+        snapshot.crash = Some(fault.signal.crash(tid as u64, fault.registers.pc(), Some(own)));
         Some(snapshot)
     }
 

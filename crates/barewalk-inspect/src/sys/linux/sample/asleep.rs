@@ -5,6 +5,7 @@
 
 use std::{fs::File, os::unix::fs::FileExt};
 
+use barewalk_examine::waits::mutex_holder;
 use barewalk_unwind::{Arch, Registers};
 use rustc_hash::FxHashMap;
 
@@ -55,7 +56,10 @@ pub(super) fn batch(
         }
         for _ in 0..ATTEMPTS_IN_TRANSFER {
             let mut harm = Harm::None;
+            let mut is_on_mutex = false;
             let copied = while_asleep(tasks, tid, &call, |line| {
+                is_on_mutex = futex_arguments(line, arch)
+                    .is_some_and(|it| mutex_holder(memory, arch.word_bytes(), it).is_some());
                 let registers = registers_in(line, arch)?;
                 harm = harm_in(line);
                 Some((registers, stacks.copy(tid, &registers)))
@@ -63,6 +67,7 @@ pub(super) fn batch(
             if let Some((registers, saved)) = copied {
                 let (name, registers) = (tasks.name(tid), Some(registers));
                 batch.threads.push((SavedThread { id: tid as u64, name, registers }, saved));
+                fragile.on_mutexes.extend(is_on_mutex.then_some(tid as u64));
                 match harm {
                     Harm::None => {}
                     Harm::CutsTransfer => fragile.in_transfers.push(tid as u64),
@@ -93,7 +98,7 @@ fn while_asleep<T>(
 }
 
 /// Each read from the start has the kernel look again.
-fn line(file: &File) -> Option<String> {
+pub(super) fn line(file: &File) -> Option<String> {
     let mut bytes = [0; 256];
     let length = file.read_at(&mut bytes, 0).ok()?;
     Some(str::from_utf8(&bytes[..length]).ok()?.strip_suffix('\n')?.to_owned())
@@ -108,6 +113,15 @@ fn call_in(line: &str, arch: Arch) -> Option<Call> {
         *argument = hex(words.next()?)?;
     }
     Some(Call { arch, number, arguments })
+}
+
+/// The first arguments of a call whose second might be a futex operation.
+pub(super) fn futex_arguments(line: &str, arch: Arch) -> Option<[u64; 4]> {
+    call_in(line, arch)?
+        .arguments
+        .first_chunk::<4>()
+        .copied()
+        .filter(|[address, operation, ..]| *address > 0xffff && *operation < 512)
 }
 
 fn hex(word: &str) -> Option<u64> {

@@ -2,10 +2,12 @@
 
 mod asleep;
 mod idle_cpu;
+mod profile;
 mod shared_work;
 mod stack;
 mod stop;
 mod tracer;
+mod waits;
 
 use std::{
     cell::RefCell,
@@ -17,6 +19,7 @@ use barewalk_examine::modules::MapsEntry;
 use barewalk_unwind::{Arch, Os};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+pub(crate) use profile::profile;
 use stack::StackCopier;
 use tracer::Tracer;
 
@@ -80,6 +83,8 @@ fn walk(
     mut walks: Walks<'_>,
 ) -> Result<Inspection, Error> {
     let Opened { mut snapshot, program_arch, tasks, tids, stacks } = process;
+    let (memory, leader, mut suspects) =
+        (stacks.memory(), snapshot.process.pid.unwrap_or(pid), Vec::new());
     // Only a snapshot's own threads are cut to the limit.
     let may_split = tids.len() <= MAX_THREADS;
     if walks.spares_sleepers() && may_split && program_arch.is_some_and(asleep::suits) {
@@ -91,6 +96,7 @@ fn walk(
         };
         let add = |(batch, fragile): (Batch, Fragile)| {
             if !batch.threads.is_empty() {
+                suspects.extend(&fragile.on_mutexes);
                 snapshot.turn_to(batch);
                 walks.add_sleepers(&mut snapshot, &fragile);
                 wants_all.store(walks.wants_all_sleepers(), Relaxed);
@@ -115,6 +121,7 @@ fn walk(
     };
     let places: FxHashMap<u64, usize> = tids.iter().map(|&tid| tid as u64).zip(0..).collect();
     found.report.threads.to_mut().sort_by_cached_key(|thread| places.get(&thread.id));
+    waits::settle(&mut found.report, leader as Tid, &suspects, memory);
     Ok(found)
 }
 

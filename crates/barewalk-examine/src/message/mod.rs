@@ -1,0 +1,89 @@
+//! Why a Linux program aborts, in its C or C++ library's words. None of its code is run.
+
+mod exception;
+mod type_name;
+
+use core::fmt::{self, Display, Write};
+
+use barewalk_report::{Frame, Module, Os};
+use barewalk_unwind::{Image, Memory, flow::Code};
+
+use crate::{Fault, dynamic_symbol};
+
+/// A longer text is cut.
+pub const MAX_MESSAGE_BYTES: usize = 1024;
+/// The frames of `abort` and of the handlers that lead to it.
+const MAX_FRAMES_SEARCHED: usize = 16;
+const PURE_VIRTUAL: &str = "pure virtual method called\n";
+const LIBRARY_ASSERTION: &str = "%s:%d: %s: Assertion '%s' failed.\n";
+
+/// Displays the C string at an address. What is not UTF-8 becomes U+FFFD.
+pub fn c_string(memory: &dyn Memory, address: u64) -> impl Display {
+    fmt::from_fn(move |out| {
+        let mut bytes = [0; MAX_MESSAGE_BYTES];
+        memory.read(address, &mut bytes);
+        let text = bytes.split(|&byte| byte == 0).next().unwrap_or_default();
+        crate::lossy(text.trim_ascii()).fmt(out)
+    })
+}
+
+/// The text of a failed `assert` or heap check, given the address of glibc's `__abort_msg`.
+pub fn abort_message(memory: &dyn Memory, word_bytes: u64, symbol: u64) -> Option<impl Display> {
+    // The text follows the record's size.
+    let text = memory.word(word_bytes, symbol).filter(|&record| record != 0)?.checked_add(4)?;
+    memory.array::<1>(text).filter(|first| first != &[0]).map(|_| c_string(memory, text))
+}
+
+impl Fault<'_> {
+    /// Writes the message of an abort, or nothing.
+    pub fn write_message(&self, code: &mut Code<'_>, modules: &[Module<'_>], out: &mut dyn Write) {
+        const SIGABRT: u32 = 6;
+        if (code.target().os(), self.crash.code, self.crash.sender) != (Os::Linux, SIGABRT, None) {
+            return;
+        }
+        let memory: &dyn Memory = code.target();
+        let is_glibc = |module: &&Module<'_>| {
+            ["libc.so", "libc-2"].iter().any(|it| module.name(Os::Linux).starts_with(it))
+        };
+        let last_words = modules.iter().filter(is_glibc).find_map(|glibc| {
+            let image = Image::at(memory, glibc.base)?;
+            abort_message(
+                memory,
+                image.arch().word_bytes(),
+                dynamic_symbol(memory, &image, "__abort_msg")?,
+            )
+        });
+        let proved =
+            self.frames.iter().take(MAX_FRAMES_SEARCHED).take_while(|it| !it.guess).count();
+        let frames = self.frames.get(..proved).unwrap_or_default();
+        _ = match last_words {
+            Some(words) => write!(out, "{words}"),
+            None => library_message(code, frames, out)
+                .or_else(|| exception::write(code, self.registers, frames, out))
+                .unwrap_or(Ok(())),
+        };
+    }
+}
+
+/// libstdc++ only prints these, so its two functions are known by the text that they print.
+fn library_message(
+    code: &mut Code<'_>,
+    frames: &[Frame],
+    out: &mut dyn Write,
+) -> Option<fmt::Result> {
+    let mut user_of =
+        |text: &str| frames.iter().position(|frame| code.has_used_text(frame.pc, text.as_bytes()));
+    if user_of(PURE_VIRTUAL).is_some() {
+        return Some(out.write_str(PURE_VIRTUAL.trim_ascii_end()));
+    }
+    let depth = user_of(LIBRARY_ASSERTION)?;
+    let [call, outer] = [1, 2].map(|above| frames.get(depth + above).map(|frame| frame.pc));
+    let Some([Some(file), Some(line), Some(function), Some(condition)]) =
+        call.and_then(|call| code.constant_arguments(call, outer))
+    else {
+        return Some(out.write_str("assertion failed in the C++ library"));
+    };
+    let [file, function, condition] =
+        [file, function, condition].map(|text| c_string(code.target(), text));
+    Some(write!(out, "{file}:{}: {function}: Assertion '{condition}' failed.", line as u32))
+}
