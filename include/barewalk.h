@@ -70,7 +70,8 @@ int BAREWALK_CALL barewalk_set_note(const char *key, const char *value);
 int BAREWALK_CALL barewalk_add_breadcrumb(const char *category, const char *message);
 
 /* Has the last 256 KiB of this file, as it is at the crash, saved beside each later report. The file
- * need not exist yet. Gives ENOSPC if eight other files are attached. */
+ * need not exist yet. Gives ENOSPC if eight other files are attached. On Linux, a report ends the
+ * process's fcntl locks on the file, so do not attach one that the program locks that way. */
 int BAREWALK_CALL barewalk_attach_file(const char *path);
 
 /* Reports every thread as a crash would, and returns. `message` may be NULL. The other threads are

@@ -30,7 +30,7 @@ const MESSAGES: [(&str, Kind); 16] = [
     ("realloc(", Kind::HeapCorruption),
     ("munmap_chunk", Kind::HeapCorruption),
     ("mremap_chunk", Kind::HeapCorruption),
-    ("tcache", Kind::HeapCorruption),
+    ("tcache_thread_shutdown(", Kind::HeapCorruption),
     ("double free", Kind::HeapCorruption),
     ("corrupted ", Kind::HeapCorruption),
     ("Fatal glibc error: malloc", Kind::HeapCorruption),
@@ -166,7 +166,7 @@ impl Fault<'_> {
             .take(arch.word_bytes() as usize)
             .all(|byte| byte.is_ascii_graphic() || *byte == bytes[0]);
         let is_null = address < NULL_PAGE_BYTES;
-        if has_returned && (is_text || is_null || !is_canonical(address)) {
+        if has_returned && (is_text || is_null || address >> 48 != 0 && !is_canonical(address)) {
             return Some(Cause::new(Kind::StackSmashed));
         }
         let kind = if is_null { Kind::NullCall } else { Kind::BadCall };
@@ -191,6 +191,11 @@ impl Fault<'_> {
             }
         };
         let address = given.or_else(|| target(&faulting?));
+        // QEMU says 0 for an address that is beyond the host's.
+        let worked_out = faulting.and_then(|it| target(&it)).filter(|&it| it << 8 >> 56 != 0);
+        if given == Some(0) && worked_out.is_some() {
+            return self.bad_access(code, Complaint::Protection);
+        }
         let mut access = faulting.map(|it| if it.is_write { Access::Write } else { Access::Read });
         let pointer = faulting.and_then(|it| it.address.pointer(registers));
         let kind = match complaint {

@@ -9,7 +9,7 @@ use barewalk_unwind::{Memory, Os, flow::Code};
 pub fn mutex_holder(
     memory: &dyn Memory,
     word_bytes: u64,
-    [mutex, operation, expected, _]: [u64; 4],
+    [mutex, operation, expected, timeout]: [u64; 4],
 ) -> Option<u64> {
     const OPTIONS: u32 = 128 | 256;
     const ID_BITS: u32 = 0x3fff_ffff;
@@ -17,8 +17,8 @@ pub fn mutex_holder(
     /// The type, and the flags for robustness, priorities, sharing and elision.
     const KIND_BITS: u32 = 0x3f3;
     let is_plain_wait = matches!(operation as u32 & !OPTIONS, 0 | 9);
-    // Most waits are for other things, and are told from the arguments alone.
-    if is_plain_wait && expected as u32 != CONTENDED && expected as u32 <= ID_BITS {
+    // Most waits are for other things, and are told from the arguments alone. A timed one ends anyway.
+    if timeout != 0 || is_plain_wait && expected as u32 != CONTENDED && expected as u32 <= ID_BITS {
         return None;
     }
     let field = |index: u64| memory.u32(mutex.wrapping_add(4 * index));

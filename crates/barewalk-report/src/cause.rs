@@ -33,8 +33,8 @@ kinds! {
     ReadOnlyWrite = "read-only-write", "* to read-only memory";
     /// An operand was not aligned as its instruction demands.
     MisalignedAccess = "misaligned-access", "misaligned *";
-    /// A mapped file has become shorter than its mapping.
-    TruncatedFile = "truncated-file", "* beyond the end of a mapped file";
+    /// A mapped file has become shorter than its mapping, or its disk is full or has failed.
+    TruncatedFile = "truncated-file", "* where a mapped file has no data";
     /// A null function pointer was called.
     NullCall = "null-call", "call of a null pointer";
     /// Execution went to an address that holds no code.

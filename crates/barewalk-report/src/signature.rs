@@ -23,16 +23,23 @@ const SYSTEM_MODULES: &str = "[vdso] barewalk.dll kernel32 kernelbase ld ld-linu
 
 /// A hash that is equal for repeats of one crash in one build of a program.
 pub fn crash_key(report: &Report<'_>) -> u64 {
-    let Some(crash) = &report.crash else { return 0 };
-    let frames = report.crashed_thread().map_or(&[][..], |thread| &thread.frames);
-    let start = mix(1, crash.code.into());
+    let (start, thread) = match (&report.crash, &report.cause) {
+        (Some(crash), _) => (mix(1, crash.code.into()), report.crashed_thread()),
+        (None, Some(cause)) => (mix(2, cause.kind.name().len() as u64), report.threads.first()),
+        (None, None) => return 0,
+    };
+    let frames = thread.map_or(&[][..], |thread| &thread.frames);
     if frames.iter().any(|frame| frame.omitted > 0) {
         // Which member of the cycle met the end of the stack is chance.
         let cycle = frames.get(CYCLE).unwrap_or_default().iter();
         return mix(start, cycle.filter_map(|frame| place(report, frame)).min().unwrap_or(0));
     }
-    let wanted =
-        TOP_FRAMES + if is_deliberate(crash, report.os) { UNNAMED_PLUMBING_FRAMES } else { 0 };
+    let wanted = TOP_FRAMES
+        + if report.crash.as_ref().is_none_or(|crash| is_deliberate(crash, report.os)) {
+            UNNAMED_PLUMBING_FRAMES
+        } else {
+            0
+        };
     let (mut seen, mut count) = ([0; TOP_FRAMES + UNNAMED_PLUMBING_FRAMES], 0);
     // A place counts once, so that the depth of a recursion does not matter.
     for place in frames.iter().filter_map(|frame| place(report, frame)) {

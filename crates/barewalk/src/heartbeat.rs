@@ -38,6 +38,7 @@ impl Own {
     #[cold]
     fn take_place(&self) -> io::Result<&'static Promise> {
         sys::after_fork(forget_all);
+        sys::at_thread_end(end_own);
         let id = sys::thread_id() as u32;
         let free =
             PROMISES.iter().find(|it| it.thread.compare_exchange(0, id, SeqCst, SeqCst).is_ok());
@@ -54,9 +55,15 @@ impl Drop for Own {
 
 impl Promise {
     fn free(&self) {
-        self.beat.store(0, SeqCst);
+        // The count goes on, so that the next thread's beat is not taken for this one's.
+        self.beat.fetch_and(!u64::from(u32::MAX), SeqCst);
         self.thread.store(0, SeqCst);
     }
+}
+
+/// `pthread_exit` drops no thread-local value of the first thread.
+extern "C" fn end_own(_: *mut std::ffi::c_void) {
+    _ = OWN.try_with(|own| drop(Own(Cell::new(own.0.take()))));
 }
 
 /// A child has neither the other threads nor the watchdog.

@@ -43,7 +43,7 @@ KEPT void spilled() {
 // Neither source may be named.
 KEPT void either() {
   Item *item = zero ? find(3) : stored;
-  pause_for(2);
+  for (int turn = 0; turn < 3 + zero; turn++) pause_for(turn), pause_for(-turn), pause_for(2);
   sink = item->wanted;
 }
 KEPT void poke(uintptr_t address) { *(volatile int *)address = 1; }
@@ -131,7 +131,7 @@ int main(int, char **words) {
   if (is("literal")) throw Literal();
   if (is("number")) throw 7;
   if (is("own-terminate")) std::set_terminate(abort), fail();
-  if (is("bad-alloc")) stored = (Item *)operator new(SIZE_MAX / 2 - zero);
+  if (is("bad-alloc")) stored = (Item *)operator new(SIZE_MAX - 9999 - zero);
   if (is("pure")) Derived();
   if (is("index")) sink = std::vector<int>(2)[2 + zero];
   if (is("handled")) {

@@ -9,6 +9,7 @@
 #define start(work, value) CreateThread(0, 0, (LPTHREAD_START_ROUTINE)(void *)work, value, 0, 0)
 #else
 #include <pthread.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #define nap(milliseconds) usleep(1000 * (milliseconds))
 #define start(work, value) pthread_create(&(pthread_t){0}, 0, work, value)
@@ -43,7 +44,7 @@ KEPT void stall(int until) {
   count++;
 }
 
-KEPT void *brief(void *unused) { return barewalk_heartbeat(100), unused; }
+KEPT void *brief(void *unused) { return barewalk_heartbeat(1000), nap(190), unused; }
 
 KEPT void spin(void) {
   for (;;) count++;
@@ -59,6 +60,8 @@ KEPT void *take_next(void *own) {
   pthread_mutex_lock(&locks[((size_t)own + 1) % 3]);
   return own;
 }
+
+static void *open_pipe(void *unused) { return fopen("pipe", "w") ? exit(1), unused : unused; }
 
 static void lock_up(int kind, int is_cycle) {
   pthread_mutexattr_t attributes;
@@ -104,7 +107,7 @@ int main(int unused, char **words) {
     return barewalk_heartbeat(0);
   }
   if (is("punctual")) {
-    start(brief, 0);
+    for (int threads = 0; threads < 8; threads++) start(brief, 0), nap(200);
     for (int beat = 0; beat < 20; beat++) barewalk_heartbeat(60000), nap(10);
     barewalk_heartbeat(100), barewalk_heartbeat(0), nap(500);
     return 0;
@@ -113,6 +116,12 @@ int main(int unused, char **words) {
   if (is("cycle")) lock_up(atoi(words[2]), 1);
   if (is("chain")) lock_up(PTHREAD_MUTEX_NORMAL, 0);
   if (is("watched")) barewalk_heartbeat(2000), lock_up(PTHREAD_MUTEX_NORMAL, 1);
+  if (is("leave")) barewalk_heartbeat(300), pthread_exit(0);
+  if (is("pipe")) {
+    mkfifo("pipe", 0600), start(open_pipe, 0), nap(100);
+    barewalk_attach_file("pipe"), barewalk_report_now(0), nap(100);
+    _exit(0);
+  }
   if (is("busy")) start(idle, 0), nap(100), puts("ready"), fflush(stdout), spin();
 #endif
   return unused;

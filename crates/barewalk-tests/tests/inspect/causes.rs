@@ -32,7 +32,9 @@ impl Pair {
             };
             dump(path, &[program.path.parent().unwrap(), system])
         };
-        linked.command().arg(scene).env("BAREWALK_REPORT_DIR", target.path(&own)).finish();
+        let crashed =
+            linked.command().arg(scene).env("BAREWALK_REPORT_DIR", target.path(&own)).finish();
+        assert!(crashed.stderr.contains("barewalk: saved"), "{crashed:?}");
         let mut reports = vec![
             ("the handler", linked, Report::only_in_folder(&own)),
             ("the handler's minidump", linked, of_dump(&own, linked)),
@@ -156,7 +158,7 @@ fn every_source_gives_the_message() {
         (Target::LINUX_32, "-shared-libgcc"),
         (Target::LINUX_ARM, "-static-libstdc++"),
     ] {
-        let pair = Pair::of(&causes(target).flags([runtime]));
+        let pair = Pair::of(&causes(target).flags([runtime, "-Wl,-u,__cxa_pure_virtual"]));
         for (scene, ending) in [
             ("assert", "Assertion `zero == 42' failed."),
             ("double-free", "free(): double free detected in tcache 2"),

@@ -47,14 +47,27 @@ fn a_chain_that_ends_is_no_deadlock() {
 }
 
 #[test]
-fn a_broken_heartbeat_in_a_cycle_is_reported_as_a_deadlock() {
+fn a_broken_heartbeat_in_a_cycle_shows_who_waits_for_whom() {
     for target in [Target::LINUX_64, Target::LINUX_32, Target::LINUX_ARM] {
         let (folder, mut command) = (scratch(), context(target).command());
         let _running = started(command.arg("watched").env("BAREWALK_REPORT_DIR", folder.path()));
         let report = wait_until("the report", || Report::all_in_folder(folder.path()).pop());
-        assert_eq!(report.json["cause"]["kind"], "deadlock", "{report:?}");
+        assert_eq!(report.json["cause"]["kind"], "hang", "{report:?}");
         assert_eq!(holders(&report).iter().flatten().count(), 3, "{report:?}");
     }
+}
+
+#[test]
+fn a_promise_ends_with_the_first_thread_and_keeps_no_process_alive() {
+    assert_eq!(context(Target::HOST).command().arg("leave").finish().succeeded().stderr, "");
+}
+
+#[test]
+fn an_attached_pipe_is_not_opened() {
+    let folder = scratch();
+    let mut command = context(Target::HOST).command();
+    command.arg("pipe").env("BAREWALK_REPORT_DIR", ".").current_dir(&folder).finish().succeeded();
+    assert_eq!(Report::only_in_folder(folder.path()).json["attachments"], serde_json::json!([]));
 }
 
 #[test]

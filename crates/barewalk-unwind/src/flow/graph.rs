@@ -115,6 +115,8 @@ pub(super) struct Graph<'a> {
     edge_count: usize,
     /// False if the room ran out, or a jump goes to unknown places.
     pub(super) is_whole: bool,
+    /// False if such a jump is in another function. It cannot lead back into this one.
+    pub(super) are_tail_callees_whole: bool,
     /// The lowest offsets whose addresses are taken: among the locals, and among the arguments.
     pub(super) escapes: [i32; 2],
 }
@@ -122,7 +124,14 @@ pub(super) struct Graph<'a> {
 impl<'a> Graph<'a> {
     pub(super) fn new(room: &'a mut [Node]) -> Self {
         let room = room.split_at_mut(room.len().min(MAX_NODES)).0;
-        Self { room, count: 0, edge_count: 0, is_whole: false, escapes: [i32::MAX; 2] }
+        Self {
+            room,
+            count: 0,
+            edge_count: 0,
+            is_whole: false,
+            are_tail_callees_whole: false,
+            escapes: [i32::MAX; 2],
+        }
     }
 
     pub(super) fn nodes(&self) -> &[Node] {
@@ -211,6 +220,7 @@ impl Code<'_> {
         graph.room.iter_mut().for_each(|node| node.bucket = 0);
         (graph.count, graph.edge_count, graph.is_whole, graph.escapes) =
             (0, 0, true, [i32::MAX; 2]);
+        graph.are_tail_callees_whole = true;
         graph.connect(0, entry, Frame { sp: Pointer::Frame(0), fp: Pointer::Elsewhere });
         let (mut followed, mut searched, mut end) = (0, 0, None);
         while searched < self.graph.count as u16 {
@@ -256,7 +266,15 @@ impl Code<'_> {
         }
         match target? {
             Operand::Constant(target) => self.graph.connect(link, target as u64, after),
-            target => self.graph.is_whole &= self.follow_indirect_jump(link, target).is_some(),
+            // Only an import is reached through a fixed slot.
+            Operand::Memory(Address { base: None, index: None, .. }) => {}
+            target if self.follow_indirect_jump(link, target).is_some() => {}
+            _ => {
+                let entry = self.graph.node(1)?.address;
+                let other = self.function_by_table(address).filter(|&other| other != entry);
+                self.graph.is_whole &= other.is_some();
+                self.graph.are_tail_callees_whole = false;
+            }
         }
         Some(())
     }

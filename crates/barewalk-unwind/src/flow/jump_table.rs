@@ -44,7 +44,10 @@ impl Code<'_> {
                 entry
             };
             if function.is_some() && self.entry_by_table(to) != function {
-                return (case > 0).then_some(());
+                let is_tail_call = !is_relative
+                    && node.frame.sp == Pointer::Frame(0)
+                    && self.function_by_table(to) == Some(to);
+                return (case > 0 || is_tail_call).then_some(());
             }
             self.program.may_be_code(to).then(|| self.graph.connect(jump, to, node.frame))?;
         }

@@ -144,7 +144,9 @@ impl<'a> Code<'a> {
     /// Whether a return has just led to the pc.
     pub fn has_returned(&self, registers: &Registers) -> bool {
         let below = || self.program.word(self.program.words_from(registers.sp()?, -1));
-        self.program.cpu.link.map_or_else(below, |link| registers.get(link)) == Some(registers.pc())
+        // AArch64 drops the top byte on the way.
+        let returned = self.program.cpu.link.map_or_else(below, |link| registers.get(link));
+        returned.is_some_and(|to| to << 8 == registers.pc() << 8)
     }
 
     /// The first four arguments of the Linux system call in which a stopped thread was asleep. One

@@ -101,10 +101,12 @@ impl Code<'_> {
     ) -> Option<(u16, Option<u64>)> {
         let node_of = |code: &mut Self, entry| {
             code.explore(entry);
+            let is_whole = code.graph.is_whole
+                && (code.graph.are_tail_callees_whole || code.entry_by_table(pc) == Some(entry));
             code.graph
                 .find(pc)
                 .or_else(|| code.graph.ending_at(pc.wrapping_add(1)))
-                .filter(|_| code.graph.is_whole)
+                .filter(|_| is_whole)
         };
         if let Some(end) = return_address
             && let Some(entry) = self.entry_by_call(end)
@@ -112,17 +114,17 @@ impl Code<'_> {
         {
             return Some((node, self.call_ending_at(end)));
         }
-        // A cold part has a table entry too, but seldom an aligned one, and never an empty frame
-        // unless its function has none.
-        let entry = self.entry_by_table(pc)?;
-        let is_function = entry.is_multiple_of(self.program.cpu.code.function_alignment_bytes)
-            && self.has_empty_frame(entry);
-        Some((is_function.then(|| node_of(self, entry))??, None))
+        let entry = self.function_by_table(pc)?;
+        Some((node_of(self, entry)?, None))
     }
 
-    fn has_empty_frame(&mut self, entry: u64) -> bool {
-        self.table_rule(entry)
-            .is_some_and(|rule| rule.cfa == crate::Rule::at_entry(&self.program).cfa)
+    /// A cold part has a table entry too, but seldom an aligned one, and never an empty frame
+    /// unless its function has none.
+    pub(super) fn function_by_table(&mut self, address: u64) -> Option<u64> {
+        let entry = self.entry_by_table(address)?;
+        let is_function = entry.is_multiple_of(self.program.cpu.code.function_alignment_bytes)
+            && self.table_rule(entry)?.cfa == crate::Rule::at_entry(&self.program).cfa;
+        is_function.then_some(entry)
     }
 
     /// For a call with a fixed target, which has one of few lengths.

@@ -26,6 +26,9 @@ pub(crate) struct Attachment {
 /// Has the last 256 KiB of a file, as it is at the crash, saved beside each later report. The file
 /// need not exist yet. A relative `path` counts from where the program is now.
 ///
+/// On Linux, reading a file ends the process's `fcntl` locks on it. Do not attach a file that the
+/// program locks that way, such as an SQLite database, if it also asks for reports or has heartbeats.
+///
 /// # Errors
 /// [`io::ErrorKind::QuotaExceeded`] if eight other files are attached, or if the path is unusable.
 pub fn attach_file(path: impl AsRef<Path>) -> io::Result<()> {
@@ -61,7 +64,7 @@ fn all() -> impl Iterator<Item = &'static Attachment> {
     FILES.iter().filter_map(OnceLock::get).copied()
 }
 
-/// Those that can be read now.
+/// Those that exist now.
 pub(crate) fn present(arena: &Arena) -> &[&'static Attachment] {
     let mut present = arena.list(MAX_FILES);
     all()

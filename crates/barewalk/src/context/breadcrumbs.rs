@@ -31,7 +31,7 @@ static RING: [Slot; SLOTS] = [const {
     }
 }; SLOTS];
 static COUNT: AtomicU64 = AtomicU64::new(0);
-/// The process that is copying the ring, or 0. Busy writers would go round it faster than that.
+/// The process that is writing its last report, or 0. Busy writers would overtake the copy.
 static READER: AtomicU32 = AtomicU32::new(0);
 
 /// Adds a line to the trail that later reports show. They have at least the last 100.
@@ -78,9 +78,13 @@ fn cut(text: &[u8], most: usize) -> &[u8] {
     text.get(..end).unwrap_or(text)
 }
 
+/// For a process that is about to end.
+pub(crate) fn freeze() {
+    READER.store(std::process::id(), SeqCst);
+}
+
 /// Oldest first.
 pub(crate) fn copy(arena: &Arena) -> &[Breadcrumb<'_>] {
-    READER.store(std::process::id(), SeqCst);
     let last = COUNT.load(SeqCst);
     let mut crumbs = arena.list(last.min(SLOTS as u64) as usize);
     for number in last.saturating_sub(SLOTS as u64) + 1..=last {
@@ -101,6 +105,5 @@ pub(crate) fn copy(arena: &Arena) -> &[Breadcrumb<'_>] {
             crumbs.push(Breadcrumb { unix_milliseconds, category, message, _later_fields: () });
         }
     }
-    READER.store(0, SeqCst);
     crumbs.into_slice()
 }

@@ -145,6 +145,7 @@ impl Turn {
 
 /// Holds up a thread that is ending the process while another one reports a crash.
 pub(crate) fn wait_for_report() {
+    drop(on_request::take_turn());
     drop(GATE.enter(MAX_WAIT, &mut sys::pause));
 }
 

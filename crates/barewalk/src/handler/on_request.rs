@@ -3,12 +3,12 @@
 use std::fmt::Write;
 use std::io;
 
-use barewalk_report::{Cause, CauseKind, Text};
+use barewalk_report::{Cause, CauseKind, Report, Text};
 use barewalk_unwind::Registers;
 
 use super::{reporter, with_state};
 use crate::snapshot::{self, unguarded};
-use crate::sys::{self, Arena};
+use crate::sys::{self, Arena, Gate, Held, MAX_WAIT};
 
 const MAX_MESSAGE_BYTES: usize = 4096;
 
@@ -42,18 +42,28 @@ pub fn report_for_caller(message: &str) -> io::Result<()> {
 fn requested(message: &str, subject: Subject) -> io::Result<()> {
     let message = Some(&message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)])
         .filter(|it| !it.is_empty());
-    let mut outcome = Ok(());
-    sys::with_room_for_report(&mut || outcome = write(CauseKind::Requested, message, subject))?;
-    outcome
+    in_turn(CauseKind::Requested, message, subject)
 }
 
 pub(crate) fn report_hang(thread: u64) {
-    _ = write(CauseKind::Hang, None, Subject::Other(thread));
+    _ = in_turn(CauseKind::Hang, None, Subject::Other(thread));
+}
+
+pub(super) fn take_turn() -> Option<Held<'static, ()>> {
+    // Not the handler's own gate, or a crash in such a report would go unreported.
+    static TURN: Gate<()> = Gate::new(());
+    TURN.enter(MAX_WAIT, &mut sys::pause)
+}
+
+fn in_turn(kind: CauseKind, message: Option<&str>, subject: Subject) -> io::Result<()> {
+    let _error = sys::KeptError::new();
+    let (_turn, mut outcome) = (take_turn(), Ok(()));
+    sys::with_room_for_report(&mut || outcome = write(kind, message, subject))?;
+    outcome
 }
 
 #[inline(never)]
 fn write(kind: CauseKind, message: Option<&str>, subject: Subject) -> io::Result<()> {
-    let _error = sys::KeptError::new();
     let settings = with_state(|state| Some(state.reporter.get()?.settings.clone())).flatten();
     let settings = settings.unwrap_or_else(|| reporter::Settings::new(None, false, ""));
     let arena = Arena::reserve(snapshot::ARENA_BYTES)?;
@@ -68,15 +78,24 @@ fn write(kind: CauseKind, message: Option<&str>, subject: Subject) -> io::Result
         snapshot.walk_skipping(sys::thread_id(), Some(registers), skipped);
     }
     snapshot.walk_stopped_threads();
-    if let Subject::Other(thread) = subject {
-        snapshot.put_first(thread);
-    }
-    // A minidump reads the stacks again as it is written.
-    if !settings.wants_minidump() {
+    if let Subject::Other(thread) = subject
+        && !snapshot.put_first(thread)
+    {
         process.resume_others();
+        return Ok(());
     }
-    reporter::print(unguarded, |out| write!(out, "\n{}", Text::new(&snapshot.report())));
-    let saved = settings.save(&mut snapshot, unguarded);
-    process.resume_others();
+    // One of the stopped threads may be the reader of standard error.
+    let mut is_printed = false;
+    let mut finish = |report: &Report<'_>| {
+        if !std::mem::replace(&mut is_printed, true) {
+            process.resume_others();
+            reporter::print(unguarded, |out| write!(out, "\n{}", Text::new(report)));
+        }
+    };
+    if !settings.wants_minidump() {
+        finish(&snapshot.report());
+    }
+    let saved = settings.save(&mut snapshot, unguarded, &mut finish);
+    finish(&snapshot.report());
     saved
 }

@@ -36,7 +36,7 @@ pub(crate) fn postpone(message: &str) -> Option<Postponed> {
     report.cause = Some(Cause::new(CauseKind::Panic));
     let store = settings.store.clone();
     let minidump = footprint.map(|read| {
-        report.installation = store.as_ref().and_then(Store::installation);
+        report.installation = store.as_ref().and_then(Store::stored_installation);
         minidump::Plan::new(&report, &process, read).to_vec()
     });
     Some(Postponed { report, minidump, store })

@@ -38,6 +38,9 @@ impl Reporter {
     }
 
     pub(super) fn report(&mut self, fault: &Fault<'_>) {
+        if fault.is_last_act {
+            crate::context::breadcrumbs::freeze();
+        }
         self.reserve.clear();
         let Self { reserve, settings } = &*self;
         let crashed = fault.crash.thread;
@@ -74,7 +77,7 @@ impl Reporter {
         if settings.store.is_some() {
             snapshot.stop_other_threads(crashed);
             snapshot.walk_stopped_threads();
-            _ = settings.save(&mut snapshot, sys::guarded);
+            _ = settings.save(&mut snapshot, sys::guarded, &mut |_| {});
         }
         if !fault.is_last_act {
             process.resume_others();
@@ -91,11 +94,12 @@ impl Settings {
         self.minidump && self.store.is_some()
     }
 
-    /// Does nothing without a folder.
+    /// Does nothing without a folder. A minidump reads the stacks again; `after_minidump` runs then.
     pub(super) fn save(
         &self,
         snapshot: &mut Snapshot<'_>,
         guard: snapshot::Guard,
+        after_minidump: &mut dyn FnMut(&Report<'_>),
     ) -> io::Result<()> {
         let Some(store) = &self.store else { return Ok(()) };
         let (mut footprint, mut attached) = (snapshot.view.take_footprint(), &[][..]);
@@ -110,7 +114,8 @@ impl Settings {
             report.process.attachments = names_of(attached, stem, snapshot.arena).into();
             match footprint.take_if(|_| kind == Kind::Minidump) {
                 Some(read) => {
-                    Plan::new(&report, snapshot.process, read).write(&mut |bytes| out.put(bytes))
+                    Plan::new(&report, snapshot.process, read).write(&mut |bytes| out.put(bytes));
+                    after_minidump(&report);
                 }
                 None => _ = writeln!(out, "{}", Stored(&report)),
             }

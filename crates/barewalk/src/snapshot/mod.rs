@@ -109,10 +109,10 @@ impl<'a> Snapshot<'a> {
         Some(())
     }
 
-    pub(crate) fn put_first(&mut self, id: u64) {
-        if let Some(index) = self.threads.iter().position(|thread| thread.id == id) {
-            self.threads.swap(0, index);
-        }
+    /// False if there is no such thread.
+    pub(crate) fn put_first(&mut self, id: u64) -> bool {
+        let index = self.threads.iter().position(|thread| thread.id == id);
+        index.map(|index| self.threads.swap(0, index)).is_some()
     }
 
     pub(crate) fn walk(&mut self, id: u64, registers: Option<Registers>) {

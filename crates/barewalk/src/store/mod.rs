@@ -116,19 +116,20 @@ impl Store {
         }
     }
 
+    pub(crate) fn stored_installation(&self) -> Option<Id> {
+        let mut digits = [0; 32];
+        self.folder.read_head(INSTALLATION, &mut digits).ok()?;
+        Id::parse(str::from_utf8(&digits).ok()?)
+    }
+
     /// The folder's id, which is made if it has none. Of two processes that do so, the first wins.
     pub(crate) fn installation(&self) -> Option<Id> {
-        let read = || {
-            let mut digits = [0; 32];
-            self.folder.read_head(INSTALLATION, &mut digits).ok()?;
-            Id::parse(str::from_utf8(&digits).ok()?)
-        };
-        read().or_else(|| {
+        self.stored_installation().or_else(|| {
             self.folder.make().ok()?;
             let stem = Name::of(&folder::stem(sys::since_1970(), std::process::id()));
             _ = self
                 .write(&stem, INSTALLATION, &mut |out| _ = writeln!(out, "{}", context::new_id()));
-            read()
+            self.stored_installation()
         })
     }
 
@@ -149,14 +150,14 @@ impl Store {
             }
         };
         // The report stands without these, as on a disk with room for the JSON alone.
+        if files.has_minidump {
+            let name = file_name(Kind::Minidump, &stem);
+            _ = self.write(&stem, &name, &mut |out| (files.write)(Kind::Minidump, &stem, out));
+        }
         for attachment in files.attachments {
             _ = self.write(&stem, &attachment.name(&stem), &mut |out| {
                 attachment.read_end(&mut |bytes| out.put(bytes))
             });
-        }
-        if files.has_minidump {
-            let name = file_name(Kind::Minidump, &stem);
-            _ = self.write(&stem, &name, &mut |out| (files.write)(Kind::Minidump, &stem, out));
         }
         Ok(file_name(Kind::Json, &stem))
     }

@@ -144,11 +144,15 @@ impl Folder {
 
     /// For a path that is that of a regular file: gives `sink` its last `bytes`.
     pub(crate) fn read_end(&self, bytes: u32, sink: &mut dyn FnMut(&[u8])) -> io::Result<()> {
-        let file = File::CURRENT_FOLDER.open(self.c_path(), libc::O_RDONLY | libc::O_NONBLOCK)?;
-        let status = call::status(file.0)?;
+        // Merely opening a pipe or a device has effects.
+        let status = call::status(File::CURRENT_FOLDER.open(self.c_path(), libc::O_PATH)?.0)?;
         if status.st_mode & libc::S_IFMT != libc::S_IFREG {
             return Err(io::ErrorKind::InvalidInput.into());
         }
+        if bytes == 0 {
+            return Ok(());
+        }
+        let file = File::CURRENT_FOLDER.open(self.c_path(), libc::O_RDONLY | libc::O_NONBLOCK)?;
         let (mut left, mut piece) = (status.st_size.min(bytes.into()) as usize, [0; 1024]);
         // SAFETY: no memory is involved. Beyond 2 GB a 32-bit kernel gives an error, but still moves.
         _ = unsafe { syscall!(SYS_lseek, file.0, left.wrapping_neg(), libc::SEEK_END) };

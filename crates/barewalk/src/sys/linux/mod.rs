@@ -65,6 +65,21 @@ pub(crate) fn after_fork(action: extern "C" fn()) {
     }
 }
 
+/// There is only ever one `action`.
+pub(crate) fn at_thread_end(action: extern "C" fn(*mut std::ffi::c_void)) {
+    static KEY: std::sync::OnceLock<Option<libc::pthread_key_t>> = std::sync::OnceLock::new();
+    let create = || {
+        loader::stay_loaded();
+        let mut key = 0;
+        // SAFETY: the key is written, and the action's module stays loaded.
+        (unsafe { libc::pthread_key_create(&mut key, Some(action)) } == 0).then_some(key)
+    };
+    if let Some(key) = *KEY.get_or_init(create) {
+        // SAFETY: the key is ours. Its value is never followed, and only has to be other than null.
+        unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+    }
+}
+
 /// Has `spawn` start a thread that takes none of the program's signals. It is not for a handler.
 pub(crate) fn start_thread<T>(spawn: impl FnOnce() -> T) -> T {
     loader::stay_loaded();
@@ -81,6 +96,7 @@ fn block_programs_signals() -> signal::SavedMask {
 /// The caller's own stack may be small. It is not for a handler.
 pub(crate) fn with_room_for_report(report: &mut dyn FnMut()) -> io::Result<()> {
     let _mask = block_programs_signals();
+    let _limit = descriptors::DescriptorLimit::make_room(false);
     stack::Stack::new(crate::sys::REPORT_STACK_BYTES).map(|stack| stack.run(report))
 }
 

@@ -83,6 +83,9 @@ pub(crate) fn milliseconds() -> u64 {
 /// There is no `fork` here.
 pub(crate) fn after_fork(_action: extern "C" fn()) {}
 
+/// Every thread drops its thread-local values.
+pub(crate) fn at_thread_end(_action: extern "C" fn(*mut std::ffi::c_void)) {}
+
 /// Has `spawn` start a thread that runs our code. It is not for a handler.
 pub(crate) fn start_thread<T>(spawn: impl FnOnce() -> T) -> T {
     _ = pin_own_module();
