@@ -3,9 +3,7 @@
 use std::io::{BufRead, BufReader, Read};
 
 use barewalk_files::file::{local_path, open_regular};
-use barewalk_report::{Harmless, Report};
-
-use crate::layout::blamed;
+use barewalk_report::{Harmless, Report, grouping::blamed};
 
 const CONTEXT_LINES: u32 = 2;
 const MAX_SHOWN_LETTERS: usize = 200;

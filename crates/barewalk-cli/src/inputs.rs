@@ -1,6 +1,7 @@
 //! The files behind the paths that `dump`, `symbolize` and `triage` are given.
 
 use std::{
+    collections::HashSet,
     ffi::OsStr,
     fs::File,
     io::{self, Read},
@@ -8,12 +9,15 @@ use std::{
 };
 
 use barewalk_report::{
+    Id,
     folder::{self, Kind},
     read::{Reports, Saved},
 };
 use walkdir::WalkDir;
 
 pub(crate) const STANDARD_INPUT: &str = "-";
+/// The extension of a file that `collect` is still writing.
+pub(crate) const RECEIVING: &str = "receiving";
 /// Enough to tell a dump from anything else.
 const SIGNATURE_BYTES: u64 = 64;
 
@@ -36,7 +40,9 @@ pub(crate) fn list(paths: Vec<PathBuf>) -> Vec<Input> {
     let mut inputs = Vec::new();
     for path in paths {
         if path == Path::new(STANDARD_INPUT) || !path.is_dir() {
-            inputs.push(Input { path, is_listed: false, obstacle: None });
+            // The shell's `*` lists these too.
+            let is_wanted = !path.file_name().is_some_and(is_bookkeeping);
+            inputs.extend(is_wanted.then(|| Input::named(path)));
             continue;
         }
         let start = inputs.len();
@@ -69,11 +75,24 @@ pub(crate) fn list(paths: Vec<PathBuf>) -> Vec<Input> {
 }
 
 fn is_bookkeeping(name: &OsStr) -> bool {
-    let kind = name.to_str().and_then(folder::parse).map(|(_, kind)| kind);
-    name == folder::INSTALLATION || matches!(kind, Some(Kind::Attachment | Kind::Receipt))
+    let extensions = [Kind::Attachment.extension(), Kind::Receipt.extension(), RECEIVING];
+    let extension = Path::new(name).extension().and_then(OsStr::to_str);
+    name == folder::INSTALLATION || extension.is_some_and(|it| extensions.contains(&it))
+}
+
+/// Each file once, and no minidump that was saved beside one of the JSON reports.
+pub(crate) fn without_twins(mut inputs: Vec<Input>) -> Vec<Input> {
+    let mut paths = HashSet::new();
+    inputs.retain(|input| paths.insert(input.path.clone()));
+    inputs.retain(|input| !input.twin().is_some_and(|report| paths.contains(&report)));
+    inputs
 }
 
 impl Input {
+    pub(crate) fn named(path: PathBuf) -> Self {
+        Self { path, is_listed: false, obstacle: None }
+    }
+
     pub(crate) fn name(&self) -> String {
         match self.path == Path::new(STANDARD_INPUT) {
             true => "standard input".into(),
@@ -81,12 +100,17 @@ impl Input {
         }
     }
 
-    /// Whether it is a minidump that was saved beside the JSON report of the same crash.
+    /// Whether it was found as a minidump beside the JSON report of the same crash.
     pub(crate) fn is_twin(&self) -> bool {
-        let name = self.path.file_name().and_then(|name| name.to_str());
-        self.is_listed
-            && matches!(name.and_then(folder::parse), Some((_, Kind::Minidump)))
-            && self.path.with_extension(Kind::Json.extension()).is_file()
+        self.is_listed && self.twin().is_some_and(|report| report.is_file())
+    }
+
+    /// For a minidump that the handler or `collect` has named, where its JSON report would be.
+    fn twin(&self) -> Option<PathBuf> {
+        let name = self.path.file_name()?.to_str()?;
+        let stem = name.strip_suffix(Kind::Minidump.extension())?.strip_suffix('.')?;
+        let is_ours = folder::parse(name).is_some() || Id::parse(stem).is_some();
+        is_ours.then(|| self.path.with_extension(Kind::Json.extension()))
     }
 
     /// Whether it may be a dump. One that cannot be read may be.

@@ -3,10 +3,11 @@
 use std::fmt::{self, Write};
 
 use barewalk_report::{
-    Frame, Harmless, Method, Place, Report, Text, Thread, signature::is_system_module,
+    Frame, Harmless, Method, Place, Report, Text, Thread,
+    grouping::{blamed, is_library_code, is_of_system, program_name},
 };
 
-use crate::{excerpt, short_names::shortened, triage::plumbing::is_library_code};
+use crate::{excerpt, short_names::shortened};
 
 /// Shorter runs of the runtime's frames are shown in full.
 const MIN_FOLDED_FRAMES: usize = 2;
@@ -23,23 +24,6 @@ pub(crate) struct Layout<'r, 'a> {
     pub(crate) is_coloured: bool,
 }
 
-/// The innermost line of the program's own in the thread that the report is about.
-pub(crate) fn blamed<'r>(report: &'r Report<'_>) -> Option<(&'r Frame, &'r Place)> {
-    let thread = report
-        .crashed_thread()
-        .or(report.deadlocked_thread())
-        .or(report.threads.first().filter(|_| report.cause.is_some()))?;
-    let own = thread.frames.iter().filter(|frame| !frame.guess && !is_in_system(report, frame));
-    own.into_iter().find_map(|frame| {
-        let is_own = |place: &&Place| place.line.is_some() && !is_library_code(place);
-        Some((frame, frame.symbol.as_ref()?.places().find(is_own)?))
-    })
-}
-
-fn is_in_system(report: &Report<'_>, frame: &Frame) -> bool {
-    report.module_at(frame.pc).is_some_and(|module| is_system_module(module.name(report.os)))
-}
-
 impl<'r, 'a> Layout<'r, 'a> {
     pub(crate) fn whole(&self) -> String {
         let mut out = String::new();
@@ -49,13 +33,15 @@ impl<'r, 'a> Layout<'r, 'a> {
 
     fn write(&self, out: &mut String) -> fmt::Result {
         let (report, text) = (self.report, self.text());
-        if let Some(program) = &report.process.program {
-            let name = program.rsplit(['/', '\\']).next().unwrap_or_default();
+        if let Some(name) = program_name(report) {
             let title = format!("{name} {}", report.process.version.as_deref().unwrap_or_default());
             writeln!(out, "{}", self.paint(BOLD, Harmless(title.trim_end())))?;
         }
         text.heading(out)?;
-        text.cause(out)?;
+        let mut cause = String::new();
+        text.cause(&mut cause)?;
+        let names_a_function = report.cause.as_ref().is_some_and(|cause| cause.origin.is_some());
+        out.push_str(&if names_a_function { shortened(&cause).to_string() } else { cause });
         if let Some((_, place)) = blamed(report) {
             writeln!(out, "In {}", self.place(place))?;
             out.extend(excerpt::lines(report, self.is_coloured));
@@ -104,7 +90,9 @@ impl<'r, 'a> Layout<'r, 'a> {
             && frame.explanation.is_empty();
         let is_library =
             frame.symbol.as_ref().is_some_and(|symbol| symbol.places().all(is_library_code));
-        is_plain && (is_library || is_in_system(self.report, frame))
+        is_plain
+            && (is_library
+                || self.report.module_at(frame.pc).is_some_and(|it| is_of_system(self.report, it)))
     }
 
     /// The outermost is named, since that is the one which the program called.

@@ -1,6 +1,7 @@
 //! The `barewalk` command.
 
 mod binaries;
+mod collect;
 mod completions;
 mod dump;
 mod excerpt;
@@ -13,6 +14,7 @@ mod pid;
 mod present;
 mod profile;
 mod run;
+mod send;
 mod short_names;
 mod symbolize;
 mod triage;
@@ -57,6 +59,16 @@ enum Command {
         after_help = "Examples:\n  barewalk triage --symbols build reports\n  barewalk triage --symbols build --html crashes.html reports"
     )]
     Triage(triage::Arguments),
+    /// Send saved reports to `barewalk collect`, Sentry or Bugsink
+    #[command(
+        after_help = "Examples:\n  barewalk send --dsn https://KEY@crashes.example.org/1 --print crashes\n  barewalk send --dsn https://KEY@crashes.example.org/1 crashes"
+    )]
+    Send(send::Arguments),
+    /// Receive reports, and keep them in a folder
+    #[command(
+        after_help = "Examples:\n  barewalk collect --listen 127.0.0.1:8700 --key KEY reports\n  barewalk collect --listen 127.0.0.1:8700 --key KEY --symbols build --forward DSN reports"
+    )]
+    Collect(collect::Arguments),
     /// Print a shell's completion script for this command
     Completions(completions::Arguments),
     /// Write this command's man pages into a folder
@@ -70,6 +82,8 @@ fn main() -> ExitCode {
         Command::Dump(arguments) => dump::main(arguments),
         Command::Symbolize(arguments) => symbolize::main(arguments),
         Command::Triage(arguments) => triage::main(arguments),
+        Command::Send(arguments) => send::main(arguments),
+        Command::Collect(arguments) => collect::main(arguments),
         Command::Completions(arguments) => completions::main(arguments, Command::command()),
         Command::ManPages(arguments) => man_pages::main(arguments, Command::command()),
     }

@@ -6,9 +6,9 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use barewalk_report::Harmless;
+use barewalk_report::{Harmless, signature::is_system_module};
 use barewalk_symbols::{Event, Sources, Symbolizer};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::ProgressBar;
 
 use crate::present::complain;
 
@@ -32,14 +32,24 @@ pub(crate) fn symbolizer(sources: Sources, were_asked_for: bool) -> Symbolizer {
     Symbolizer::new(sources, listener(were_asked_for))
 }
 
+/// For reports from other machines, whose paths mean nothing here. The system's libraries are not
+/// missed, since they are in no signature.
+pub(crate) fn for_foreign_reports(given: &[PathBuf]) -> Symbolizer {
+    let (mut sources, tell) = (sources(given, true), listener(!given.is_empty()));
+    sources.ignore_recorded_paths();
+    Symbolizer::new(sources, move |event| match event {
+        Event::Missing { module } if is_system_module(module) => {}
+        event => tell(event),
+    })
+}
+
 /// Tells of downloads and, if names were asked for, of what is lacking.
 pub(crate) fn listener(were_asked_for: bool) -> impl Fn(Event<'_>) + Send + Sync {
     let told = Mutex::new((None::<ProgressBar>, HashSet::new()));
     move |event| {
         let (progress, said) = &mut *told.lock().unwrap_or_else(PoisonError::into_inner);
         if let Event::Downloading { .. } = event {
-            let style =
-                || ProgressStyle::with_template("{wide_msg}").expect("the template is valid");
+            let style = || crate::parallel::style("{wide_msg}");
             let line = progress.get_or_insert_with(|| ProgressBar::no_length().with_style(style()));
             return line.set_message(Harmless(event).to_string());
         }

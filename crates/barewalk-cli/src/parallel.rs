@@ -62,6 +62,9 @@ pub(crate) fn for_each_in_order<T: Sync, R: Send, E>(
 
 /// It draws nothing unless stderr is a terminal.
 fn progress_bar(length: usize) -> ProgressBar {
-    let style = ProgressStyle::with_template("{pos}/{len} files {wide_bar} {eta}");
-    ProgressBar::new(length as u64).with_style(style.expect("the template is valid"))
+    ProgressBar::new(length as u64).with_style(style("{pos}/{len} files {wide_bar} {eta}"))
+}
+
+pub(crate) fn style(template: &'static str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the template is valid")
 }

@@ -4,7 +4,7 @@ use std::{
     env,
     ffi::OsString,
     path::{self, PathBuf},
-    process::ExitCode,
+    process::{Child, Command, ExitCode, Stdio},
     sync::{
         Arc,
         mpsc::{self, RecvTimeoutError},
@@ -33,6 +33,9 @@ pub(crate) struct Arguments {
     /// Save a minidump beside each JSON file
     #[arg(long)]
     minidump: bool,
+    /// Also send each report there, like https://KEY@crashes.example.org/1
+    #[arg(long, value_parser = crate::send::dsn)]
+    dsn: Option<String>,
     #[command(flatten)]
     present: present::Options,
     /// Say for each frame how it was found, and why other methods failed
@@ -45,7 +48,10 @@ pub(crate) struct Arguments {
 
 pub(crate) fn main(arguments: Arguments) -> ExitCode {
     // A program that has barewalk linked in writes its own report, and must find the folder too.
-    if let Some(folder) = &arguments.report_dir {
+    let needs_folder = arguments.dsn.is_some() && Environment::read().report_dir.is_none();
+    let users = needs_folder
+        .then(|| barewalk::internal::users_report_folder(arguments.command[0].as_ref()));
+    if let Some(folder) = &arguments.report_dir.or(users.flatten()) {
         export(
             Environment::REPORT_DIR,
             path::absolute(folder).unwrap_or_else(|_| folder.clone()).into(),
@@ -55,8 +61,9 @@ pub(crate) fn main(arguments: Arguments) -> ExitCode {
         export(Environment::MINIDUMP, "1".into());
     }
     let Environment { report_dir: folder, cap, minidump, .. } = Environment::read();
-    if arguments.minidump && folder.is_none() {
-        complain("--minidump needs a folder to save it in; add --report-dir DIR");
+    if (arguments.minidump || arguments.dsn.is_some()) && folder.is_none() {
+        let flag = if arguments.minidump { "--minidump" } else { "--dsn" };
+        complain(format_args!("{flag} needs a folder to save it in; add --report-dir DIR"));
         return ExitCode::from(OWN_FAILURE);
     }
     folder.as_deref().inspect(|folder| barewalk::internal::make_folder(folder));
@@ -65,12 +72,25 @@ pub(crate) fn main(arguments: Arguments) -> ExitCode {
     let inspector = Inspector::new().explain(arguments.explain).minidump(wants_minidump);
     let inspector =
         inspector.stamp(move |report| barewalk::internal::stamp(report, home.as_deref()));
+    let symbols = arguments.present.symbols.clone();
+    let send = || start_sender(arguments.dsn.as_deref()?, &symbols, folder.as_ref()?);
     let presenter = Arc::new(Presenter::new(arguments.present, Stream::Stderr));
 
-    let mut on_crash = |found| report(found, folder.as_ref(), cap, &presenter);
-    match inspector.run(&arguments.command[0], &arguments.command[1..], &mut on_crash) {
-        // `ExitCode` holds 8 bits, and Windows has 32.
-        Ok(status) => std::process::exit(status),
+    let mut on_crash = |found| {
+        report(found, folder.as_ref(), cap, &presenter);
+        drop(send());
+    };
+    // Again at the end, for a program that has written its own report, and for earlier reports.
+    let (program, words) = (&arguments.command[0], &arguments.command[1..]);
+    match inspector.run_and_then(program, words, &mut on_crash, &|| drop(send())) {
+        Ok(status) => {
+            // This is a container's first process, and any other ends with it.
+            if cfg!(target_os = "linux") {
+                _ = send().map(|mut sender| sender.wait());
+            }
+            // `ExitCode` holds 8 bits, and Windows has 32.
+            std::process::exit(status)
+        }
         Err(error) => {
             complain(&error);
             ExitCode::from(match error {
@@ -80,6 +100,15 @@ pub(crate) fn main(arguments: Arguments) -> ExitCode {
             })
         }
     }
+}
+
+/// A process of its own, so that nothing waits for the network.
+fn start_sender(dsn: &str, symbols: &[PathBuf], folder: &path::Path) -> Option<Child> {
+    let mut send = Command::new(env::current_exe().ok()?);
+    send.args(["send", "--dsn", dsn]);
+    send.args(symbols.iter().flat_map(|source| ["--symbols".as_ref(), source.as_os_str()]));
+    send.arg("--").arg(folder).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    send.spawn().map_err(|error| complain(format_args!("cannot start to send: {error}"))).ok()
 }
 
 fn report(mut found: Inspection, folder: Option<&PathBuf>, cap: Cap, presenter: &Arc<Presenter>) {

@@ -5,6 +5,7 @@
 
 use std::{error::Error, time::Duration};
 
+use reqwest::redirect::Policy;
 pub use reqwest::{self, blocking::Client};
 
 /// A client for `url` that gives up on a server after it has been silent for `stall`.
@@ -12,6 +13,22 @@ pub use reqwest::{self, blocking::Client};
 /// # Errors
 /// If no thread can be started, or the URL needs certificates and the system has none.
 pub fn client(url: &str, stall: Option<Duration>) -> reqwest::Result<Client> {
+    build(url, stall, Policy::default)
+}
+
+/// Likewise, but it follows no redirection, which would turn an upload into a download.
+///
+/// # Errors
+/// As for [`client`].
+pub fn uploader(url: &str, stall: Duration) -> reqwest::Result<Client> {
+    build(url, Some(stall), Policy::none)
+}
+
+fn build(
+    url: &str,
+    stall: Option<Duration>,
+    redirection: fn() -> Policy,
+) -> reqwest::Result<Client> {
     #[cfg(unix)]
     #[allow(
         deprecated,
@@ -20,7 +37,11 @@ pub fn client(url: &str, stall: Option<Duration>) -> reqwest::Result<Client> {
     drop(rustls::crypto::ring::default_provider().install_default());
     let builder = || {
         let agent = concat!("barewalk/", env!("CARGO_PKG_VERSION"));
-        Client::builder().user_agent(agent).connect_timeout(stall).timeout(stall)
+        Client::builder()
+            .user_agent(agent)
+            .connect_timeout(stall)
+            .timeout(stall)
+            .redirect(redirection())
     };
     // Many containers have no certificates, and plain HTTP needs none.
     let is_plain = url.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("http:"));

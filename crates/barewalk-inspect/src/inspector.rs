@@ -183,7 +183,23 @@ impl Inspector {
         arguments: &[OsString],
         on_crash: &mut dyn FnMut(Inspection),
     ) -> Result<i32, Error> {
-        sys::run(program, arguments, &mut |snapshot| on_crash(self.inspect(snapshot)))
+        self.run_and_then(program, arguments, on_crash, &|| {})
+    }
+
+    /// Likewise, and calls `on_end` where `on_crash` runs once the program has ended.
+    #[doc(hidden)]
+    pub fn run_and_then(
+        &self,
+        program: &OsStr,
+        arguments: &[OsString],
+        on_crash: &mut dyn FnMut(Inspection),
+        on_end: &dyn Fn(),
+    ) -> Result<i32, Error> {
+        let on_crash = &mut |snapshot: Snapshot<'_>| on_crash(self.inspect(snapshot));
+        cfg_select! {
+            windows => { sys::run(program, arguments, on_crash).inspect(|_| on_end()) }
+            _ => { sys::run(program, arguments, on_crash, on_end) }
+        }
     }
 
     fn sample(&self, pid: u32, overlaps: bool) -> Result<Inspection, Error> {

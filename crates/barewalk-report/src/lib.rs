@@ -27,6 +27,9 @@ mod escape;
 mod fault;
 #[doc(hidden)]
 pub mod folder;
+#[cfg(feature = "read")]
+#[doc(hidden)]
+pub mod grouping;
 mod json;
 #[doc(hidden)]
 pub mod minidump;

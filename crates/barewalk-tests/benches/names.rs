@@ -95,7 +95,7 @@ fn triage(barewalk: &Path) {
             .args([&bug.to_string(), "3"])
             .env("BAREWALK_REPORT_DIR", saved.path())
             .finish();
-        Report::only_in_folder(saved.path()).json.to_string()
+        Report::only_in_folder(saved.path()).json
     };
     let (reports, output) = (folder.path().join("reports"), folder.path().join("output"));
     fs::create_dir(&reports).unwrap();
@@ -103,7 +103,9 @@ fn triage(barewalk: &Path) {
     for (number, report) in
         Vec::from_iter((0..10).map(crash)).iter().cycle().take(REPORTS).enumerate()
     {
-        fs::write(reports.join(format!("{number}.json")), report).unwrap();
+        let report =
+            report.to_string().replace(report["id"].as_str().unwrap(), &format!("{number:032}"));
+        fs::write(reports.join(format!("{number}.json")), &report).unwrap();
         bytes += report.len();
     }
     println!(

@@ -19,6 +19,7 @@ mod process;
 pub mod product;
 mod program;
 mod report;
+pub mod servers;
 mod symbols;
 mod target;
 

@@ -26,6 +26,12 @@ pub fn cli(target: Target) -> Command {
     target.command(cli_path(target))
 }
 
+/// `libbarewalk_send.so` or `barewalk_send.dll`. It shares the command's dependencies.
+pub fn send_library(target: Target) -> PathBuf {
+    let name = if target.is_windows() { "barewalk_send.dll" } else { "libbarewalk_send.so" };
+    artifact(target, "barewalk-cli barewalk-send-capi", "dev", name)
+}
+
 /// What a static Rust library needs after it, for Windows.
 pub const WINDOWS_LIBRARIES: [&str; 3] = ["-lntdll", "-luserenv", "-lws2_32"];
 
@@ -92,7 +98,8 @@ fn find(
 
 fn build(target: Target, package: &str, profile: &str) -> Vec<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(workspace()).args(["build", "--package", package, "--profile", profile]);
+    cargo.current_dir(workspace()).args(["build", "--profile", profile]);
+    cargo.args(package.split(' ').flat_map(|name| ["--package", name]));
     cargo.arg("--message-format=json-render-diagnostics");
     // Without `--target` the host shares what plain `cargo` commands have built.
     if target != Target::HOST {

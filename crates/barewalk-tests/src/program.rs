@@ -117,7 +117,8 @@ impl Build {
             output_of(&mut compile);
             self.strip(&twin, &path);
             if self.link == Link::Shared && self.target.is_windows() {
-                fs::copy(barewalk.unwrap(), folder.join("barewalk.dll")).unwrap();
+                let library = barewalk.unwrap();
+                fs::copy(&library, folder.join(library.file_name().unwrap())).unwrap();
             }
             fs::write(folder.join("stamp"), stamp).unwrap();
         }
@@ -140,7 +141,8 @@ impl Build {
 
     fn barewalk(&self) -> Option<PathBuf> {
         match self.link {
-            Link::None => self.library_file.clone(),
+            _ if self.library_file.is_some() => self.library_file.clone(),
+            Link::None => None,
             _ if self.is("rs") => Some(product::rust_library(self.target)),
             Link::Shared => Some(product::shared_library(self.target)),
             Link::Static => Some(product::static_library(self.target)),

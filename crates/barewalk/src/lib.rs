@@ -45,6 +45,7 @@ pub mod internal {
     pub use crate::store::{Cap, make_folder, save_report};
     #[cfg(target_os = "linux")]
     pub use crate::sys::create_thread;
+    pub use crate::sys::{stay_loaded, users_report_folder};
 }
 
 #[cfg(doctest)]

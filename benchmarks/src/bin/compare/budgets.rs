@@ -40,6 +40,7 @@ pub(crate) fn run(bench: &Bench) {
     let size = |program: &Path| program.metadata().unwrap().len() / 1000;
     println!("added to a stripped C program: {} KB", size(&embedded) - size(&plain));
 
+    context(bench);
     thread_starts(bench, &plain);
     growth(
         "frames (1,000 to 10,000), handler",
@@ -54,6 +55,21 @@ pub(crate) fn run(bench: &Bench) {
         "threads (200 to 2,000), pid",
         medians(11, timed, processes.each_ref().map(|parked| parked.walk(bench, "--raw"))),
     );
+}
+
+fn context(bench: &Bench) {
+    let program = bench.program("context", "context", true, &["-lbarewalk"]);
+    let [calls] = medians(5, figures, [command(&program, &[])]);
+    println!(
+        "a breadcrumb: {:.0} ns; a heartbeat: {:.0} ns",
+        calls["breadcrumb"], calls["heartbeat"]
+    );
+    let mut sampled =
+        command("sh", &["-c", r#""$0" busy & "$1" pid --raw --sample 60 $! >/dev/null; wait"#]);
+    sampled.arg(&program).arg(bench.barewalk().get_program());
+    let pairs = in_turns(31, figures, [command(&program, &["busy"]), sampled]);
+    let cost = median(pairs.iter().map(|[alone, sampled]| sampled["work"] / alone["work"]));
+    println!("a busy program under pid --sample: {cost:.3} of its own time");
 }
 
 fn thread_starts(bench: &Bench, workload: &Path) {

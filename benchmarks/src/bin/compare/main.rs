@@ -41,6 +41,10 @@ impl Bench {
 
     /// Compiles `workload.c` without frame pointers, and with `flags`.
     fn workload(&self, name: &str, has_tables: bool, flags: &[&str]) -> PathBuf {
+        self.program("workload", name, has_tables, flags)
+    }
+
+    fn program(&self, source: &str, name: &str, has_tables: bool, flags: &[&str]) -> PathBuf {
         let (sources, program) = (env!("CARGO_MANIFEST_DIR"), self.scratch().join(name));
         let mut cc = Command::new("cc");
         cc.args([
@@ -50,7 +54,7 @@ impl Bench {
             "-fomit-frame-pointer",
             "-Wl,-z,now,--no-as-needed,--gc-sections",
         ]);
-        cc.args([format!("{sources}/programs/workload.c"), format!("-I{sources}/../include")]);
+        cc.args([format!("{sources}/programs/{source}.c"), format!("-I{sources}/../include")]);
         cc.args((!has_tables).then_some("-fno-asynchronous-unwind-tables"));
         for folder in [&self.own, &self.product].map(|folder| folder.display()) {
             cc.args([format!("-L{folder}"), format!("-Wl,-rpath,{folder}")]);

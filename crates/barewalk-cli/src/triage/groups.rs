@@ -1,105 +1,210 @@
-//! Counts reports by signature, and keeps one example of each.
+//! Sorts reports by signature. Each leaves one small record, and each group one example on disk.
 
-use std::collections::{BTreeMap, HashMap, hash_map::Entry};
+use std::{
+    collections::{HashMap, HashSet},
+    fs::File,
+    io::{self, Read, Seek, SeekFrom, Write},
+    sync::Arc,
+};
 
-use barewalk_report::{Report, Utc};
+use barewalk_report::{
+    CauseKind, Id, Json, Report,
+    grouping::{self, Signature},
+    read::Reports,
+    signature::is_deliberate,
+};
 
-use super::signature::{Signature, subject};
+/// So much of a report's notes is counted.
+const MAX_NOTES: usize = 16;
+const MAX_NOTE_LETTERS: usize = 100;
 
 /// The number of an input, and of a report within it.
 pub(super) type Origin = (usize, usize);
+/// A text that many reports share.
+pub(super) type Word = Arc<str>;
 
-pub(super) struct Group {
-    /// The same in every run that finds this signature.
-    pub(super) id: String,
-    pub(super) fault: String,
-    pub(super) frames: Vec<String>,
-    pub(super) count: usize,
-    /// How many reports gave each version.
-    pub(super) versions: BTreeMap<String, usize>,
-    pub(super) first: Option<Utc>,
-    pub(super) last: Option<Utc>,
-    /// The numbers of the inputs that hold its reports.
-    pub(super) inputs: Vec<usize>,
-    /// The first report in the order of input, cut down to its one thread.
-    pub(super) example: Report<'static>,
-    pub(super) example_origin: Origin,
+/// One crash.
+pub(super) struct Sighting {
+    pub(super) installation: Option<Id>,
+    pub(super) program: Option<Word>,
+    pub(super) version: Option<Word>,
+    pub(super) unix_seconds: Option<u64>,
+    pub(super) notes: Box<[(Word, Word)]>,
 }
 
-#[derive(Default)]
-pub(super) struct Groups(HashMap<String, Group>);
+pub(super) struct Group {
+    pub(super) signature: Signature,
+    pub(super) sightings: Vec<Sighting>,
+    /// The numbers of the inputs that hold its reports.
+    pub(super) inputs: Vec<usize>,
+    /// Its fault with each line that a report blames. Lines move from version to version.
+    pub(super) blames: Vec<Word>,
+    /// That of its first report in the order of input.
+    pub(super) example_origin: Origin,
+    example: (u64, usize),
+}
+
+/// The examples, as JSON in a nameless file.
+pub(super) struct Examples(File);
+
+impl Examples {
+    fn add(&mut self, report: &Report<'_>) -> io::Result<(u64, usize)> {
+        let (start, json) = (self.0.seek(SeekFrom::End(0))?, Json(&example(report)).to_string());
+        self.0.write_all(json.as_bytes()).map(|()| (start, json.len()))
+    }
+
+    pub(super) fn json(&self, group: &Group) -> io::Result<Vec<u8>> {
+        let (mut file, mut json) = (&self.0, vec![0; group.example.1]);
+        file.seek(SeekFrom::Start(group.example.0))?;
+        file.read_exact(&mut json).map(|()| json)
+    }
+
+    pub(super) fn report(&self, group: &Group) -> io::Result<Report<'static>> {
+        let read = Reports::new(&*self.json(group)?).next().ok_or(io::ErrorKind::UnexpectedEof)?;
+        read.map(|saved| saved.report).map_err(io::Error::other)
+    }
+}
+
+pub(super) struct Groups {
+    groups: Vec<Group>,
+    by_signature: HashMap<u64, usize>,
+    /// Each report's group.
+    by_report: HashMap<Id, usize>,
+    words: HashSet<Word>,
+    examples: Examples,
+}
 
 impl Groups {
-    pub(super) fn add(&mut self, signature: Signature, report: &Report<'static>, origin: Origin) {
-        let Signature { key, fault, frames } = signature;
-        let group = match self.0.entry(key) {
-            Entry::Occupied(entry) => {
-                let group = entry.into_mut();
+    pub(super) fn new() -> io::Result<Self> {
+        let (groups, by_signature, by_report, words) = Default::default();
+        Ok(Self {
+            groups,
+            by_signature,
+            by_report,
+            words,
+            examples: Examples(tempfile::tempfile()?),
+        })
+    }
+
+    pub(super) fn add(
+        &mut self,
+        signature: Signature,
+        report: &Report<'_>,
+        origin: Origin,
+    ) -> io::Result<()> {
+        let id = grouping::id_of(report);
+        let earlier = id.and_then(|id| self.by_report.get(&id).copied());
+        let blame = blame(&signature, report).map(|blame| self.word(&blame));
+        let sighting = earlier.is_none().then(|| self.sighting(report));
+        let index = earlier.or_else(|| self.by_signature.get(&signature.id).copied());
+        let index = match index {
+            Some(index) => {
+                let group = &mut self.groups[index];
                 // Threads finish in any order, and the result must not depend on it.
-                if origin < group.example_origin {
-                    (group.example, group.example_origin, group.frames) =
-                        (example(report), origin, frames);
+                if origin < group.example_origin && signature.id == group.signature.id {
+                    (group.example, group.example_origin, group.signature) =
+                        (self.examples.add(report)?, origin, signature);
                 }
-                group
+                index
             }
-            Entry::Vacant(entry) => {
-                let id = format!("{:016x}", fnv1a(entry.key()));
-                entry.insert(Group {
-                    id,
-                    fault,
-                    frames,
-                    count: 0,
-                    versions: BTreeMap::new(),
-                    first: None,
-                    last: None,
-                    inputs: Vec::new(),
-                    example: example(report),
+            None => {
+                let example = self.examples.add(report)?;
+                self.by_signature.insert(signature.id, self.groups.len());
+                let (sightings, inputs, blames) =
+                    (Vec::with_capacity(1), Vec::with_capacity(1), Vec::with_capacity(1));
+                self.groups.push(Group {
+                    signature,
+                    sightings,
+                    inputs,
+                    blames,
                     example_origin: origin,
-                })
+                    example,
+                });
+                self.groups.len() - 1
             }
         };
-        group.count += 1;
-        if group.inputs.last() != Some(&origin.0) {
-            group.inputs.push(origin.0);
+        self.by_report.extend(id.map(|id| (id, index)));
+        let group = &mut self.groups[index];
+        group.sightings.extend(sighting);
+        group.inputs.extend(Some(origin.0).filter(|it| group.inputs.last() != Some(it)));
+        group.blames.extend(blame.filter(|it| group.blames.last() != Some(it)));
+        Ok(())
+    }
+
+    fn word(&mut self, text: &str) -> Word {
+        self.words.get(text).cloned().unwrap_or_else(|| {
+            let word = Word::from(text);
+            self.words.insert(word.clone());
+            word
+        })
+    }
+
+    fn sighting(&mut self, report: &Report<'_>) -> Sighting {
+        let mut short =
+            |text: &str| self.word(&String::from_iter(text.chars().take(MAX_NOTE_LETTERS)));
+        let notes = report.process.notes.iter().take(MAX_NOTES);
+        Sighting {
+            notes: notes.map(|(key, value)| (short(key), short(value))).collect(),
+            installation: report.installation,
+            program: grouping::program_name(report).map(|name| self.word(name)),
+            version: report.process.version.as_deref().map(|version| self.word(version)),
+            unix_seconds: report.process.unix_seconds,
         }
-        if let Some(version) = &report.process.version {
-            *group.versions.entry(version.to_string()).or_default() += 1;
-        }
-        let time = report.process.unix_seconds.map(Utc);
-        group.first = group.first.into_iter().chain(time).min();
-        group.last = group.last.max(time);
     }
 
     /// The commonest first.
-    pub(super) fn ranked(self) -> Vec<Group> {
-        let mut groups: Vec<_> = self.0.into_values().collect();
-        groups.sort_unstable_by_key(|group| (std::cmp::Reverse(group.count), group.example_origin));
+    pub(super) fn ranked(self) -> (Vec<Group>, Examples) {
+        let mut groups = self.groups;
+        groups.sort_unstable_by_key(|group| {
+            (std::cmp::Reverse(group.sightings.len()), group.example_origin)
+        });
         for group in &mut groups {
             group.inputs.sort_unstable();
             group.inputs.dedup();
         }
-        groups
+        (groups, self.examples)
     }
 }
 
-fn example(report: &Report<'static>) -> Report<'static> {
-    let thread = subject(report);
-    let frames = thread.map_or(&[][..], |thread| &thread.frames);
+fn blame(signature: &Signature, report: &Report<'_>) -> Option<String> {
+    let (crash, top) = (report.crash.as_ref()?, signature.frames.first()?);
+    let is_assertion = report.cause.as_ref().is_some_and(|it| it.kind == CauseKind::Assertion);
+    let line = match grouping::blamed(report) {
+        // Which line meets the end of the stack is chance.
+        _ if signature.is_overflow() => return None,
+        Some((_, place)) => {
+            format!("{top} {}:{}", place.file.as_deref()?.rsplit(['/', '\\']).next()?, place.line?)
+        }
+        None if is_assertion => crash.message.as_deref()?.into(),
+        // The top frame may be that of a runtime which is linked in.
+        None if is_deliberate(crash, report.os) => return None,
+        None => {
+            let frame = grouping::subject(report)?.frames.iter().filter(|frame| !frame.guess);
+            let mut places = frame.map(|frame| Some((report.module_at(frame.pc)?, frame.pc)));
+            let (module, pc) = places
+                .find(|it| it.is_none_or(|(it, _)| !grouping::is_of_system(report, it)))??;
+            format!("{}+{:x}", module.code_id.as_deref().unwrap_or(&module.path), pc - module.base)
+        }
+    };
+    Some(format!("{} {:?} {line}", signature.fault, signature.exception))
+}
+
+/// The report's one thread, with the modules that this needs.
+fn example<'a>(report: &Report<'a>) -> Report<'a> {
+    let thread = grouping::subject(report);
+    let frames = thread.iter().flat_map(|thread| &*thread.frames).map(|frame| frame.pc);
+    let origin =
+        report.cause.iter().flat_map(|cause| &cause.origin).flat_map(|it| [it.pc, it.callee]);
+    let addresses = frames.chain(origin.flatten());
     let modules =
-        report.modules.iter().filter(|module| frames.iter().any(|frame| module.contains(frame.pc)));
+        report.modules.iter().filter(|module| addresses.clone().any(|pc| module.contains(pc)));
     Report {
         process: report.process.clone(),
         crash: report.crash.clone(),
+        cause: report.cause.clone(),
+        warnings: report.warnings.clone(),
         threads: thread.into_iter().cloned().collect(),
         modules: modules.cloned().collect(),
-        warnings: report.warnings.clone(),
-        ..Report::new(report.os, report.arch)
+        ..*report
     }
-}
-
-/// The standard library's hashers may change from one release to the next.
-fn fnv1a(text: &str) -> u64 {
-    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
-        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
-    })
 }

@@ -1,7 +1,7 @@
 "use strict";
 {
   const body = document.querySelector("tbody");
-  const headings = Array.from(document.querySelectorAll("th"));
+  const headings = Array.from(document.querySelectorAll("th[data-first]"));
   const search = document.getElementById("search");
   const rows = Array.from(body.rows, (row) => ({ row, text: row.textContent.toLowerCase() }));
   const collator = new Intl.Collator("en", { numeric: true });
@@ -12,7 +12,7 @@
       row.hidden = !words.every((word) => text.includes(word));
     }
     const shown = rows.filter(({ row }) => !row.hidden).length;
-    document.getElementById("shown").value = words.length ? `${shown} of ${rows.length} groups` : "";
+    document.getElementById("shown").value = words.length ? `${shown} of ${rows.length} bugs` : "";
   });
 
   headings.forEach((heading, column) => {

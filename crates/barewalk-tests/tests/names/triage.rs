@@ -106,12 +106,13 @@ fn dumps_join_reports_and_unreadable_files_are_listed() {
     let (desk, program) = (Desk::new(), shop(&[]));
     let mut report = desk.crash(&program.path);
     for (name, time) in [("a", "2024-03-01T10:00:00Z"), ("b", "2023-01-02T03:04:05Z")] {
-        report["time"] = time.into();
+        (report["time"], report["id"]) = (time.into(), name.repeat(32).into());
         desk.write(&format!("reports/{name}.json"), report.to_string());
     }
     // A guessed frame is no part of a signature.
     let guess = json!({"pc": "0x1234", "method": "scan", "guess": true});
     report["threads"][0]["frames"].as_array_mut().unwrap().insert(1, guess);
+    report["id"] = "c".repeat(32).into();
     desk.write("reports/c.json", report.to_string());
     desk.write_core(&program.path, "reports/core");
     desk.write("reports/cut.json", &report.to_string()[..400]);
@@ -147,4 +148,86 @@ fn dumps_join_reports_and_unreadable_files_are_listed() {
     assert!(!desk.cli("triage reports/cut.json").finish().status.success());
     assert!(!desk.cli("triage --html reports/a.json reports/b.json").finish().status.success());
     assert_eq!(triage(&desk, "reports/a.json")["reports"], 1);
+}
+
+#[test]
+fn bugs_rank_by_installations_and_say_what_is_new() {
+    let desk = Desk::new();
+    let program = Build::new("delivery/till.c").target(Target::HOST).link(Link::Shared).build();
+    for (customer, version, bug, times) in [
+        ("a", "1.9", "assert", 6),
+        ("b", "1.10", "null", 2),
+        ("c", "2.0", "null", 1),
+        ("d", "10.0", "again", 1),
+    ] {
+        let folder = desk.path(&format!("reports/{customer}"));
+        (0..times).for_each(|_| {
+            drop(
+                program.command().args([version, bug]).env("BAREWALK_REPORT_DIR", &folder).finish(),
+            )
+        });
+    }
+    desk.copy(&program.twin, "symbols/till");
+    desk.write(
+        "reports/pasted.txt",
+        desk.cli("symbolize --raw reports/d").finish().succeeded().stdout,
+    );
+    for options in ["", "--symbols symbols"] {
+        let outcome = desk.cli(&format!("triage reports {options}")).finish().succeeded();
+        let mut rest = &*outcome.stdout;
+        for wanted in [
+            "10 reports in 3 groups, which are 2 bugs\n",
+            "#1  4 reports (40.0%) from 3 installations  SIGSEGV in ",
+            "Cause:     null pointer read",
+            "Programs:  till (4)",
+            "Note:      shop name = acme\\u{a}ltd (4)",
+            "(3 reports, group ",
+            "Versions:  1.10 (2), 2.0 (1), 10.0 (1)",
+            "#2  6 reports (60.0%) from 1 installation  SIGABRT in ",
+            "[gone in 10.0]",
+            "`total > 0' failed",
+        ] {
+            rest = rest.split_once(wanted).unwrap_or_else(|| panic!("{wanted}: {outcome:?}")).1;
+        }
+        assert_eq!(outcome.stderr, "");
+    }
+    let found = triage(&desk, "reports --symbols symbols");
+    let column = |key| {
+        Value::from_iter(found["groups"].as_array().unwrap().iter().map(|it| it[key].clone()))
+    };
+    assert_eq!([column("count"), column("new")], [json!([6, 3, 1]), json!([false, false, true])]);
+    assert_eq!(found["groups"][2]["bug"], found["groups"][1]["id"]);
+    assert_eq!(triage(&desk, "reports --new-in 1.10 --program till")["reports"], 3);
+    assert_eq!(triage(&desk, "reports --new-in 2.0")["groups"], json!([]));
+    assert!(
+        desk.cli("triage reports --program other")
+            .finish()
+            .stderr
+            .contains("no report or dump of other")
+    );
+}
+
+#[test]
+fn lambdas_and_exceptions_types_tell_groups_apart() {
+    for level in ["-O0", "-O2"] {
+        let desk = Desk::new();
+        let program = Build::new("triage/lambdas.cpp").target(Target::HOST).flags([level]).build();
+        for which in ["0", "1", "2", "3"] {
+            desk.cli("run --raw --report-dir reports --").arg(&program.path).arg(which).finish();
+        }
+        desk.copy(&program.twin, "symbols/x");
+        let found = triage(&desk, "reports --symbols symbols");
+        let tops = found["groups"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| json!([it["signature"][0], it["exception"]]));
+        let wanted = json!([
+            ["on_save", null],
+            ["on_print", null],
+            ["fail", "std::range_error"],
+            ["fail", "std::logic_error"]
+        ]);
+        assert_eq!(Value::from_iter(tops), wanted, "{level}");
+    }
 }

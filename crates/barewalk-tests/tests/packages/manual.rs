@@ -151,6 +151,31 @@ fn the_demos_show_a_report_like_the_readmes() {
 }
 
 #[test]
+fn the_demo_of_the_loop_ends_with_a_named_bug() {
+    let outcome = shell("scripts/demo loop", workspace()).finish().succeeded();
+    assert!(
+        outcome.stdout.contains("3 reports (100.0%) from 2 installations  SIGFPE in "),
+        "{outcome:?}"
+    );
+    assert!(outcome.stdout.contains("divide.c:"), "{outcome:?}");
+}
+
+#[test]
+fn the_sending_program_builds_and_runs() {
+    let home = Home::new("docs/delivery.md");
+    let source = pages::block(home.page, "c").replace("crashes.example.org", "127.0.0.1:1");
+    fs::write(home.folder.join("app.c"), source).unwrap();
+    let places =
+        "export PKG_CONFIG_PATH=\"$0/lib/pkgconfig\" LD_LIBRARY_PATH=\"$0/lib\"; mkdir -p symbols";
+    let [build, strip] = ["cc ", "strip "].map(|words| pages::command_line(home.page, words));
+    shell(&format!("{places} && {build} && {strip} && ./app"), &home.folder)
+        .arg(&*PREFIX)
+        .finish()
+        .succeeded();
+    assert!(home.folder.join("crashes").is_dir());
+}
+
+#[test]
 fn the_command_writes_its_own_help() {
     let home = Home::new("docs/install.md");
     fs::remove_dir_all(home.folder.join(".local")).unwrap();

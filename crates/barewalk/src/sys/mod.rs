@@ -38,6 +38,7 @@ pub(crate) use platform::{
     module_at, pause, random_seed, signature, start_thread, system_name, thread_id, thread_init,
     trusts_environment, unindexed_eh_frame, uptime_seconds, with_room_for_report, write_stderr,
 };
+pub use platform::{stay_loaded, users_report_folder};
 pub(crate) use scratch_pool::BorrowedScratch;
 pub(crate) use seqlock::SeqLock;
 pub(crate) use shared_text::SharedText;

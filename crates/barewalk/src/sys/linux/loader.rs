@@ -48,7 +48,7 @@ pub(crate) unsafe fn symbol<F>(name: &CStr) -> Option<F> {
 
 /// Keeps the library that we are part of mapped through `dlclose`: the kernel, other handlers and
 /// exiting threads hold addresses in it.
-pub(crate) fn stay_loaded() {
+pub fn stay_loaded() {
     static PINNED: Once = Once::new();
     // SAFETY: zeros are a valid `Dl_info`, and `RTLD_NOLOAD` runs no code.
     PINNED.call_once(|| unsafe {

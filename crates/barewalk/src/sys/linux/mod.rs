@@ -38,10 +38,12 @@ pub(super) use copy::CopyChannel;
 pub(crate) use folder::Folder;
 pub(crate) use guard::guarded;
 pub use interpose::create_thread;
+pub use loader::stay_loaded;
 pub(crate) use process::Process;
 pub(crate) use signal::registers as context_registers;
 pub(crate) use signal_stacks::thread_init;
 pub(super) use stack_top::{signal_stack_top, stack_top};
+pub use stderr::users_report_folder;
 pub(crate) use stderr::{folder_for_lack_of_stderr, write_stderr};
 pub(crate) use system::{random_seed, system_name, uptime_seconds};
 

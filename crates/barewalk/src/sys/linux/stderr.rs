@@ -35,10 +35,14 @@ pub(crate) fn folder_for_lack_of_stderr() -> Option<PathBuf> {
     if !lacking || !trusts_environment() {
         return None;
     }
+    users_report_folder(&env::current_exe().ok().or_else(|| Some(env::args_os().next()?.into()))?)
+}
+
+/// Where a program's reports go if it has named no folder.
+pub fn users_report_folder(program: &std::path::Path) -> Option<PathBuf> {
     let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
     let state =
         absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state")))?;
-    let program = env::current_exe().ok().or_else(|| Some(env::args_os().next()?.into()))?;
     Some(state.join("barewalk").join(program.file_name()?))
 }
 

@@ -65,9 +65,14 @@ pub(crate) fn folder_for_lack_of_stderr() -> Option<PathBuf> {
     if stderr::exists() {
         return None;
     }
+    users_report_folder(&env::current_exe().ok()?)
+}
+
+/// Where a program's reports go if it has named no folder.
+pub fn users_report_folder(program: &std::path::Path) -> Option<PathBuf> {
     let local = env::var_os("LOCALAPPDATA").filter(|folder| !folder.is_empty());
     let parent = local.map_or_else(env::temp_dir, PathBuf::from);
-    Some(parent.join("barewalk").join(env::current_exe().ok()?.file_stem()?))
+    Some(parent.join("barewalk").join(program.file_stem()?))
 }
 
 pub(crate) fn thread_id() -> u64 {
@@ -86,9 +91,14 @@ pub(crate) fn after_fork(_action: extern "C" fn()) {}
 /// Every thread drops its thread-local values.
 pub(crate) fn at_thread_end(_action: extern "C" fn(*mut std::ffi::c_void)) {}
 
+/// For a module in which a thread may still run when the program unloads it.
+pub fn stay_loaded() {
+    _ = pin_own_module();
+}
+
 /// Has `spawn` start a thread that runs our code. It is not for a handler.
 pub(crate) fn start_thread<T>(spawn: impl FnOnce() -> T) -> T {
-    _ = pin_own_module();
+    stay_loaded();
     spawn()
 }
 

@@ -34,13 +34,14 @@ pub(crate) fn run(
     program: &OsStr,
     arguments: &[OsString],
     on_crash: &mut dyn FnMut(Snapshot<'_>),
+    on_end: &dyn Fn(),
 ) -> Result<i32, Error> {
     let failed = |cause| Error::io("start the tracer", &cause);
     if let Some(status) = init::stand_in().map_err(failed)? {
         return Ok(status);
     }
     let own = std::process::id() as Tid;
-    if let Some(cause) = start_tracer(own, on_crash).map_err(failed)? {
+    if let Some(cause) = start_tracer(own, on_crash, on_end).map_err(failed)? {
         return Err(Error::Denied(format!(
             "cannot trace the program: {}. The preload library needs no tracing: \
              LD_PRELOAD=libbarewalk_preload.so {}",
@@ -77,6 +78,7 @@ fn not_started(program: &OsStr, cause: &io::Error) -> Error {
 fn start_tracer(
     program: Tid,
     on_crash: &mut dyn FnMut(Snapshot<'_>),
+    on_end: &dyn Fn(),
 ) -> io::Result<Option<io::Error>> {
     let (ours, theirs) = UnixStream::pair()?;
     let had_sigchld = signals::is_pending(libc::SIGCHLD);
@@ -88,7 +90,7 @@ fn start_tracer(
         // SAFETY: the call has no arguments.
         unsafe { libc::setsid() };
         if matches!(fork(), Ok(0)) {
-            drop(catch_unwind(AssertUnwindSafe(|| trace(program, theirs, on_crash))));
+            drop(catch_unwind(AssertUnwindSafe(|| trace(program, theirs, on_crash, on_end))));
         }
         // SAFETY: this copy of the process must not return into the caller's code.
         unsafe { libc::_exit(0) };
@@ -114,6 +116,7 @@ fn trace(
     program: Tid,
     channel: UnixStream,
     on_crash: &mut dyn FnMut(Snapshot<'_>),
+    on_end: &dyn Fn(),
 ) -> io::Result<()> {
     send(&channel, std::process::id() as i32)?;
     receive(&channel)?;
@@ -122,6 +125,7 @@ fn trace(
     drop(channel);
     release_descriptors();
     tracer::watch(seized?, on_crash);
+    on_end();
     Ok(())
 }
 

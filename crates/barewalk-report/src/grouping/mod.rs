@@ -1,13 +1,21 @@
 //! What makes two crashes the same bug: the kind of fault, and the top proved frames.
 
-use std::borrow::Cow;
+mod identity;
+mod plumbing;
 
-use barewalk_report::signature::{
-    TOP_FRAMES, UNNAMED_PLUMBING_FRAMES, is_deliberate, is_system_module,
+use alloc::{
+    borrow::Cow,
+    format,
+    string::{String, ToString},
+    vec::Vec,
 };
-use barewalk_report::{Crash, Frame, Method, Module, Os, Report, Thread};
 
-use super::plumbing::{bare_name, is_library_code};
+pub use identity::{derived_id, id_of};
+use plumbing::{bare_name, enclosing_function};
+pub use plumbing::{is_library_code, is_of_system};
+
+use crate::signature::{TOP_FRAMES, UNNAMED_PLUMBING_FRAMES, is_deliberate};
+use crate::{Crash, Frame, Method, Module, Os, Place, Report, Thread};
 
 const MAX_CYCLE_FRAMES: usize = 64;
 /// A fault this close to the stack pointer, under recursion, is a stack overflow.
@@ -15,16 +23,24 @@ const NEAR_STACK_BYTES: u64 = 1 << 20;
 /// A cycle that overflows a stack comes round at least this often.
 const OVERFLOW_TURNS: usize = 4;
 
+const OVERFLOW: &str = "stack overflow";
+
 const SIGBUS: u32 = 7;
 const SIGSEGV: u32 = 11;
 const STACK_OVERFLOW: u32 = 0xc000_00fd;
 
-pub(crate) struct Signature {
-    /// Equal for the same bug. Modules appear in it by identity, not by name.
-    pub(crate) key: String,
-    pub(crate) fault: String,
+/// What a report has in common with the others of its group.
+pub struct Signature {
+    /// Equal for the same bug, in every release. Modules enter it by identity, not by name.
+    pub id: u64,
+    /// Such as `SIGSEGV`.
+    pub fault: String,
+    /// The type of an uncaught exception.
+    pub exception: Option<String>,
     /// Innermost first.
-    pub(crate) frames: Vec<String>,
+    pub frames: Vec<String>,
+    /// Whether the first of them is a function, and so holds from build to build.
+    pub is_named: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,12 +51,37 @@ enum Step<'a> {
 }
 
 /// The thread that a report is about.
-pub(crate) fn subject<'r, 'a>(report: &'r Report<'a>) -> Option<&'r Thread<'a>> {
-    if report.crash.is_some() { report.crashed_thread() } else { report.threads.first() }
+pub fn subject<'r, 'a>(report: &'r Report<'a>) -> Option<&'r Thread<'a>> {
+    let is_deadlock = report.cause.as_ref().is_some_and(|it| it.kind == crate::CauseKind::Deadlock);
+    match report.crash {
+        Some(_) => report.crashed_thread(),
+        None => report.deadlocked_thread().filter(|_| is_deadlock).or(report.threads.first()),
+    }
+}
+
+/// The executable's name, without its folder.
+pub fn program_name<'r>(report: &'r Report<'_>) -> Option<&'r str> {
+    report.process.program.as_deref()?.rsplit(['/', '\\']).next()
+}
+
+/// The innermost line of the program's own in the thread that the report is about.
+pub fn blamed<'r>(report: &'r Report<'_>) -> Option<(&'r Frame, &'r Place)> {
+    let thread = subject(report).filter(|_| report.crash.is_some() || report.cause.is_some())?;
+    let is_system = |it: &Frame| report.module_at(it.pc).is_some_and(|it| is_of_system(report, it));
+    thread.frames.iter().filter(|frame| !frame.guess && !is_system(frame)).find_map(|frame| {
+        let is_own = |place: &&Place| place.line.is_some() && !is_library_code(place);
+        Some((frame, frame.symbol.as_ref()?.places().find(is_own)?))
+    })
 }
 
 impl Signature {
-    pub(crate) fn of(report: &Report<'_>) -> Self {
+    /// Whether its frames are the members of a recursion that filled the stack.
+    pub fn is_overflow(&self) -> bool {
+        self.fault == OVERFLOW
+    }
+
+    /// It goes by the names that the frames have, if any.
+    pub fn of(report: &Report<'_>) -> Self {
         let crash = report.crash.as_ref();
         let is_deliberate = crash.is_some_and(|crash| is_deliberate(crash, report.os));
         let mut frames = subject(report).map_or(&[][..], |thread| &thread.frames);
@@ -62,7 +103,7 @@ impl Signature {
         if (is_near_stack() || (is_handled && is_deep))
             && let Some(cycle) = endless_cycle(&steps)
         {
-            (fault, steps) = ("stack overflow".into(), cycle);
+            (fault, steps) = (OVERFLOW.into(), cycle);
         } else {
             let is_blind = is_deliberate && !matches!(steps.first(), Some(Step::Named(_)));
             steps = folded(&steps, TOP_FRAMES + if is_blind { UNNAMED_PLUMBING_FRAMES } else { 0 });
@@ -75,17 +116,30 @@ impl Signature {
             Step::Unnamed { module, offset, .. } => format!("{module}+{offset:#x}"),
             Step::Nowhere => "(no module)".into(),
         };
-        let key = steps.iter().fold(fault.to_string(), |key, step| key + "\n" + &spell(step, true));
+        let exception = crash.and_then(|it| it.message.as_deref()?.strip_prefix("uncaught "));
+        let exception = exception.and_then(|rest| rest.split(": ").next()).map(String::from);
+        let title = exception.as_ref().map_or(fault.to_string(), |it| format!("{fault} {it}"));
         Self {
-            key,
+            id: fnv1a(&steps.iter().fold(title, |key, step| key + "\n" + &spell(step, true))),
             fault: fault.into(),
+            exception,
             frames: steps.iter().map(|step| spell(step, false)).collect(),
+            is_named: matches!(steps.first(), Some(Step::Named(_))),
         }
     }
 }
 
+/// The standard library's hashers may change from one release to the next.
+fn fnv1a(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
+}
+
 fn fault(report: &Report<'_>) -> Cow<'static, str> {
-    let Some(crash) = &report.crash else { return "no crash".into() };
+    let Some(crash) = &report.crash else {
+        return report.cause.as_ref().map_or("no crash", |cause| cause.kind.name()).into();
+    };
     crash
         .meaning(report.os)
         .map_or_else(|| format!("code {:#x}", crash.code).into(), |known| known.name.into())
@@ -107,11 +161,11 @@ fn is_at_end_of_stack(crash: &Crash<'_>, report: &Report<'_>) -> bool {
 fn steps<'a>(report: &'a Report<'_>, frames: &'a [Frame], with_plumbing: bool) -> Vec<Step<'a>> {
     let mut steps = Vec::new();
     let mut last: Option<(&Module<'_>, &str, bool)> = None;
-    for frame in frames.iter().filter(|frame| !frame.guess) {
+    for (depth, frame) in frames.iter().enumerate().filter(|(_, frame)| !frame.guess) {
         last = last.filter(|(module, ..)| module.contains(frame.pc)).or_else(|| {
             let module = report.module_at(frame.pc)?;
             let name = module.name(report.os);
-            Some((module, name, is_system_module(name)))
+            Some((module, name, is_of_system(report, module)))
         });
         let Some((module, name, is_system)) = last else {
             steps.push(Step::Nowhere);
@@ -120,12 +174,16 @@ fn steps<'a>(report: &'a Report<'_>, frames: &'a [Frame], with_plumbing: bool) -
         match frame.symbol.as_ref().filter(|symbol| symbol.place.function.is_some()) {
             _ if is_system && !with_plumbing => {}
             Some(symbol) => {
-                let places =
-                    symbol.places().filter(|place| with_plumbing || !is_library_code(place));
-                steps
-                    .extend(places.filter_map(|place| {
-                        Some(Step::Named(bare_name(place.function.as_ref()?)))
-                    }));
+                for (index, place) in symbol.places().enumerate() {
+                    let is_kept = with_plumbing || !is_library_code(place);
+                    let Some(function) = place.function.as_ref().filter(|_| is_kept) else {
+                        continue;
+                    };
+                    let symbols = frames[depth..].iter().filter_map(|it| it.symbol.as_ref());
+                    let callers = symbols.flat_map(|symbol| symbol.places()).skip(index + 1);
+                    let name = enclosing_function(function, callers).unwrap_or(function);
+                    steps.push(Step::Named(bare_name(name)));
+                }
             }
             None => {
                 let identity =
