@@ -144,6 +144,11 @@ seed_maps() {
   "$2/a name" -c 'rm "$0"; head -n 8 /proc/$$/maps; true' >"$1/deleted"
 }
 
+seed_envelopes() {
+  printf '%s\n' '{}' '{"type":"event","length":2}' '{}' '{"type":"attachment","filename":"a"}' |
+    cat - crates/barewalk-report/tests/samples/format-1.json >"$1/envelope"
+}
+
 seed_perf_maps() {
   printf '%s\n' 'fff 20 JS:*main /app.js:1' '0x1008 0x10 void Main.run()' >"$1/map"
 }

@@ -34,7 +34,8 @@ typedef struct barewalk_send_options {
     /* Any of the flags above. */
     unsigned flags;
     /* Is shown each report as it would be sent, as text and as JSON. It runs on the sending thread,
-     * and may take its time. NULL allows every report. */
+     * and may take its time. It must not throw. It and `context` must stay valid until the process
+     * has ended, also while static objects are destroyed. NULL allows every report. */
     int (BAREWALK_CALL *consent)(const char *text, const char *json, void *context);
     void *context;
 } barewalk_send_options;
@@ -43,7 +44,11 @@ typedef struct barewalk_send_options {
 
 /* Sends the folder's unsent reports on a new thread, and returns at once. The program may exit at any
  * time; what is unsent then goes next time. The library stays mapped afterwards. Gives 0, or EINVAL
- * without a valid DSN or a folder, or the system's error number. */
+ * without a valid DSN or a folder, or the system's error number.
+ *
+ * The thread reads the environment and opens files, so call this after any setenv, fork or closefrom
+ * of the program's start. It trusts the environment's proxy and certificates, so it does not suit a
+ * setuid program. */
 int BAREWALK_CALL barewalk_send_earlier_reports(const barewalk_send_options *options);
 
 #ifdef __cplusplus

@@ -75,7 +75,12 @@ pub(crate) fn list(paths: Vec<PathBuf>) -> Vec<Input> {
 }
 
 fn is_bookkeeping(name: &OsStr) -> bool {
-    let extensions = [Kind::Attachment.extension(), Kind::Receipt.extension(), RECEIVING];
+    let extensions = [
+        Kind::Attachment.extension(),
+        Kind::Receipt.extension(),
+        Kind::Partial.extension(),
+        RECEIVING,
+    ];
     let extension = Path::new(name).extension().and_then(OsStr::to_str);
     name == folder::INSTALLATION || extension.is_some_and(|it| extensions.contains(&it))
 }

@@ -34,8 +34,8 @@ pub(crate) fn symbolizer(sources: Sources, were_asked_for: bool) -> Symbolizer {
 
 /// For reports from other machines, whose paths mean nothing here. The system's libraries are not
 /// missed, since they are in no signature.
-pub(crate) fn for_foreign_reports(given: &[PathBuf]) -> Symbolizer {
-    let (mut sources, tell) = (sources(given, true), listener(!given.is_empty()));
+pub(crate) fn for_foreign_reports(given: &[PathBuf], download: bool) -> Symbolizer {
+    let (mut sources, tell) = (sources(given, download), listener(!given.is_empty()));
     sources.ignore_recorded_paths();
     Symbolizer::new(sources, move |event| match event {
         Event::Missing { module } if is_system_module(module) => {}

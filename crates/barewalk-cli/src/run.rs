@@ -10,7 +10,7 @@ use std::{
         mpsc::{self, RecvTimeoutError},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use barewalk::internal::{Cap, Environment};
@@ -24,6 +24,8 @@ const NOT_STARTED: u8 = 126;
 const NOT_FOUND: u8 = 127;
 /// A pipe that nobody reads must not keep a crashed program from ending.
 const PRINT_DEADLINE: Duration = Duration::from_secs(5);
+/// Docker kills a container that takes ten seconds to stop.
+const SEND_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -85,8 +87,11 @@ pub(crate) fn main(arguments: Arguments) -> ExitCode {
     match inspector.run_and_then(program, words, &mut on_crash, &|| drop(send())) {
         Ok(status) => {
             // This is a container's first process, and any other ends with it.
-            if cfg!(target_os = "linux") {
-                _ = send().map(|mut sender| sender.wait());
+            if let Some(mut sender) = cfg!(target_os = "linux").then(send).flatten() {
+                let start = Instant::now();
+                while matches!(sender.try_wait(), Ok(None)) && start.elapsed() < SEND_DEADLINE {
+                    thread::sleep(Duration::from_millis(5));
+                }
             }
             // `ExitCode` holds 8 bits, and Windows has 32.
             std::process::exit(status)
@@ -104,11 +109,26 @@ pub(crate) fn main(arguments: Arguments) -> ExitCode {
 
 /// A process of its own, so that nothing waits for the network.
 fn start_sender(dsn: &str, symbols: &[PathBuf], folder: &path::Path) -> Option<Child> {
+    #[cfg(windows)]
+    keep_standard_handles();
     let mut send = Command::new(env::current_exe().ok()?);
-    send.args(["send", "--dsn", dsn]);
+    send.args(["send", "--unattended", "--dsn", dsn]);
     send.args(symbols.iter().flat_map(|source| ["--symbols".as_ref(), source.as_os_str()]));
     send.arg("--").arg(folder).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
     send.spawn().map_err(|error| complain(format_args!("cannot start to send: {error}"))).ok()
+}
+
+/// A child would inherit them, and the reader of a pipe would wait for its end.
+#[cfg(windows)]
+fn keep_standard_handles() {
+    use std::{io, os::windows::io::AsRawHandle};
+    use windows_sys::Win32::Foundation::{HANDLE_FLAG_INHERIT, SetHandleInformation};
+    for handle in
+        [io::stdin().as_raw_handle(), io::stdout().as_raw_handle(), io::stderr().as_raw_handle()]
+    {
+        // SAFETY: only a flag changes, and a handle that is not valid gives an error.
+        unsafe { SetHandleInformation(handle, HANDLE_FLAG_INHERIT, 0) };
+    }
 }
 
 fn report(mut found: Inspection, folder: Option<&PathBuf>, cap: Cap, presenter: &Arc<Presenter>) {

@@ -36,6 +36,9 @@ pub(crate) struct Arguments {
     /// Show what would be sent, and send nothing
     #[arg(long)]
     print: bool,
+    /// For `run`: each PATH is a report folder, of which only barewalk's own reports are sent
+    #[arg(long, hide = true)]
+    unattended: bool,
     /// Reports, minidumps and cores, and folders of them
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
@@ -45,8 +48,17 @@ pub(crate) fn dsn(text: &str) -> io::Result<String> {
     Sender::new(text).map(|_| text.into())
 }
 
-pub(crate) fn main(Arguments { dsn, symbols, minidump, print, paths }: Arguments) -> ExitCode {
-    let sender = Sender::new(&dsn).expect("the parser has checked it").minidumps(minidump);
+pub(crate) fn main(
+    Arguments { dsn, symbols, minidump, print, unattended, mut paths }: Arguments,
+) -> ExitCode {
+    let sender = Sender::new(&dsn)
+        .expect("the parser has checked it")
+        .minidumps(minidump)
+        .attended(!unattended);
+    if unattended {
+        paths =
+            paths.iter().flat_map(|it| barewalk_send::reports_in_folder(it)).flatten().collect();
+    }
     let inputs = inputs::without_twins(inputs::list(paths));
     let files = Vec::from_iter(inputs.iter().map(|input| input.path.clone()));
     let inputs = BTreeMap::from_iter(inputs.iter().map(|input| (&*input.path, input)));

@@ -3,6 +3,7 @@
 use std::{
     ffi::{CStr, CString, c_char, c_int, c_uint, c_void},
     io,
+    panic::{AssertUnwindSafe, catch_unwind},
     path::PathBuf,
 };
 
@@ -54,7 +55,9 @@ pub unsafe extern "C" fn barewalk_send_earlier_reports(options: *const Options) 
         sender.send_in_background(folder).map(|()| 0)
     } else {
         let is_unsent = |(_, outcome): &(PathBuf, Outcome)| matches!(outcome, Outcome::Unsent(_));
-        sender.send_folder(folder).map(|all| if all.iter().any(is_unsent) { EAGAIN } else { 0 })
+        let sent = catch_unwind(AssertUnwindSafe(|| sender.send_folder(folder)));
+        let Ok(sent) = sent else { return EAGAIN };
+        sent.map(|all| if all.iter().any(is_unsent) { EAGAIN } else { 0 })
     };
     done.unwrap_or_else(|error: io::Error| error.raw_os_error().unwrap_or(EINVAL))
 }
@@ -64,7 +67,7 @@ fn ask(ask: Ask, context: usize, pending: &Pending) -> Consent {
     let [text, json] =
         [&pending.text(), pending.json()].map(|it| CString::new(it).unwrap_or_default());
     let context = std::ptr::with_exposed_provenance_mut(context);
-    // SAFETY: the program keeps the function and its context valid for another thread.
+    // SAFETY: the header asks that both stay valid, for another thread too.
     match unsafe { ask(text.as_ptr(), json.as_ptr(), context) } {
         1 => Consent::Allow,
         2 => Consent::Refuse,

@@ -3,9 +3,14 @@
 use std::{io, thread};
 
 pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    shielded(|| thread::Builder::new().name("barewalk-send".into()).spawn(work).map(drop))
+}
+
+/// For code that starts threads.
+pub(crate) fn shielded<T>(start: impl FnOnce() -> T) -> T {
     #[cfg(unix)]
     let _mask = Mask::blocking_the_programs_signals();
-    thread::Builder::new().name("barewalk-send".into()).spawn(work).map(drop)
+    start()
 }
 
 /// The calling thread's own signal mask, which comes back on drop.

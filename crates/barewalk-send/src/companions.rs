@@ -1,16 +1,13 @@
 //! The files that are saved beside a report.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use barewalk_report::{Report, folder::Kind};
 
-use crate::envelope::MINIDUMP;
+use crate::{envelope::MINIDUMP, files};
 
-/// A larger file stays at home.
-const MAX_FILE_BYTES: u64 = 15 << 20;
+/// For all of one report's files. One that does not fit stays at home.
+const MAX_BYTES: u64 = 15 << 20;
 const MAX_ATTACHMENTS: usize = 8;
 
 /// What an attachment is called in an envelope: `1.app.log` for `STEM.1.app.log.attached`.
@@ -27,19 +24,18 @@ pub fn numbered_attachment(report_file: &Path, index: usize) -> PathBuf {
 
 /// Each one's name in an envelope, and its bytes.
 pub(crate) fn read(file: &Path, report: &Report<'_>, has_minidump: bool) -> Vec<(String, Vec<u8>)> {
+    let mut room = MAX_BYTES;
+    let mut contents =
+        |path: PathBuf| files::read(&path, room).inspect(|bytes| room -= bytes.len() as u64);
     let names = report.process.attachments.iter().take(MAX_ATTACHMENTS).enumerate();
-    let attachments = names.filter_map(|(index, name)| {
+    let mut found = Vec::from_iter(names.filter_map(|(index, name)| {
         // A report may name any file. Only one with its own stem and our extension is taken.
         let label = Some(attachment_label(name)).filter(|it| !it.contains(['/', '\\', ':']))?;
         let saved = file.with_extension(format!("{label}.{}", Kind::Attachment.extension()));
-        let bytes = contents(&saved).or_else(|| contents(&numbered_attachment(file, index)))?;
+        let bytes = contents(saved).or_else(|| contents(numbered_attachment(file, index)))?;
         Some((label.to_owned(), bytes))
-    });
-    let minidump = has_minidump.then(|| contents(&file.with_extension(Kind::Minidump.extension())));
-    attachments.chain(minidump.flatten().map(|bytes| (MINIDUMP.to_owned(), bytes))).collect()
-}
-
-fn contents(path: &Path) -> Option<Vec<u8>> {
-    let facts = path.symlink_metadata().ok()?;
-    (facts.is_file() && facts.len() <= MAX_FILE_BYTES).then(|| fs::read(path).ok())?
+    }));
+    let minidump = has_minidump.then(|| contents(file.with_extension(Kind::Minidump.extension())));
+    found.extend(minidump.flatten().map(|bytes| (MINIDUMP.to_owned(), bytes)));
+    found
 }

@@ -1,6 +1,7 @@
 //! Sentry's envelopes: a line of JSON, then items that each have such a line and a payload.
 
-use serde::{Deserialize, Serialize};
+use barewalk_report::{FORMAT, Report, read::Reports};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 /// The name under which the barewalk report travels.
 pub const REPORT: &str = "barewalk-report.json";
@@ -9,6 +10,9 @@ pub const MINIDUMP: &str = "barewalk-report.dmp";
 /// An envelope with more is refused.
 const MAX_ITEMS: usize = 64;
 const MAX_HEADER_BYTES: usize = 8 << 10;
+/// Each value takes far more memory than text once it is read.
+const MAX_VALUES: usize = 300_000;
+const MAX_MODULES: usize = 4096;
 
 /// The event, or an attached file.
 #[derive(Debug, PartialEq)]
@@ -53,7 +57,7 @@ pub(crate) fn write(id: barewalk_report::Id, items: &[Item<'_>]) -> Vec<u8> {
 /// # Errors
 /// With what is wrong, in words that quote nothing of the envelope.
 pub fn read(envelope: &[u8]) -> Result<Vec<Item<'_>>, &'static str> {
-    let (_, mut rest) = header::<serde::de::IgnoredAny>(envelope)?;
+    let (_, mut rest) = header::<IgnoredAny>(envelope)?;
     let mut items = Vec::new();
     while !rest.trim_ascii_start().is_empty() {
         if items.len() == MAX_ITEMS {
@@ -66,6 +70,34 @@ pub fn read(envelope: &[u8]) -> Result<Vec<Item<'_>>, &'static str> {
         items.push(Item { file_name: filename, payload });
     }
     Ok(items)
+}
+
+/// The report in an item that anyone may have sent.
+///
+/// # Errors
+/// With an HTTP status, and words that quote nothing of the item.
+pub fn report_in(json: &[u8]) -> Result<Report<'static>, (u16, &'static str)> {
+    #[derive(Deserialize)]
+    struct Outline {
+        format: u64,
+        #[serde(default)]
+        modules: Vec<IgnoredAny>,
+    }
+    let invalid = (400, "the attachment is not one barewalk report on one line of JSON");
+    let outline: Outline = serde_json::from_slice(json).map_err(|_| invalid)?;
+    if outline.format > FORMAT {
+        // The sender keeps it until this server has been upgraded.
+        return Err((501, "the report is of a newer format"));
+    } else if !json.starts_with(b"{")
+        || json.trim_ascii_end().iter().any(|byte| b"\r\n".contains(byte))
+    {
+        return Err(invalid);
+    } else if outline.modules.len() > MAX_MODULES
+        || json.iter().filter(|byte| b",[{".contains(byte)).count() > MAX_VALUES
+    {
+        return Err((413, "the report has more than 300,000 values or 4,096 modules"));
+    }
+    Reports::new(json).next().and_then(|read| Some(read.ok()?.report)).ok_or(invalid)
 }
 
 fn header<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Result<(T, &'a [u8]), &'static str> {

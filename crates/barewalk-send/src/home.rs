@@ -13,9 +13,16 @@ impl Home {
         let given = env::home_dir();
         // The system records paths with their links resolved.
         let resolved = given.as_ref().and_then(|home| home.canonicalize().ok());
-        let spell = |home: PathBuf| home.to_string_lossy().trim_end_matches(['/', '\\']).to_owned();
+        let spell = |home: PathBuf| {
+            home.to_string_lossy()
+                .trim_start_matches(r"\\?\")
+                .trim_end_matches(['/', '\\'])
+                .to_owned()
+        };
         let all = [given, resolved].into_iter().flatten().filter(|home| home.is_absolute());
         let mut spellings = Vec::from_iter(all.filter(|home| home.parent().is_some()).map(spell));
+        // As a quoted string has it, in a message.
+        spellings.extend(spellings.clone().iter().map(|spelling| spelling.replace('\\', r"\\")));
         spellings.sort_by_key(|spelling| std::cmp::Reverse(spelling.len()));
         Self(spellings)
     }
@@ -45,12 +52,15 @@ fn without(text: &str, home: &str) -> String {
         true => text.to_ascii_lowercase().replace('\\', "/"),
         false => text.to_owned(),
     };
-    let is_in_name = |letter: char| letter.is_alphanumeric() || "_-.".contains(letter);
+    let is_in_name = |letter: char| {
+        // Scripts without case put no space after a path.
+        letter.is_lowercase() || letter.is_uppercase() || "0123456789_-.".contains(letter)
+    };
     let (searched, mut result, mut done) = (folded(text), String::new(), 0);
     for (start, found) in searched.match_indices(&folded(home)) {
         let (before, after) = (&searched[..start], &searched[start + found.len()..]);
         let lead = before.trim_end_matches(is_in_name);
-        let is_deeper = lead.len() < before.len() && lead.ends_with('/');
+        let is_deeper = !before[lead.len()..].trim_matches('.').is_empty() && lead.ends_with('/');
         // A sentence's full stop is no part of the name.
         if !is_deeper && !after.trim_start_matches('.').starts_with(is_in_name) {
             result.extend([&text[done..start], "~"]);
@@ -71,6 +81,7 @@ mod tests {
             ("/home/al", "cannot open '/home/al'. Not in /home/al.", "cannot open '~'. Not in ~."),
             ("/home/al", "-I/home/al/é file:///home/al/x", "-I~/é file://~/x"),
             ("/home/al", "/home/alice /home/al.b /Home/al", "/home/alice /home/al.b /Home/al"),
+            ("/home/al", "/usr/../home/al/x /home/alに", "/usr/..~/x ~に"),
             ("/root", "/var/lib/root/a /rooted", "/var/lib/root/a /rooted"),
             (r"C:\Users\Al", r"c:/users/AL/a \\?\C:\Users\Al\B", r"~/a \\?\~\B"),
         ] {

@@ -16,6 +16,7 @@ mod dsn;
 #[doc(hidden)]
 pub mod envelope;
 mod event;
+mod files;
 mod home;
 mod pending;
 mod receipt;
@@ -28,4 +29,5 @@ pub use sender::{Outcome, Sender};
 pub use {
     companions::{attachment_label, numbered_attachment},
     pending::Load,
+    sender::reports_in_folder,
 };

@@ -24,7 +24,7 @@ pub type Load<'a> = &'a dyn Fn(&Path) -> Box<dyn Iterator<Item = Result<String, 
 pub(crate) fn load(path: &Path) -> Box<dyn Iterator<Item = Result<String, String>>> {
     let spell = |read: Result<Saved, _>| read.map(|saved| saved.to_json());
     let describe = |error: barewalk_report::read::Error| error.to_string();
-    match File::open(path) {
+    match crate::files::open(File::options().read(true), path) {
         Ok(file) => Box::new(Reports::new(file).map(move |read| spell(read).map_err(describe))),
         Err(error) => Box::new([Err(error.to_string())].into_iter()),
     }

@@ -5,11 +5,15 @@ use std::{
     fs::{self, File},
     io::{self, Read, Write},
     path::{Path, PathBuf},
-    time::{SystemTime, UNIX_EPOCH},
+    time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
 use barewalk_report::folder::{self, Kind};
 use serde::{Deserialize, Serialize};
+
+use crate::files;
+
+const PATIENCE: Duration = Duration::from_secs(40);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -32,6 +36,7 @@ pub(crate) enum Entry {
         server: String,
         reason: String,
         is_final: bool,
+        time: u64,
     },
     Wait {
         server: String,
@@ -45,7 +50,7 @@ pub(crate) enum Entry {
 }
 
 /// A file's size, and the time of its last change.
-pub(crate) type FileVersion = (u64, Option<std::time::Duration>);
+pub(crate) type FileVersion = (u64, Option<Duration>);
 
 pub(crate) fn version_of(report_file: &Path) -> FileVersion {
     let time = |facts: &fs::Metadata| facts.modified().ok()?.duration_since(UNIX_EPOCH).ok();
@@ -63,10 +68,8 @@ fn path_of(report_file: &Path) -> PathBuf {
 /// The entries so far, and when the file was last tried.
 pub(crate) fn peek(report_file: &Path) -> (Vec<Entry>, Option<SystemTime>) {
     let path = path_of(report_file);
-    let Some(facts) = path.symlink_metadata().ok().filter(fs::Metadata::is_file) else {
-        return (Vec::new(), None);
-    };
-    (parse(&fs::read(path).unwrap_or_default()), facts.modified().ok())
+    let tried = path.symlink_metadata().and_then(|facts| facts.modified()).ok();
+    (parse(&files::read(&path, u64::MAX).unwrap_or_default()), tried)
 }
 
 fn parse(bytes: &[u8]) -> Vec<Entry> {
@@ -81,16 +84,18 @@ pub(crate) struct Receipt(File);
 
 impl Receipt {
     pub(crate) fn take(report_file: &Path) -> io::Result<(Self, Vec<Entry>)> {
-        let path = path_of(report_file);
-        if path.symlink_metadata().is_ok_and(|facts| !facts.is_file()) {
-            return Err(io::Error::other("its name is taken by something that is no file"));
+        let mut file = files::open(
+            File::options().read(true).append(true).create(true),
+            &path_of(report_file),
+        )?;
+        // Without the lock, a report may go twice under its one id. A program that forked and exited
+        // while it sent has left the lock with its child.
+        let start = Instant::now();
+        while matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock))
+            && start.elapsed() < PATIENCE
+        {
+            std::thread::sleep(Duration::from_millis(5));
         }
-        let mut options = File::options();
-        #[cfg(unix)]
-        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-        let mut file = options.read(true).write(true).create(true).truncate(false).open(path)?;
-        // Where files cannot be locked, a report may go twice under its one id.
-        _ = file.lock();
         _ = file.set_modified(SystemTime::now());
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;

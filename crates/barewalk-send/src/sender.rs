@@ -28,7 +28,7 @@ const DAY_SECONDS: u64 = 24 * 60 * 60;
 /// So many of one day's reports of one signature are all sent. Of the rest, one in 16 is.
 const UNTHINNED_REPORTS: usize = 50;
 const THINNING: u64 = 16;
-/// A wrong key or address sets a report aside only after so many runs.
+/// A wrong key or address sets a report aside only after so many tries.
 const MAX_DOUBTS: usize = 3;
 const MAX_FAILURES_IN_A_ROW: usize = 3;
 
@@ -57,6 +57,8 @@ pub struct Sender {
     consent: Option<Box<Ask>>,
     home: Home,
     thins: bool,
+    /// Whether a person has asked for this try. Otherwise a day's tries count as one.
+    is_attended: bool,
     /// When the server's wait ends, in milliseconds since 1970.
     not_before: AtomicU64,
 }
@@ -68,7 +70,15 @@ impl Sender {
     /// If the DSN is not of that form.
     pub fn new(dsn: &str) -> io::Result<Self> {
         let (dsn, home, not_before) = (Dsn::parse(dsn)?, Home::of_user(), AtomicU64::new(0));
-        Ok(Self { dsn, has_minidumps: false, consent: None, home, thins: true, not_before })
+        Ok(Self {
+            dsn,
+            has_minidumps: false,
+            consent: None,
+            home,
+            thins: true,
+            is_attended: false,
+            not_before,
+        })
     }
 
     /// Whether to send a report's minidump too. It holds the stacks' contents, and is not cleaned.
@@ -80,6 +90,12 @@ impl Sender {
     /// is asked again about a report that it allowed, if that could not be sent.
     pub fn consent(self, ask: impl Fn(&Pending) -> Consent + Send + Sync + 'static) -> Self {
         Self { consent: Some(Box::new(ask)), ..self }
+    }
+
+    /// For a person's own command.
+    #[doc(hidden)]
+    pub fn attended(self, is_attended: bool) -> Self {
+        Self { is_attended, ..self }
     }
 
     /// For reports of other machines, which their own senders have cleaned and thinned.
@@ -103,9 +119,7 @@ impl Sender {
     /// # Errors
     /// If the folder exists and cannot be read.
     pub fn send_folder(&self, folder: impl AsRef<Path>) -> io::Result<Vec<(PathBuf, Outcome)>> {
-        let mut files = reports_in(folder.as_ref())?;
-        files.extend(reports_in(&folder.as_ref().join(folder::UNPRIVILEGED)).unwrap_or_default());
-        files.sort();
+        let files = reports_in_folder(folder.as_ref())?;
         let mut outcomes = Vec::new();
         let tell = &mut |path: &Path, outcome| outcomes.push((path.into(), outcome));
         self.send_files(&files, &|path| pending::load(path), tell);
@@ -156,6 +170,17 @@ impl Sender {
     }
 }
 
+/// Only those that barewalk has saved there.
+///
+/// # Errors
+/// If the folder exists and cannot be read.
+pub fn reports_in_folder(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut files = reports_in(folder)?;
+    files.extend(reports_in(&folder.join(folder::UNPRIVILEGED)).unwrap_or_default());
+    files.sort();
+    Ok(files)
+}
+
 fn reports_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let is_report = |entry: &fs::DirEntry| {
         matches!(entry.file_name().to_str().and_then(folder::parse), Some((_, Kind::Json)))
@@ -177,7 +202,8 @@ struct Round<'a> {
     server: String,
     client: Option<Client>,
     settled: HashSet<String>,
-    doubts: HashMap<String, usize>,
+    /// When each report was refused.
+    doubts: HashMap<String, Vec<u64>>,
     repeats: HashMap<String, usize>,
     failures: usize,
     last_failure: String,
@@ -208,8 +234,8 @@ impl<'a> Round<'a> {
                     Entry::Sent { repeats, .. } | Entry::Thinned { repeats, .. } => {
                         *round.repeats.entry(repeats.clone()).or_default() += 1;
                     }
-                    Entry::Refused { id, server, .. } if *server == round.server => {
-                        *round.doubts.entry(id.clone()).or_default() += 1;
+                    Entry::Refused { id, server, time, .. } if *server == round.server => {
+                        round.doubts.entry(id.clone()).or_default().push(*time);
                     }
                     _ => {}
                 }
@@ -345,9 +371,20 @@ impl<'a> Round<'a> {
                 Outcome::Sent
             }
             verdict => {
-                let doubts = self.doubts.get(&id).unwrap_or(&0) + 1;
-                let is_final = !matches!(verdict, Verdict::Doubted) || doubts >= MAX_DOUBTS;
-                entries.push(Entry::Refused { id, server, reason: reason.clone(), is_final });
+                let (earlier, time) = (self.doubts.get(&id).map_or(&[][..], Vec::as_slice), now());
+                let counts = self.sender.is_attended
+                    || earlier.last().is_none_or(|last| last.abs_diff(time) > 1000 * DAY_SECONDS);
+                let is_final = !matches!(verdict, Verdict::Doubted)
+                    || counts && earlier.len() + 1 >= MAX_DOUBTS;
+                if counts || is_final {
+                    entries.push(Entry::Refused {
+                        id,
+                        server,
+                        reason: reason.clone(),
+                        is_final,
+                        time,
+                    });
+                }
                 if is_final { Outcome::Refused(reason) } else { Outcome::Unsent(reason) }
             }
         };

@@ -35,7 +35,7 @@ pub(crate) struct Answer {
 }
 
 pub(crate) fn client(dsn: &Dsn) -> Result<Client, String> {
-    barewalk_http::uploader(dsn.endpoint.as_str(), STALL).map_err(|it| barewalk_http::reason(&it))
+    crate::background::shielded(|| barewalk_http::uploader(dsn.endpoint.as_str(), STALL))
 }
 
 pub(crate) fn post(client: &Client, dsn: &Dsn, envelope: Vec<u8>) -> Answer {
@@ -67,6 +67,7 @@ pub(crate) fn post(client: &Client, dsn: &Dsn, envelope: Vec<u8>) -> Answer {
         200..400 | 407 | 429 => Verdict::Unreachable,
         401 | 403..=405 => Verdict::Doubted,
         413 => Verdict::TooLarge,
+        409..500 if is_page => Verdict::Doubted,
         code @ 400..500 if code != 408 => Verdict::Refused,
         _ => Verdict::Failed,
     };

@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeSet,
     io,
+    panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
     sync::mpsc,
     thread,
@@ -30,7 +31,7 @@ pub(super) fn start(
     files: Vec<PathBuf>,
 ) -> io::Result<mpsc::Sender<PathBuf>> {
     let (sender, (announce, arrivals)) = (Sender::new(dsn)?.forwarding(), mpsc::channel());
-    let new_symbolizer = move || (names::for_foreign_reports(&symbols), Instant::now());
+    let new_symbolizer = move || (names::for_foreign_reports(&symbols, false), Instant::now());
     thread::Builder::new().spawn(move || {
         let (mut waiting, mut pause, mut symbolizer) = (files, FIRST_PAUSE, new_symbolizer());
         loop {
@@ -57,13 +58,18 @@ pub(super) fn start(
 /// Gives the files that are left, and whether any was sent.
 fn send(sender: &Sender, symbolizer: &Symbolizer, files: &[PathBuf]) -> (Vec<PathBuf>, bool) {
     let load = |path: &Path| -> Box<dyn Iterator<Item = Result<String, String>>> {
-        let Ok(Content::Reports(reports)) = Input::named(path.into()).open() else {
+        let reports = match Input::named(path.into()).open() {
+            Ok(Content::Reports(reports)) => reports,
+            Err(reason) if path.try_exists().unwrap_or(true) => {
+                return Box::new([Err(reason)].into_iter());
+            }
             // It has been cleared away meanwhile.
-            return Box::new(std::iter::empty());
+            _ => return Box::new(std::iter::empty()),
         };
         Box::new(reports.map(|read| {
             let mut saved = read?;
-            symbolizer.name_frames(&mut saved.report, &[]);
+            // One odd report must not end all forwarding.
+            _ = catch_unwind(AssertUnwindSafe(|| symbolizer.name_frames(&mut saved.report, &[])));
             Ok(saved.to_json())
         }))
     };

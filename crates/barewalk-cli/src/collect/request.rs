@@ -20,8 +20,10 @@ use tokio::{sync::Semaphore, task, time};
 use super::store::Store;
 
 const MAX_BYTES: usize = 20 << 20;
-/// For the bodies of all requests together.
-const MAX_HELD_BYTES: usize = 2 * MAX_BYTES;
+/// For the bodies of all requests together, beyond the first bytes of each. Those are always taken, so
+/// that a few slow and large requests cannot keep the usual ones out.
+const MAX_HELD_BYTES: usize = MAX_BYTES;
+const FIRST_BYTES: usize = 64 << 10;
 const SILENCE: Duration = Duration::from_secs(20);
 /// A client that is still writing when its connection is closed may never see the answer.
 const DRAINING_TIME: Duration = Duration::from_secs(5);
@@ -37,7 +39,7 @@ pub(super) struct Desk {
     max_rate: u32,
     /// When the current second began, and its requests so far.
     second: Mutex<(Instant, u32)>,
-    room: Semaphore,
+    room: Arc<Semaphore>,
     unpacking: Mutex<()>,
     store: Store,
     forward: Option<mpsc::Sender<PathBuf>>,
@@ -50,7 +52,8 @@ impl Desk {
         store: Store,
         forward: Option<mpsc::Sender<PathBuf>>,
     ) -> Self {
-        let (second, room) = (Mutex::new((Instant::now(), 0)), Semaphore::new(MAX_HELD_BYTES));
+        let (second, room) =
+            (Mutex::new((Instant::now(), 0)), Arc::new(Semaphore::new(MAX_HELD_BYTES)));
         Self { key, max_rate, second, room, unpacking: Mutex::default(), store, forward }
     }
 
@@ -79,7 +82,10 @@ impl Desk {
 
     async fn receive(self: Arc<Self>, request: &mut Request<Incoming>) -> Result<Id, Refusal> {
         let is_packed = self.check_head(request)?;
-        let (mut body, mut held) = (Vec::new(), self.room.try_acquire_many(0).map_err(|_| BUSY)?);
+        let take = |bytes: usize| {
+            Arc::clone(&self.room).try_acquire_many_owned(bytes as u32).map_err(|_| BUSY)
+        };
+        let (mut body, mut held) = (Vec::new(), take(0)?);
         let silent = |_| Refusal(408, "nothing has arrived for 20 seconds");
         while let Some(frame) = time::timeout(SILENCE, request.frame()).await.map_err(silent)? {
             let frame = frame.map_err(|_| Refusal(408, "the request was cut short"))?;
@@ -88,11 +94,17 @@ impl Desk {
                 return Err(TOO_LARGE);
             }
             // Room is taken as bytes arrive, so a mere claim of a size takes none.
-            held.merge(self.room.try_acquire_many(bytes.len() as u32).map_err(|_| BUSY)?);
+            held.merge(take(
+                (body.len() + bytes.len()).saturating_sub(FIRST_BYTES) - held.num_permits(),
+            )?);
             body.extend_from_slice(&bytes);
         }
         let desk = Arc::clone(&self);
-        let kept = task::spawn_blocking(move || desk.keep(body, is_packed)).await;
+        let kept = task::spawn_blocking(move || {
+            let _held = held;
+            desk.keep(body, is_packed)
+        })
+        .await;
         kept.unwrap_or(Err(Refusal(500, "the report could not be handled")))
     }
 

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use barewalk_report::{Id, Report, folder::Kind, grouping, read};
+use barewalk_report::{Id, folder::Kind, grouping};
 use barewalk_send::{attachment_label, envelope, numbered_attachment};
 
 use super::request::Refusal;
@@ -56,7 +56,8 @@ impl Store {
         let json =
             named(envelope::REPORT).ok_or(Refusal(400, "the envelope holds no barewalk report"))?;
         let turn = (json.len() > SMALL_REPORT_BYTES).then(|| self.reading.lock());
-        let report = only_report(json)?;
+        let report =
+            envelope::report_in(json).map_err(|(status, reason)| Refusal(status, reason))?;
         let id = report.id.unwrap_or_else(|| grouping::derived_id(&report));
         let file = self.folder.join(format!("{id}.{}", Kind::Json.extension()));
         let mut files = Vec::new();
@@ -108,18 +109,6 @@ impl Store {
         }
         // Also for a repeat, whose first copy may still be on its way to the disk.
         if cfg!(unix) { fs::File::open(&self.folder)?.sync_all() } else { Ok(()) }
-    }
-}
-
-fn only_report(json: &[u8]) -> Result<Report<'static>, Refusal> {
-    let mut reports = read::Reports::new(json);
-    match (reports.next(), reports.next()) {
-        (Some(Ok(saved)), None) if json.trim_ascii_start().starts_with(b"{") => Ok(saved.report),
-        // The sender keeps it until this server has been upgraded.
-        (Some(Err(read::Error::Newer { .. })), _) => {
-            Err(Refusal(501, "the report is of a newer format"))
-        }
-        _ => Err(Refusal(400, "the attachment is not one whole barewalk report in JSON")),
     }
 }
 

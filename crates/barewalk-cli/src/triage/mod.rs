@@ -85,7 +85,7 @@ pub(crate) fn main(
     };
     // Groups must not depend on which reports' paths happen to exist on this machine.
     let is_named = !present.symbols.is_empty() && !present.raw;
-    let symbolizer = is_named.then(|| names::for_foreign_reports(&present.symbols));
+    let symbolizer = is_named.then(|| names::for_foreign_reports(&present.symbols, true));
     let inputs = inputs::without_twins(inputs::list(paths));
     if let Some(page) = html.as_deref().filter(|page| !html::may_replace(page)) {
         return crate::fail(format_args!(

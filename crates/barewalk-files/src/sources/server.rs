@@ -182,7 +182,7 @@ impl Server {
         }
         let client = self.client.get_or_init(|| {
             let stall = stall(self.protocol, |name| env::var(name).ok());
-            barewalk_http::client(url, stall).map_err(|error| barewalk_http::reason(&error))
+            barewalk_http::client(url, stall)
         });
         let mut request =
             client.as_ref().map_err(|reason| Failure::Silent(reason.clone()))?.get(url);

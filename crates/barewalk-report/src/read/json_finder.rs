@@ -8,6 +8,9 @@ use super::{
     text::is_gap,
 };
 
+/// Without it, each of many lines with an open brace would be followed to the end of the input.
+const MAX_DEPTH: usize = 32;
+
 /// The reports that begin on `first`. Their further lines are taken from `lines`.
 pub(super) fn reports_from(
     first: &Line,
@@ -50,7 +53,7 @@ fn continued(
     let mut object = String::from(start);
     let mut taken = Vec::new();
     let mut rest = None;
-    while rest.is_none() && object.len() < MAX_REPORT_BYTES {
+    while rest.is_none() && object.len() < MAX_REPORT_BYTES && nesting.depth < MAX_DEPTH {
         let Some(line) = lines.next() else { break };
         let piece = without_prefix(&line.text, prefix);
         // Mail in HTML indents with no-break spaces, which JSON does not allow.

@@ -54,6 +54,7 @@ fn each_refusal_has_its_status_and_its_reason() {
         (post, envelope_of(&[("a", b"b")]), "400 the envelope holds no barewalk report"),
         (post, envelope_of(&[("a", &b""[..]); 65]), "400 the envelope has more than 64"),
         (post, envelope_of(&[(envelope::REPORT, &b"[".repeat(99_999))]), "400 the attachment"),
+        (post, holding(&json!({"format": 1, "a": vec![0; 300_000]})), "413 the report has more"),
         (post, holding(&newer), "501 the report is of a newer format"),
         (post, vec![0; 21 << 20], "413 the envelope is larger"),
         (packed, gzip(&vec![0; 21 << 20]), "413 the envelope unpacks"),

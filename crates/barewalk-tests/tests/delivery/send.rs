@@ -139,6 +139,13 @@ fn a_refused_report_is_set_aside_with_the_reason() {
 }
 
 #[test]
+fn a_short_outage_sets_nothing_aside_for_a_program() {
+    let (folder, mock) = (folder_of(1), Mock::new(&["404 Gone"; 5]));
+    let tries = (0..6).flat_map(|_| Sender::new(&mock.dsn).unwrap().send_folder(&folder).unwrap());
+    assert_eq!(Vec::from_iter(tries)[5].1, Outcome::Sent);
+}
+
+#[test]
 fn a_report_that_is_too_large_goes_without_its_minidump() {
     let (home, mock) = (scratch(), Mock::new(&["413 Large"]));
     crash(&till(Target::HOST), home.path(), "1.0", "null");

@@ -70,8 +70,8 @@ pub(crate) fn after_fork(action: extern "C" fn()) {
 /// There is only ever one `action`.
 pub(crate) fn at_thread_end(action: extern "C" fn(*mut std::ffi::c_void)) {
     static KEY: std::sync::OnceLock<Option<libc::pthread_key_t>> = std::sync::OnceLock::new();
+    loader::stay_loaded();
     let create = || {
-        loader::stay_loaded();
         let mut key = 0;
         // SAFETY: the key is written, and the action's module stays loaded.
         (unsafe { libc::pthread_key_create(&mut key, Some(action)) } == 0).then_some(key)
