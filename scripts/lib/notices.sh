@@ -18,6 +18,8 @@ third_party_notices() {
     manifest=$(grep -Fm1 "/$name-${version#v}/Cargo.toml" "$manifests" || grep -Fm1 "/$name/Cargo.toml" "$manifests") ||
       fail "cannot find the source of $name $version"
     sed -n '/^authors = \[/{:more;/\]$/!{N;bmore};p}' "$manifest"
+    # Some crates have their notice only there.
+    sed -n '1,5s|^// *\(Copyright.*\)|\1|p' "${manifest%Cargo.toml}src/lib.rs" 2>/dev/null || true
     while read -r sum file; do
       printf '\n-------- %s\n' "${file#"${manifest%Cargo.toml}"}"
       if [[ -v first_user[$sum] ]]; then

@@ -76,7 +76,8 @@ fn each_has_help_licences_and_the_notices_of_what_it_links() {
         assert!(notice("ruzstd").unwrap().contains("Permission is hereby granted"));
         assert_eq!(notice("ring").is_some(), !target.is_windows());
         assert_eq!(notice("windows-sys").is_some(), target.is_windows());
-        assert_eq!((notice("syn"), notice("iced-x86")), (None, None));
+        assert!(notice("iced-x86").unwrap().contains("Copyright"));
+        assert_eq!((notice("syn"), notice("public-api")), (None, None));
     }
 }
 

@@ -208,7 +208,10 @@ fn c_programs_build_and_report() {
         assert!(outcome.text_report().rows.len() >= 3, "{outcome:?}");
     }
     // The C++ example alone has no report folder.
-    assert_eq!(files_in(&home.folder.join("crashes")).len(), lines.len() - 1);
+    assert_eq!(
+        barewalk_tests::Report::all_in_folder(&home.folder.join("crashes")).len(),
+        lines.len() - 1
+    );
 }
 
 #[test]

@@ -20,7 +20,10 @@ fn reports_are_private_and_capped_in_a_folder_with_any_name() {
                 .finish()
         };
         crash();
-        let first = fs::read_dir(&folder).unwrap().next().unwrap().unwrap();
+        let files = || {
+            fs::read_dir(&folder).unwrap().flatten().filter(|it| it.file_name() != ".installation")
+        };
+        let first = files().next().unwrap();
         // Wine gives the user's rights to the user's group as well.
         for private in [&folder, &first.path()] {
             assert_eq!(private.metadata().unwrap().permissions().mode() & 0o007, 0, "{private:?}");
@@ -28,7 +31,7 @@ fn reports_are_private_and_capped_in_a_folder_with_any_name() {
         fs::write(folder.join("notes.txt"), "not a report").unwrap();
         let outcomes = [crash(), crash()];
         assert_eq!(Report::all_in_folder(&folder).len(), 2, "{outcomes:?}");
-        assert_eq!(fs::read_dir(&folder).unwrap().count(), 3);
+        assert_eq!(files().count(), 3);
         assert!(!first.path().exists() && folder.join("notes.txt").exists());
     }
 }

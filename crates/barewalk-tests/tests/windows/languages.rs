@@ -106,7 +106,7 @@ fn a_panic_is_reported_where_panics_abort() {
         ]);
         rustc.args(["--target", target().triple, "--out-dir"]).arg(library.parent().unwrap());
         rustc.args(
-            ["barewalk_report", "barewalk_unwind", "windows_sys"]
+            ["barewalk_examine", "barewalk_report", "barewalk_unwind", "windows_sys"]
                 .map(|name| product::extern_flag(target(), name)),
         );
         product::output_of(&mut rustc);

@@ -8,6 +8,11 @@ fn check(program: &Program, outcome: &Outcome) {
     let report = outcome.text_report();
     assert!(report.headline.starts_with("Exception code: [c0000094]"), "{outcome:?}");
     let mut lines = outcome.stderr.lines().skip_while(|line| *line != report.headline).skip(1);
+    assert_eq!(
+        lines.next().map(|line| &line[..23]),
+        Some("Cause: division by zero"),
+        "{outcome:?}"
+    );
     assert_eq!(lines.next(), Some("Callstack:"), "{outcome:?}");
     assert!(lines.next().unwrap().split_whitespace().eq(["Address", "Frame", "Module"]));
 

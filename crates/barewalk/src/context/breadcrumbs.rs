@@ -31,7 +31,7 @@ static RING: [Slot; SLOTS] = [const {
     }
 }; SLOTS];
 static COUNT: AtomicU64 = AtomicU64::new(0);
-/// The process that is writing its last report, or 0. Busy writers would overtake the copy.
+/// The process that is reporting a crash, or 0. Busy writers would overtake the copy.
 static READER: AtomicU32 = AtomicU32::new(0);
 
 /// Adds a line to the trail that later reports show. They have at least the last 100.
@@ -78,9 +78,9 @@ fn cut(text: &[u8], most: usize) -> &[u8] {
     text.get(..end).unwrap_or(text)
 }
 
-/// For a process that is about to end.
-pub(crate) fn freeze() {
-    READER.store(std::process::id(), SeqCst);
+/// Has later breadcrumbs dropped, from a crash until the trail is copied.
+pub(crate) fn freeze(is_frozen: bool) {
+    READER.store(if is_frozen { std::process::id() } else { 0 }, SeqCst);
 }
 
 /// Oldest first.

@@ -10,6 +10,7 @@ use barewalk_report::{Crash, Harmless, Report, Text, minidump::Plan};
 
 use super::{Buffered, Fault};
 use crate::context::attachments::{self, Attachment};
+use crate::context::breadcrumbs;
 use crate::panics;
 use crate::snapshot::{self, Snapshot};
 use crate::store::{Files, Store};
@@ -38,9 +39,7 @@ impl Reporter {
     }
 
     pub(super) fn report(&mut self, fault: &Fault<'_>) {
-        if fault.is_last_act {
-            crate::context::breadcrumbs::freeze();
-        }
+        breadcrumbs::freeze(true);
         self.reserve.clear();
         let Self { reserve, settings } = &*self;
         let crashed = fault.crash.thread;
@@ -58,7 +57,9 @@ impl Reporter {
         if fault.is_last_act {
             sys::guarded(&mut || process.begin_to_stop_others());
         }
-        let Some(mut snapshot) = settings.snapshot(arena, &process, sys::guarded) else { return };
+        let snapshot = settings.snapshot(arena, &process, sys::guarded);
+        breadcrumbs::freeze(false);
+        let Some(mut snapshot) = snapshot else { return };
         snapshot.facts.crash = crash();
         snapshot.list_modules();
         snapshot.walk(crashed, Some(fault.registers));
