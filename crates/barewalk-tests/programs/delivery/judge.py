@@ -9,11 +9,8 @@ from symbolic import Archive, normalize_debug_id
 event = StoreNormalizer(remove_other=True).normalize_event(json.load(sys.stdin))
 debug_file = next(iter(Archive.open(sys.argv[1]).iter_objects()))
 cache = debug_file.make_symcache()
-[image] = [
-    image
-    for image in event["debug_meta"]["images"]
-    if normalize_debug_id(image["debug_id"]) == debug_file.debug_id
-]
+images = {normalize_debug_id(it["debug_id"]): it for it in event["debug_meta"]["images"]}
+image = images[debug_file.debug_id]
 functions = []
 frames = event["exception"]["values"][0]["stacktrace"]["frames"]
 for depth, frame in enumerate(reversed(frames)):
