@@ -33,6 +33,10 @@ cfg_select! {
             matches!(unsafe { (*context).uc_mcontext.gregs[libc::REG_TRAPNO as usize] }, 12 | 13)
         }
 
+        fn word(memory: &dyn barewalk_unwind::Memory, address: usize) -> Option<usize> {
+            memory.array(address as u64).map(usize::from_ne_bytes)
+        }
+
         /// The signal, code and address of the fault that the context at this address was saved for,
         /// if it is one that `is_wanted`. `mask` is that of its handler.
         pub(crate) fn fault_in(
@@ -53,7 +57,7 @@ cfg_select! {
             let registers = context + std::mem::offset_of!(libc::ucontext_t, uc_mcontext);
             let pages = crate::sys::Pages::new();
             let saved = |index: c_int| {
-                super::loader::words(&pages, registers + index as usize * size_of::<usize>()).map(|[word]| word)
+                word(&pages, registers + index as usize * size_of::<usize>())
             };
             saved(libc::REG_EFL).filter(|flags| flags & RESUME_FLAG != 0)?;
             let fault = match saved(libc::REG_TRAPNO)? {
@@ -77,7 +81,7 @@ cfg_select! {
             // handler would block more than fatal signals, and its information would differ.
             let blocked = mask.0 as u32 & !(saved(FAULT_ADDRESS - 1)? as u32);
             let is_informed = || {
-                let [number] = super::loader::words(&pages, context.wrapping_add_signed(INFO_OFFSET))?;
+                let number = word(&pages, context.wrapping_add_signed(INFO_OFFSET))?;
                 Some(number as c_int == fault.0)
             };
             let is_own = blocked & Mask::all_but(&super::signal::FATAL).0 as u32 == 0 || is_informed()?;

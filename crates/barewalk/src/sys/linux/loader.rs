@@ -22,8 +22,6 @@ cfg_select! {
     }
 }
 
-const WORD: usize = size_of::<usize>();
-
 pub(crate) fn auxiliary(key: c_ulong) -> usize {
     let _errno = super::KeptError::new();
     // SAFETY: it only reads what the kernel passed at the start.
@@ -114,12 +112,6 @@ fn program_bias() -> usize {
 /// The first link is gone once the main thread has ended, but is the only one that QEMU emulates.
 pub(crate) fn with_program_link<T>(action: impl Fn(&CStr) -> io::Result<T>) -> io::Result<T> {
     action(c"/proc/self/exe").or_else(|_| action(c"/proc/thread-self/exe"))
-}
-
-pub(crate) fn words<const N: usize>(memory: &dyn Memory, address: usize) -> Option<[usize; N]> {
-    let mut words = [[0; WORD]; N];
-    let whole = memory.read(address as u64, words.as_flattened_mut()) == N * WORD;
-    whole.then(|| words.map(usize::from_ne_bytes))
 }
 
 pub(super) fn text<'a>(memory: &dyn Memory, address: usize, arena: &'a Arena) -> Option<&'a str> {
