@@ -52,7 +52,7 @@ pub fn add_bytes(category: &[u8], message: &[u8]) {
     text[0] = category.len() as u8;
     text[1..][..category.len()].copy_from_slice(category);
     text[1 + category.len()..length].copy_from_slice(message);
-    let now = sys::since_1970();
+    let now = sys::coarse_since_1970();
     // A slot whose last writer has been held up for a whole round is passed over.
     let Some((slot, stamp)) = (0..SLOTS).find_map(|_| claim()) else { return };
     fence(Release);

@@ -33,10 +33,11 @@ pub(crate) use pages::{PAGE_BYTES, Pages};
 #[cfg(target_os = "linux")]
 pub use platform::create_thread;
 pub(crate) use platform::{
-    Folder, KeptError, OS, Process, after_fork, at_thread_end, context_registers,
-    folder_for_lack_of_stderr, guarded, has_signature, may_be_generated_code, may_be_in_module,
-    module_at, pause, random_seed, signature, start_thread, system_name, thread_id, thread_init,
-    trusts_environment, unindexed_eh_frame, uptime_seconds, with_room_for_report, write_stderr,
+    Folder, KeptError, OS, Process, after_fork, at_thread_end, coarse_since_1970,
+    context_registers, folder_for_lack_of_stderr, guarded, has_signature, may_be_generated_code,
+    may_be_in_module, module_at, pause, random_seed, signature, start_thread, system_name,
+    thread_id, thread_init, trusts_environment, unindexed_eh_frame, uptime_seconds,
+    with_room_for_report, write_stderr,
 };
 pub use platform::{stay_loaded, users_report_folder};
 pub(crate) use scratch_pool::BorrowedScratch;

@@ -102,6 +102,14 @@ pub(crate) fn with_room_for_report(report: &mut dyn FnMut()) -> io::Result<()> {
     stack::Stack::new(crate::sys::REPORT_STACK_BYTES).map(|stack| stack.run(report))
 }
 
+/// Right to within a few milliseconds, and several times as quick to read.
+pub(crate) fn coarse_since_1970() -> std::time::Duration {
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the call only writes the time.
+    unsafe { libc::clock_gettime(libc::CLOCK_REALTIME_COARSE, &mut now) };
+    std::time::Duration::new(now.tv_sec.cast_unsigned() as _, now.tv_nsec as u32 % 1_000_000_000)
+}
+
 pub(crate) fn pause() {
     let millisecond: Timespec = [0, 1_000_000];
     // SAFETY: the kernel only reads the time.

@@ -108,6 +108,10 @@ pub(crate) fn with_room_for_report(report: &mut dyn FnMut()) -> io::Result<()> {
     Ok(())
 }
 
+pub(crate) fn coarse_since_1970() -> std::time::Duration {
+    crate::sys::since_1970()
+}
+
 pub(crate) fn pause() {
     // SAFETY: it has no precondition.
     unsafe { Sleep(1) };

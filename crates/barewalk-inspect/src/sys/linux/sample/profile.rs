@@ -7,7 +7,7 @@ use std::{
 
 use barewalk_report::State;
 
-use super::{Opened, asleep, denied, idle_cpu, open, stop, stop::Outcome};
+use super::{Opened, asleep, denied, open, stop, stop::Outcome};
 use crate::{
     Error, Inspection,
     give_way::GiveWay,
@@ -75,11 +75,8 @@ fn round(
         };
         // The end of the tracing thread lets go of any thread that never stopped.
         let pause = thread::scope(|scope| {
-            let tracer = if has_second_cpu {
-                idle_cpu::spawn(scope, work)
-            } else {
-                thread::Builder::new().spawn_scoped(scope, work)
-            };
+            // Not on another CPU than ours, which may be the one that the program is running on.
+            let tracer = thread::Builder::new().spawn_scoped(scope, work);
             io::Result::Ok(tracer?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         longest_pause = longest_pause
