@@ -166,7 +166,12 @@ int main(int, char **words) {
   }
   if (is("truncated")) poke((uintptr_t)mmap(0, 4096, PROT_WRITE, MAP_SHARED, fileno(tmpfile()), 0));
   if (is("sent")) {
-    if (!fork()) kill(getppid(), SIGSEGV), _exit(0);
+    // QEMU dies of a SIGSEGV that comes while it forks, so the child waits for the pipe's end.
+    int ends[2];
+    if (pipe(ends)) return 1;
+    bool is_child = !fork();
+    close(ends[1]);
+    if (is_child && !read(ends[0], data, 1)) usleep(50000), kill(getppid(), SIGSEGV), _exit(0);
     for (;;) pause();
   }
 #endif
