@@ -56,7 +56,7 @@ fn a_report_with_notes_and_a_minidump_allocates_nothing() {
     assert!(run(RUST.command(), "list").stdout.starts_with("1 earlier"));
 
     let mut files = fs::read_dir(folder.path()).unwrap().map(|entry| entry.unwrap().path());
-    let minidump = files.find(|file| file.extension().unwrap() == "dmp").unwrap();
+    let minidump = files.find(|file| file.extension().is_some_and(|it| it == "dmp")).unwrap();
     let dumped = product::cli(target())
         .args(["dump", "--json", &target().path(&minidump)])
         .finish()
