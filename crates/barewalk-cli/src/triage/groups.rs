@@ -32,6 +32,19 @@ pub(super) struct Sighting {
     pub(super) notes: Box<[(Word, Word)]>,
 }
 
+impl Sighting {
+    /// Adds what another form of the same report knows. Text lacks the installation.
+    fn complete(&mut self, other: Self) {
+        self.installation = self.installation.or(other.installation);
+        self.program = self.program.take().or(other.program);
+        self.version = self.version.take().or(other.version);
+        self.unix_seconds = self.unix_seconds.or(other.unix_seconds);
+        if other.notes.len() > self.notes.len() {
+            self.notes = other.notes;
+        }
+    }
+}
+
 pub(super) struct Group {
     pub(super) signature: Signature,
     pub(super) sightings: Vec<Sighting>,
@@ -68,8 +81,8 @@ impl Examples {
 pub(super) struct Groups {
     groups: Vec<Group>,
     by_signature: HashMap<u64, usize>,
-    /// Each report's group.
-    by_report: HashMap<Id, usize>,
+    /// Each report's group, and its place among that group's sightings.
+    by_report: HashMap<Id, (usize, usize)>,
     words: HashSet<Word>,
     examples: Examples,
 }
@@ -95,8 +108,10 @@ impl Groups {
         let id = grouping::id_of(report);
         let earlier = id.and_then(|id| self.by_report.get(&id).copied());
         let blame = blame(&signature, report).map(|blame| self.word(&blame));
-        let sighting = earlier.is_none().then(|| self.sighting(report));
-        let index = earlier.or_else(|| self.by_signature.get(&signature.id).copied());
+        let sighting = self.sighting(report);
+        let index = earlier
+            .map(|(group, _)| group)
+            .or_else(|| self.by_signature.get(&signature.id).copied());
         let index = match index {
             Some(index) => {
                 let group = &mut self.groups[index];
@@ -123,9 +138,13 @@ impl Groups {
                 self.groups.len() - 1
             }
         };
-        self.by_report.extend(id.map(|id| (id, index)));
         let group = &mut self.groups[index];
-        group.sightings.extend(sighting);
+        if let Some((_, place)) = earlier {
+            group.sightings[place].complete(sighting);
+        } else {
+            self.by_report.extend(id.map(|id| (id, (index, group.sightings.len()))));
+            group.sightings.push(sighting);
+        }
         group.inputs.extend(Some(origin.0).filter(|it| group.inputs.last() != Some(it)));
         group.blames.extend(blame.filter(|it| group.blames.last() != Some(it)));
         Ok(())

@@ -191,6 +191,12 @@ fn bugs_rank_by_installations_and_say_what_is_new() {
         }
         assert_eq!(outcome.stderr, "");
     }
+    // One file is read in order, so the form that lacks the installation is sure to come first.
+    let text = desk.cli("symbolize --raw reports/d").finish().succeeded().stdout;
+    let json = desk.cli("symbolize --raw --json reports/d").finish().succeeded().stdout;
+    desk.write("both.log", text + &json);
+    let both = desk.cli("triage both.log").finish().succeeded().stdout;
+    assert!(both.contains("1 report (100.0%) from 1 installation"), "{both}");
     let found = triage(&desk, "reports --symbols symbols");
     let column = |key| {
         Value::from_iter(found["groups"].as_array().unwrap().iter().map(|it| it[key].clone()))
