@@ -6,7 +6,7 @@ use barewalk_report::{
     Access, Cause, CauseKind as Kind, Crash, Frame, Method, Origin, OriginKind, Os,
 };
 use barewalk_unwind::{
-    Registers,
+    Arch, Memory, Registers,
     flow::{self, Caller, Code, Departure, Source},
 };
 
@@ -87,13 +87,14 @@ impl Fault<'_> {
     }
 
     fn kind_by_code(&self, code: &Code<'_>, is_windows: bool) -> Option<Kind> {
-        let details = code.details(self.registers.pc());
+        let details = code.details(self.registers.marked_pc());
         Some(match (is_windows, self.crash.code, self.crash.subcode) {
             _ if self.crash.sender.is_some() => Kind::Sent,
             (_, 0, _) => Kind::Panic,
             (false, 6, _) | (true, 3 | 0x4000_0015, _) | (true, 0xc000_0409, Some(7)) => {
                 self.kind_by_message().unwrap_or(Kind::Abort)
             }
+            (false, 8, Some(..=0)) if self.is_in_division_helper(code) => Kind::DivideByZero,
             (false, _, Some(..=0) | None) => return None,
             (false, 8, Some(1)) | (true, 0xc000_0094, _) => {
                 let (divisor, mask) = details?.divisor?;
@@ -124,6 +125,18 @@ impl Fault<'_> {
             }
             _ => return None,
         })
+    }
+
+    /// 32-bit Arm divides in libgcc, which raises the signal itself. That function is known by the
+    /// instruction after its call, `pop {r1, pc}`, which no compiler emits.
+    fn is_in_division_helper(&self, code: &Code<'_>) -> bool {
+        const RAISE_FRAMES: usize = 4;
+        let memory: &dyn Memory = code.target();
+        let mut callers = self.frames.iter().skip(1).take(RAISE_FRAMES).take_while(|it| !it.guess);
+        self.registers.arch() == Arch::Arm
+            && callers.any(|it| {
+                memory.u16(it.pc) == Some(0xbd02) || memory.u32(it.pc) == Some(0xe8bd_8002)
+            })
     }
 
     fn kind_by_message(&self) -> Option<Kind> {
@@ -175,7 +188,7 @@ impl Fault<'_> {
 
     fn bad_access(&self, code: &mut Code<'_>, complaint: Complaint) -> Option<Cause<'static>> {
         let (registers, details) =
-            (self.registers, code.details(self.registers.pc()).unwrap_or_default());
+            (self.registers, code.details(self.registers.marked_pc()).unwrap_or_default());
         let target =
             |access: &flow::Access| access.address.value(registers).filter(|_| access.is_exact);
         let mut accesses = details.accesses.into_iter().flatten();

@@ -26,7 +26,9 @@ pub(crate) fn add_instruction(report: &mut Report<'_>, memory: &dyn Memory) -> O
     let length = memory.read(pc, &mut bytes);
     let text = match report.arch {
         Arch::X86 | Arch::X86_64 => x86(8 * report.arch.word_bytes() as u32, &bytes[..length], pc),
-        _ => aarch64(&bytes[..length]),
+        Arch::Aarch64 => aarch64(&bytes[..length]),
+        Arch::Arm => arm(report.crashed_thread()?.registers?.marked_pc() != pc, &bytes[..length]),
+        _ => None,
     };
     report.cause.as_mut()?.instruction = text.map(Into::into);
     Some(())
@@ -43,6 +45,11 @@ fn x86(bits: u32, bytes: &[u8], pc: u64) -> Option<String> {
     options.set_rip_relative_addresses(true);
     formatter.format(&instruction, &mut text);
     (!instruction.is_invalid()).then_some(text)
+}
+
+fn arm(is_thumb: bool, bytes: &[u8]) -> Option<String> {
+    let decoder = yaxpeax_arm::armv7::InstDecoder::default().with_thumb_mode(is_thumb);
+    Some(decoder.decode(&mut U8Reader::new(bytes)).ok()?.to_string())
 }
 
 fn aarch64(bytes: &[u8]) -> Option<String> {

@@ -17,7 +17,8 @@ pub(crate) fn explain(report: &mut Report<'static>, snapshot: &Snapshot<'_>, vie
         Some(summary) => restore(report, summary),
         None => stacks::with_scratch(|scratch| {
             let mut nodes = vec![Node::EMPTY; if report.crash.is_some() { MAX_NODES } else { 0 }];
-            let code = &mut Code::new(view, report.arch, scratch, &mut nodes);
+            let code =
+                &mut Code::new(view, (report.arch, report.arch.decoder()), scratch, &mut nodes);
             describe_waits(report, code);
             explain_crash(report, code, view);
         }),

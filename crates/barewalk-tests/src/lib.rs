@@ -5,13 +5,14 @@
 //!
 //! | File | Targets |
 //! |---|---|
-//! | `tests/all_*` | all five |
-//! | `tests/linux_*` | the three Linux targets |
-//! | `tests/windows` | the two Windows targets; plain `cargo test` leaves it out |
+//! | `tests/all_*` | all |
+//! | `tests/linux_*` | the Linux targets |
+//! | `tests/windows` | the Windows targets; plain `cargo test` leaves it out |
 //! | any other | the host |
 //!
-//! A module named `native_only` is left out for an emulated target. A test never returns early to
-//! pass where it cannot run.
+//! A module named `native_only` is left out for an emulated target, and one named `not_musl` for
+//! musl, which lacks C++, `makecontext` and glibc's checks. A test never returns early to pass
+//! where it cannot run.
 //!
 //! `tests/all_kit.rs` shows the kit in use. Every function panics where it fails.
 

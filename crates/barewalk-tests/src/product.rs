@@ -105,6 +105,9 @@ fn build(target: Target, package: &str, profile: &str) -> Vec<PathBuf> {
     if target != Target::HOST {
         cargo.args(["--target", target.triple]);
     }
+    if target.is_musl() && ["capi", "preload"].iter().any(|it| package.ends_with(it)) {
+        cargo.args(["--config", ".cargo/dynamic-musl.toml"]);
+    }
     // Cargo sets these for the test. Build scripts that watch them would run again.
     for (name, _) in env::vars_os() {
         if ["CARGO_PKG_", "CARGO_MANIFEST_"].iter().any(|p| name.to_string_lossy().starts_with(p)) {
@@ -117,6 +120,17 @@ fn build(target: Target, package: &str, profile: &str) -> Vec<PathBuf> {
         names.into_iter().map(|name| Path::new(name.as_str().unwrap()).to_owned())
     };
     output_of(&mut cargo).lines().flat_map(files).collect()
+}
+
+/// LLVM's unwinder, which Rust ships for musl. Debian's compiler has only one for glibc.
+pub fn musl_unwinder(target: Target) -> PathBuf {
+    let folder = output_of(Command::new("rustc").args([
+        "--print",
+        "target-libdir",
+        "--target",
+        target.triple,
+    ]));
+    Path::new(folder.trim_end()).join("self-contained/libunwind.a")
 }
 
 /// Runs a build tool, with no time limit, and returns its standard output.

@@ -178,6 +178,16 @@ impl Build {
         if let Some(library) = barewalk {
             cc.arg("-DWITH_BAREWALK").arg("-I").arg(workspace().join("include")).arg(library);
         }
+        if self.target.is_musl() {
+            // Only for the kernel's headers, which Debian's musl lacks.
+            let own = format!(
+                "/usr/{0}-linux-gnu/include /usr/include/{0}-linux-gnu /usr/include",
+                self.target.arch
+            );
+            cc.args(own.split(' ').flat_map(|folder| ["-idirafter", folder]));
+            cc.arg("-Wl,--eh-frame-hdr")
+                .args((self.link == Link::Static).then(|| product::musl_unwinder(self.target)));
+        }
         if self.target.is_windows() {
             // MinGW's own DLLs are not on Wine's path.
             cc.arg("-static").args(product::WINDOWS_LIBRARIES);
@@ -194,7 +204,8 @@ impl Build {
         let mut rustc = Command::new("rustc");
         rustc.arg(&self.source).args(["--edition=2024", "-Copt-level=2"]);
         rustc.args(["--target", self.target.triple]);
-        rustc.arg(format!("-Clinker={}", self.target.tool("gcc")));
+        // A static program for musl gets its C library from Rust.
+        rustc.arg(format!("-Clinker={}", self.target.tool("gcc").replace("musl", "gnu")));
         rustc.arg(format!("-Cforce-frame-pointers={}", self.frame_pointers));
         if self.tables {
             rustc.arg("-Cdebuginfo=line-tables-only");

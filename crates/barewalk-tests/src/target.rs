@@ -1,10 +1,10 @@
-//! The five targets, their tools and their runners.
+//! The targets, their tools and their runners.
 
 use std::{
     env,
     ffi::OsStr,
     os::unix::process::CommandExt,
-    path::Path,
+    path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::Once,
 };
@@ -25,18 +25,34 @@ impl Target {
     /// 32-bit x86 Linux.
     pub const LINUX_32: Self = Self::new("i686-unknown-linux-gnu", "x86", "i686-linux-gnu");
     /// AArch64 Linux.
-    pub const LINUX_ARM: Self =
+    pub const LINUX_ARM_64: Self =
         Self::new("aarch64-unknown-linux-gnu", "aarch64", "aarch64-linux-gnu");
+    /// 32-bit Arm Linux.
+    pub const LINUX_ARM_32: Self =
+        Self::new("armv7-unknown-linux-gnueabihf", "arm", "arm-linux-gnueabihf");
+    /// x86-64 Linux with musl.
+    pub const MUSL_64: Self = Self::new("x86_64-unknown-linux-musl", "x86_64", "x86_64-linux-gnu");
+    /// AArch64 Linux with musl.
+    pub const MUSL_ARM_64: Self =
+        Self::new("aarch64-unknown-linux-musl", "aarch64", "aarch64-linux-gnu");
     /// x64 Windows.
     pub const WINDOWS_64: Self = Self::new("x86_64-pc-windows-gnu", "x86_64", "x86_64-w64-mingw32");
     /// 32-bit Windows.
     pub const WINDOWS_32: Self = Self::new("i686-pc-windows-gnu", "x86", "i686-w64-mingw32");
     /// Every target.
-    pub const ALL: [Self; 5] =
-        [Self::LINUX_64, Self::LINUX_32, Self::LINUX_ARM, Self::WINDOWS_64, Self::WINDOWS_32];
+    pub const ALL: [Self; 8] = [
+        Self::LINUX_64,
+        Self::LINUX_32,
+        Self::LINUX_ARM_64,
+        Self::LINUX_ARM_32,
+        Self::MUSL_64,
+        Self::MUSL_ARM_64,
+        Self::WINDOWS_64,
+        Self::WINDOWS_32,
+    ];
     /// The target that the tests themselves run on.
     pub const HOST: Self =
-        if cfg!(target_arch = "aarch64") { Self::LINUX_ARM } else { Self::LINUX_64 };
+        if cfg!(target_arch = "aarch64") { Self::LINUX_ARM_64 } else { Self::LINUX_64 };
 
     const fn new(triple: &'static str, arch: &'static str, tool_prefix: &'static str) -> Self {
         Self { triple, arch, tool_prefix }
@@ -58,17 +74,34 @@ impl Target {
 
     /// Whether programs run under qemu-user, which has no ptrace.
     pub fn is_emulated(self) -> bool {
-        self == Self::LINUX_ARM && self != Self::HOST
+        self.is_arm() && self.arch != Self::HOST.arch
     }
 
-    /// The values for [`Build::tables`](crate::Build::tables) with which stacks must be exact.
-    pub fn table_choices(self) -> &'static [bool] {
-        if self == Self::LINUX_ARM { &[true] } else { &[true, false] }
+    /// Whether the CPU is of either of Arm's kinds.
+    pub fn is_arm(self) -> bool {
+        ["arm", "aarch64"].contains(&self.arch)
+    }
+
+    /// Whether the C library is musl. Debian has no C++ library for it.
+    pub fn is_musl(self) -> bool {
+        self.triple.ends_with("musl")
+    }
+
+    /// Where a Linux target's C library is.
+    pub fn system_libraries(self) -> PathBuf {
+        match self {
+            _ if self.is_musl() => format!("/usr/lib/{}-linux-musl", self.arch).into(),
+            Self::HOST => format!("/usr/lib/{}", self.tool_prefix).into(),
+            _ => format!("/usr/{}/lib", self.tool_prefix).into(),
+        }
     }
 
     /// The name of this target's `gcc`, `g++`, `nm`, `strip` and so on.
     pub fn tool(self, name: &str) -> String {
-        format!("{}-{name}", self.tool_prefix)
+        match name {
+            "gcc" if self.is_musl() => format!("{}-linux-musl-gcc", self.arch),
+            _ => format!("{}-{name}", self.tool_prefix),
+        }
     }
 
     /// A command that runs one of this target's executables: natively, under Wine or under QEMU.
@@ -86,8 +119,8 @@ impl Target {
             // Wine decodes file names by the locale.
             command.env("LC_ALL", "C.UTF-8").arg(executable);
         } else if self.is_emulated() {
-            command = Command::new("qemu-aarch64");
-            command.args(["-L", "/usr/aarch64-linux-gnu"]).arg(executable);
+            command = Command::new(format!("qemu-{}", self.arch));
+            command.args(["-L", &format!("/usr/{}", self.tool_prefix)]).arg(executable);
         } else {
             command = Command::new(executable);
         }

@@ -4,7 +4,7 @@ use barewalk_tests::{Build, Launch, Link, Target};
 
 /// Runs one case of `capture.c` in each kind of build.
 fn passes(case: &str, arguments: impl Fn(bool) -> Vec<String>) {
-    for &tables in Target::chosen().table_choices() {
+    for tables in [true, false] {
         for (frame_pointers, link) in [(false, Link::Shared), (true, Link::Static)] {
             let build = Build::new("capture/capture.c").link(link).tables(tables);
             let program = build.frame_pointers(frame_pointers).build();
@@ -36,23 +36,6 @@ fn a_short_buffer_gets_the_innermost_frames() {
 }
 
 #[test]
-fn a_new_library_at_the_old_address_gets_its_own_rules() {
-    let target = Target::chosen();
-    passes("reloaded", |tables| {
-        let library = |bytes: u32| {
-            let fixed_base =
-                target.is_windows().then_some("-Wl,--image-base,0x20000000,--disable-dynamicbase");
-            let build = Build::new("capture/relay.c").library().tables(tables).flags(fixed_base);
-            // QEMU hands out a freed address again only when asked for it.
-            let build =
-                build.flags(target.is_emulated().then_some("-Wl,-Ttext-segment=0x20000000"));
-            target.path(&build.flags([format!("-DFRAME_BYTES={bytes}")]).build().path)
-        };
-        vec![library(320), library(400)]
-    });
-}
-
-#[test]
 fn a_damaged_stack_does_not_shorten_the_next_capture() {
     passes("damaged", |_| vec![]);
 }
@@ -63,11 +46,6 @@ fn a_return_address_into_code_that_another_thread_unloads_does_no_harm() {
         let library = Build::new("capture/relay.c").library().tables(tables);
         vec![Target::chosen().path(&library.flags(["-DFRAME_BYTES=64"]).build().path)]
     });
-}
-
-#[test]
-fn a_coroutine_is_captured_without_the_heap_and_in_bounded_stack() {
-    passes("coroutine", |_| vec![]);
 }
 
 #[test]
@@ -87,5 +65,33 @@ fn an_owned_backtrace_is_whole_and_prints_modules_and_offsets() {
     assert!(outcome.status.success(), "{}", outcome.stderr);
     for wanted in [&format!("{}+0x", program.name()), "repeats 299 more times", "Modules:"] {
         assert!(outcome.stdout.contains(wanted), "no {wanted:?} in {}", outcome.stdout);
+    }
+}
+
+mod not_musl {
+    use super::*;
+
+    #[test]
+    fn a_coroutine_is_captured_without_the_heap_and_in_bounded_stack() {
+        passes("coroutine", |_| vec![]);
+    }
+
+    #[test]
+    fn a_new_library_at_the_old_address_gets_its_own_rules() {
+        let target = Target::chosen();
+        passes("reloaded", |tables| {
+            let library = |bytes: u32| {
+                let fixed_base = target
+                    .is_windows()
+                    .then_some("-Wl,--image-base,0x20000000,--disable-dynamicbase");
+                let build =
+                    Build::new("capture/relay.c").library().tables(tables).flags(fixed_base);
+                // QEMU hands out a freed address again only when asked for it.
+                let build =
+                    build.flags(target.is_emulated().then_some("-Wl,-Ttext-segment=0x20000000"));
+                target.path(&build.flags([format!("-DFRAME_BYTES={bytes}")]).build().path)
+            };
+            vec![library(320), library(400)]
+        });
     }
 }

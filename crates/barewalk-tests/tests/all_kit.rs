@@ -7,7 +7,7 @@ use barewalk_tests::{Build, Launch, Target, hex, product::output_of};
 #[test]
 fn a_stripped_programs_address_is_named_by_its_twin() {
     let target = Target::chosen();
-    for &tables in target.table_choices() {
+    for tables in [true, false] {
         let program = Build::new("kit/offsets.c").tables(tables).build();
         let running = program.command().start();
         let offset = hex(&running.wait_for_line("offset "));

@@ -18,11 +18,6 @@ fn a_frame_that_cannot_be_proved_is_analysed_once() {
 }
 
 #[test]
-fn lazy_binding_is_followed_without_the_walker() {
-    passes("lazy");
-}
-
-#[test]
 fn a_signal_frame_takes_few_system_calls() {
     passes("handler");
 }
@@ -68,16 +63,25 @@ fn a_pipe_that_the_program_closes_raises_no_signal() {
 }
 
 #[test]
-fn registers_saved_across_a_page_boundary_of_a_coroutine_are_kept() {
-    passes("coroutine");
-}
-
-#[test]
 fn generated_code_is_no_wild_call_when_no_descriptor_is_free() {
     passes("generated");
 }
 
-#[test]
-fn a_page_outside_all_modules_is_looked_up_once() {
-    passes("lookups");
+mod not_musl {
+    use super::*;
+
+    #[test]
+    fn registers_saved_across_a_page_boundary_of_a_coroutine_are_kept() {
+        passes("coroutine");
+    }
+
+    #[test]
+    fn a_page_outside_all_modules_is_looked_up_once() {
+        passes("lookups");
+    }
+
+    #[test]
+    fn lazy_binding_is_followed_without_the_walker() {
+        passes("lazy");
+    }
 }

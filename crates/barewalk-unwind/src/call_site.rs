@@ -36,7 +36,7 @@ impl Site {
     pub(crate) fn before(program: &Program, return_address: u64) -> Self {
         let is_code = program.may_be_code(return_address.wrapping_sub(1));
         let site = if is_code {
-            (program.cpu.code.call_before)(program, return_address)
+            (program.decoder.call_before)(program, return_address)
         } else {
             Self::Data
         };

@@ -14,6 +14,8 @@ use crate::{
 pub(crate) const MAX_INSTRUCTION_BYTES: usize = 15;
 /// Enough to store sixteen registers and move the stack pointer.
 const MAX_EFFECTS: usize = 17;
+/// No CPU's decoder looks further back.
+pub(crate) const MAX_LEAD_BYTES: usize = 24;
 
 /// An instruction but for its [`Effects`], which are too large to pass around.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,6 +24,18 @@ pub(crate) struct Instruction {
     /// Unless this holds, the instruction does nothing.
     pub(crate) condition: Option<Condition>,
     pub(crate) transfer: Transfer,
+}
+
+impl Instruction {
+    /// Whether it has a condition, and is no mere branch.
+    pub(crate) fn is_predicated(self) -> bool {
+        self.condition.is_some() && !matches!(self.transfer, Transfer::Jump(Operand::Constant(_)))
+    }
+
+    /// Whether the next instruction follows when this one has run.
+    pub(crate) fn runs_on(self) -> bool {
+        matches!(self.transfer, Transfer::Next | Transfer::Nop | Transfer::SystemCall)
+    }
 }
 
 /// Where execution goes on. Targets are read before the effects take place.
@@ -33,6 +47,11 @@ pub(crate) enum Transfer {
     /// The effects say where the return address goes.
     Call(Operand),
     Jump(Operand),
+    /// A jump by a table that follows it, whose entries count half words from its start.
+    Switch {
+        table: u64,
+        entry_bytes: u8,
+    },
     /// A jump that is known to leave its function.
     TailCall(Operand),
     /// A PLT's jump to the resolver for lazy binding. The effects are what the resolver has done by
@@ -69,7 +88,14 @@ pub(crate) enum Expression {
     Half(Operand),
     /// The unsigned byte there.
     Byte(Address),
+    /// An element of an array, whose index may be narrower than a word.
+    Entry(Address, Entries),
     AddressOf(Address),
+    /// The same with a narrow index, and whether that is signed.
+    Extended(Address, bool),
+    /// A register with 16 bits replaced, from the given one up.
+    WithField(Register, u8, u16),
+    Or(Operand, u32),
     Add(Operand, Operand),
     Subtract(Operand, Operand),
     And(Operand, Operand),
@@ -78,6 +104,22 @@ pub(crate) enum Expression {
     Shifted(u8),
     /// All ones if the last subtraction borrowed, else zero.
     Borrow,
+}
+
+/// How the entries of a table are read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Entries {
+    /// 0 where the table holds the code itself.
+    pub(crate) bytes: u8,
+    pub(crate) is_signed: bool,
+    /// What an entry is multiplied by.
+    pub(crate) scale: u8,
+}
+
+impl Entries {
+    pub(crate) const fn new(bytes: u8, is_signed: bool) -> Self {
+        Self { bytes, is_signed, scale: 1 }
+    }
 }
 
 /// One instruction's effects. All of them read their inputs first, and then they write in order.
@@ -118,6 +160,18 @@ impl Effects {
         ));
     }
 
+    pub(crate) fn written(&self) -> RegisterSet {
+        self.as_slice().iter().fold(0, |written, effect| match *effect {
+            Effect::Forget(registers) => written | registers,
+            Effect::Set(Operand::Register(to), _) => written | 1 << to.0,
+            _ => written,
+        })
+    }
+
+    pub(crate) fn writes(&self, register: Register) -> bool {
+        self.written() >> register.0 & 1 == 1
+    }
+
     pub(crate) fn as_slice(&self) -> &[Effect] {
         &self.list[..self.count.min(MAX_EFFECTS)]
     }
@@ -128,6 +182,8 @@ pub enum Operand {
     Register(Register),
     Constant(i64),
     Memory(Address),
+    /// The address itself.
+    Address(Address),
     /// Something that the analysis does not follow.
     Opaque,
 }
@@ -156,17 +212,34 @@ impl Address {
 
 /// What the last comparison found. Comparisons are unsigned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Condition {
+    Other,
     Equal,
     NotEqual,
     Above,
     AboveOrEqual,
     Below,
     BelowOrEqual,
-    Other,
+    /// Another test of the flags. Its number and the next odd one are opposites.
+    Coded(u8),
 }
 
 impl Condition {
+    /// By the four bits of Arm's instructions; `None` for "always".
+    pub(crate) fn coded(code: u8) -> Option<Self> {
+        Some(match code {
+            0 => Self::Equal,
+            1 => Self::NotEqual,
+            2 => Self::AboveOrEqual,
+            3 => Self::Below,
+            8 => Self::Above,
+            9 => Self::BelowOrEqual,
+            14.. => return None,
+            _ => Self::Coded(code),
+        })
+    }
+
     pub(crate) fn negated(self) -> Self {
         match self {
             Self::Equal => Self::NotEqual,
@@ -175,6 +248,7 @@ impl Condition {
             Self::BelowOrEqual => Self::Above,
             Self::AboveOrEqual => Self::Below,
             Self::Below => Self::AboveOrEqual,
+            Self::Coded(code) => Self::Coded(code ^ 1),
             Self::Other => Self::Other,
         }
     }
@@ -196,7 +270,7 @@ impl Operand {
                     write!(out, "{}*{scale}{}]", name(index), signed(displacement))
                 }
             },
-            Self::Opaque => out.write_str("..."),
+            Self::Address(_) | Self::Opaque => out.write_str("..."),
         })
     }
 }

@@ -36,7 +36,7 @@ pub use walk::{Scratch, Walk};
 // For barewalk's other crates. What is hidden may change in any release.
 #[doc(hidden)]
 pub use {
-    cpu::{Context, WindowsContext, decoder},
+    cpu::{Context, Decoder, WindowsContext, decoder},
     image::{CodeId, DebugId, Export, Exports, Image},
     rule::Rule,
     target::{RuleKey, StatedRule, Witness},

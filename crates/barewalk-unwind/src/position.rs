@@ -1,6 +1,9 @@
 //! Where a walk stands, and one step from there to the caller.
 
-use crate::{Method, Register, Registers, Rule, evidence::Place, program::Program, rule::Ending};
+use crate::{
+    Method, Register, Registers, Rule, cpu::Cpu, evidence::Place, instruction::Condition,
+    program::Program, rule::Ending,
+};
 
 /// Stack pointers further apart than this may belong to different stacks.
 const OTHER_STACK_BYTES: u64 = 4096;
@@ -27,6 +30,11 @@ impl Pc {
             Self::Return(address) => address.wrapping_sub(1),
         }
     }
+
+    /// The same without a mark, for a table.
+    pub(crate) fn in_tables(self, cpu: &Cpu) -> u64 {
+        self.inside().wrapping_sub(cpu.mark_of(self.address()))
+    }
 }
 
 /// What is known about one frame.
@@ -48,7 +56,7 @@ pub(crate) struct Position {
 impl Position {
     pub(crate) fn interrupted(registers: Registers) -> Self {
         Self {
-            pc: Pc::Interrupted(registers.pc()),
+            pc: Pc::Interrupted(registers.marked_pc()),
             registers,
             sp_is_exact: true,
             is_chained: false,
@@ -73,6 +81,12 @@ impl Position {
     /// callee runs that will move it by an unknown amount.
     pub(crate) fn has_usual_sp(&self) -> bool {
         self.callee_ending() != Ending::Lost
+    }
+
+    /// A condition that holds here, where other threads at this pc may have another frame.
+    pub(crate) fn settled_condition(&self, program: &Program) -> Option<Condition> {
+        let Pc::Interrupted(_) = self.pc else { return None };
+        (program.decoder.settled_condition)(program, &self.registers)
     }
 
     /// Whether `rule` holds for this frame exactly if it holds for others at this pc.
@@ -106,7 +120,7 @@ impl Position {
         caller
     }
 
-    fn copy_register(&mut self, register: Register, from: &Self) {
+    pub(crate) fn copy_register(&mut self, register: Register, from: &Self) {
         if let Some(value) = from.registers.get(register) {
             self.registers.set(register, value);
         }
@@ -136,14 +150,20 @@ impl Step {
     /// register or the callee is building the caller's frame.
     pub(crate) fn climbs_from(&self, position: &Position) -> bool {
         let is_innermost = matches!(position.pc, Pc::Interrupted(_));
+        let is_in_register = self.rule.is_some_and(|it| !it.return_address.is_loaded());
         self.caller.sp() > position.sp()
-            || (is_innermost && self.caller.sp() == position.sp())
+            || ((is_innermost || is_in_register) && self.caller.sp() == position.sp())
             || self.caller.callee_ending() == Ending::Rebuilt
             // A function may have called its callee on another stack.
             || (!is_innermost && self.caller.sp().abs_diff(position.sp()) > OTHER_STACK_BYTES)
     }
 
     pub(crate) fn place(&self) -> Place {
-        Place { slot: self.slot.unwrap_or(0), return_address: self.return_address() }
+        let is_open = self.caller.sp_is_exact && self.caller.registers.arch().link().is_some();
+        Place {
+            slot: self.slot.unwrap_or(0),
+            return_address: self.return_address(),
+            caller_sp: if is_open { self.caller.sp() } else { 0 },
+        }
     }
 }

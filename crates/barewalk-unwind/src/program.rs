@@ -7,21 +7,25 @@ use core::{
 
 use crate::{
     Arch, Image, Memory, Os, Register, Target, Witness,
-    cpu::{Convention, Cpu, Tail},
+    cpu::{Convention, Cpu, Decoder, RegisterSet, Tail},
     evidence::Explain,
     image::Table,
-    instruction::{Effects, Instruction, MAX_INSTRUCTION_BYTES},
+    instruction::{Effects, Instruction, MAX_INSTRUCTION_BYTES, MAX_LEAD_BYTES},
     term::Term,
 };
 
 /// A stack seldom passes through more modules than this between two visits to one.
 const REMEMBERED_MODULES: usize = 4;
 
+/// The bytes that a scalable vector may have. No register that a walk is given says which.
+pub(crate) const VECTOR_LENGTHS: [u16; 5] = [16, 32, 64, 128, 256];
+
 pub(crate) struct Program<'a> {
     pub(crate) target: &'a dyn Target,
     pub(crate) arch: Arch,
     pub(crate) os: Os,
     pub(crate) cpu: &'static Cpu,
+    pub(crate) decoder: &'static Decoder,
     pub(crate) convention: &'static Convention,
     /// With the function that prints a record, which a program that explains nothing then leaves out.
     pub(crate) witness: Option<(&'a dyn Witness, Explain)>,
@@ -30,6 +34,8 @@ pub(crate) struct Program<'a> {
     pub(crate) is_running: bool,
     /// The depth of the frame being sought.
     pub(crate) depth: usize,
+    /// The length of a scalable vector that is being tried, and whether any code has asked for it.
+    pub(crate) vector: Cell<(u16, bool)>,
     modules: RefCell<[Option<Module>; REMEMBERED_MODULES]>,
     next_module: Cell<usize>,
     /// The start and end of the executable segment that was last looked up.
@@ -47,7 +53,7 @@ pub(crate) struct Module {
 }
 
 impl<'a> Program<'a> {
-    pub(crate) fn new(target: &'a dyn Target, arch: Arch) -> Self {
+    pub(crate) fn new(target: &'a dyn Target, arch: Arch, decoder: &'static Decoder) -> Self {
         let (modules, next_module, last_code) = Default::default();
         let (os, cpu) = (target.os(), arch.cpu());
         Self {
@@ -55,10 +61,12 @@ impl<'a> Program<'a> {
             arch,
             os,
             cpu,
+            decoder,
             convention: cpu.convention(os),
             witness: None,
             is_running: false,
             depth: 0,
+            vector: Cell::new((VECTOR_LENGTHS[0], false)),
             modules,
             next_module,
             last_code,
@@ -92,6 +100,12 @@ impl<'a> Program<'a> {
         self.cpu.link.map_or(self.sp().load(), Term::of)
     }
 
+    pub(crate) fn vector_bytes(&self) -> i64 {
+        let (bytes, _) = self.vector.get();
+        self.vector.set((bytes, true));
+        bytes.into()
+    }
+
     /// How far a call lowers the stack pointer.
     pub(crate) fn call_bytes(&self) -> i64 {
         if self.cpu.link.is_some() { 0 } else { self.word_bytes() }
@@ -104,6 +118,18 @@ impl<'a> Program<'a> {
 
     pub(crate) fn callee_saved(&self) -> impl Iterator<Item = Register> + use<> {
         self.convention.callee_saved.iter().map(|&number| Register(number))
+    }
+
+    /// Those that a callee need not hand back.
+    pub(crate) fn volatile_registers(&self) -> RegisterSet {
+        let all = RegisterSet::MAX >> (RegisterSet::BITS as usize - self.cpu.register_names.len());
+        self.callee_saved().chain([self.cpu.sp]).fold(all, |set, kept| set & !(1 << kept.0))
+    }
+
+    /// Those of them that a caller can only read after a call if it knows that the callee leaves them alone.
+    pub(crate) fn scratch_registers(&self) -> RegisterSet {
+        let written = self.convention.results.iter().copied().chain(self.cpu.link.map(|it| it.0));
+        written.fold(self.volatile_registers(), |set, number| set & !(1 << number))
     }
 
     pub(crate) fn module(&self, address: u64) -> Option<Module> {
@@ -146,10 +172,16 @@ impl<'a> Program<'a> {
         self.is_executable(address).unwrap_or_else(|| self.target.module(address).is_some())
     }
 
-    /// Whether padding, or an instruction that does not run on, may end at `address`.
+    /// Whether padding, a constant or an instruction that does not run on, may end at `address`.
     pub(crate) fn may_begin_code(&self, address: u64) -> bool {
-        let tail = self.memory().array(address.wrapping_sub(size_of::<Tail>() as u64));
-        tail.as_ref().is_some_and(self.cpu.code.may_end_code)
+        let tail =
+            self.memory().array(self.cpu.unmarked(address).wrapping_sub(size_of::<Tail>() as u64));
+        tail.is_some_and(|tail| (self.decoder.may_end_code)(&tail, address))
+            || self.is_literal(address.wrapping_sub(self.cpu.alignment.instruction_bytes))
+    }
+
+    pub(crate) fn is_literal(&self, address: u64) -> bool {
+        (self.decoder.is_literal)(self, address)
     }
 
     /// Whether the code at `address` was made at run time.
@@ -160,10 +192,24 @@ impl<'a> Program<'a> {
     /// For the few checks that look at an instruction outside a search.
     #[inline(never)]
     pub(crate) fn decode(&self, address: u64, effects: &mut Effects) -> Option<Instruction> {
-        let mut bytes = [0; MAX_INSTRUCTION_BYTES];
-        let length = self.memory().read(address, &mut bytes);
+        let mut bytes = [0; MAX_LEAD_BYTES + MAX_INSTRUCTION_BYTES];
+        let wanted = bytes.get_mut(..self.decoder.lead_bytes + MAX_INSTRUCTION_BYTES)?;
+        let length = self.read_code(address, wanted);
         effects.clear();
-        (self.cpu.code.lower)(self, address, bytes.get(..length)?, effects)
+        (self.decoder.lower)(self, address, bytes.get(..length)?, effects)
+    }
+
+    /// Reads from the decoder's lead on. A lead that cannot be read is zeros.
+    pub(crate) fn read_code(&self, address: u64, into: &mut [u8]) -> usize {
+        let (address, lead_bytes) = (self.cpu.unmarked(address), self.decoder.lead_bytes);
+        let length = self.memory().read(address.wrapping_sub(lead_bytes as u64), into);
+        match into.split_at_mut_checked(lead_bytes) {
+            Some((lead, own)) if length < lead_bytes => {
+                lead.fill(0);
+                lead_bytes + self.memory().read(address, own).min(own.len())
+            }
+            _ => length.min(into.len()),
+        }
     }
 
     #[inline(never)]

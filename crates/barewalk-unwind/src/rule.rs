@@ -4,6 +4,7 @@ use core::fmt;
 
 use crate::{
     Arch, Method, Os, Register,
+    cpu::MAX_REGISTERS,
     position::{Pc, Position, Step},
     program::Program,
     term::{Lack, Term},
@@ -155,14 +156,24 @@ impl Rule {
                 caller.registers.set(register, saved);
             }
         }
+        let link = program.cpu.link.filter(|_| matches!(position.pc, Pc::Interrupted(_)));
+        if link.is_some() {
+            let kept = program.scratch_registers();
+            let numbers = (0..MAX_REGISTERS as u8).filter(|number| kept >> number & 1 == 1);
+            numbers.for_each(|number| caller.copy_register(Register(number), position));
+        }
         caller.is_chained = self.method == Method::FramePointer;
-        caller.sp_is_exact = !is_from_stack || program.cpu.link.is_none();
+        caller.sp_is_exact = !is_from_stack || program.cpu.saves_link_on_top;
         caller.callee = Some((position.pc, self.ending));
         if self.ending == Ending::Rebuilt {
             caller.pc = Pc::Interrupted(return_address);
         }
         let slot_of = |term: Term| value(term.slot()?).ok();
-        let slot = slot_of(self.return_address);
+        // While the link register and a slot both hold it, a rule may name either.
+        let is_in_link = link
+            .and_then(|link| registers.get(link))
+            .is_some_and(|value| program.strip_signature(value) == return_address);
+        let slot = slot_of(self.return_address).filter(|_| !is_in_link);
         let frame = match program.cpu.link {
             Some(_) => {
                 let record = slot_of(self.caller_fp()).filter(|&at| position.fp() == Some(at));

@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((words, code)) = rest.split_at_checked(2 * (1 + REGISTERS + STACK_WORDS)) else {
         return;
     };
-    let arch = [Arch::X86, Arch::X86_64, Arch::Aarch64][usize::from(platform % 3)];
+    let arch = Arch::ALL[usize::from(platform) % Arch::ALL.len()];
     let os = [Os::Linux, Os::Windows][usize::from(platform / 3 % 2)];
     let mut words = words.as_chunks().0.iter().map(|&choice| word(choice, code));
     let mut registers = Registers::new(arch, words.next().unwrap());

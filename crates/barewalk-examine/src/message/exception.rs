@@ -12,7 +12,6 @@ use super::{c_string, type_name};
 
 /// "GNUCC++", and a last byte that is 1 for one that was thrown again from an `exception_ptr`.
 const CLASS: u64 = 0x474e_5543_432b_2b00;
-const UNWIND_HEADER_BYTES: u64 = 32;
 const MAX_SEARCHED_BYTES: u64 = 32 << 10;
 const MAX_BASE_CLASSES: u64 = 8;
 const MAX_INHERITANCE_DEPTH: u32 = 16;
@@ -75,17 +74,22 @@ impl Runtime<'_> {
 
     /// The exception whose `_Unwind_Exception` is at `address`.
     fn thrown(self, address: u64) -> Option<Thrown> {
-        let header_bytes = if self.word == 8 { 80 } else { 48 };
-        let class = self
-            .memory
-            .word(8, Some(address).filter(|&at| at > 0xffff && at % 16 == 0)?)
-            .filter(|class| class & !1 == CLASS)?;
+        let class = self.memory.word(8, Some(address).filter(|&at| at > 0xffff && at % 8 == 0)?)?;
+        // Arm's own ABI has the class as text, and other sizes.
+        let (class, header_bytes, unwind_bytes, count_bytes) = match class & !1 {
+            CLASS if address.is_multiple_of(16) => {
+                (class, if self.word == 8 { 80 } else { 48 }, 32, 16)
+            }
+            _ if class.swap_bytes() & !1 == CLASS && self.word == 4 => {
+                (class.swap_bytes(), 32, 88, 8)
+            }
+            _ => return None,
+        };
         let header = address - header_bytes;
-        let object =
-            if class == CLASS { address + UNWIND_HEADER_BYTES } else { self.field(header, 0)? };
-        let primary = object.checked_sub(UNWIND_HEADER_BYTES + header_bytes)?;
+        let object = if class == CLASS { address + unwind_bytes } else { self.field(header, 0)? };
+        let primary = object.checked_sub(unwind_bytes + header_bytes)?;
         // `free` puts a pointer in the place of the count of references.
-        let is_live = (1..0x1_0000).contains(&self.field(primary.checked_sub(16)?, 0)?);
+        let is_live = (1..0x1_0000).contains(&self.field(primary.checked_sub(count_bytes)?, 0)?);
         let is_handled = self.memory.u32(header + 5 * self.word)? as i32 > 0;
         let (terminate_handler, next) = (self.field(header, 3)?, self.field(header, 4)?);
         (is_live && is_handled).then_some(Thrown {

@@ -15,7 +15,12 @@ pub const MAX_MESSAGE_BYTES: usize = 1024;
 /// The frames of `abort` and of the handlers that lead to it.
 const MAX_FRAMES_SEARCHED: usize = 16;
 const PURE_VIRTUAL: &str = "pure virtual method called\n";
-const LIBRARY_ASSERTION: &str = "%s:%d: %s: Assertion '%s' failed.\n";
+/// The text that each prints, and which of its arguments are the file, the line, the function and the
+/// condition. The first is libstdc++'s, and the second musl's `assert`.
+const ASSERTIONS: [(&str, [usize; 4]); 2] = [
+    ("%s:%d: %s: Assertion '%s' failed.\n", [0, 1, 2, 3]),
+    ("Assertion failed: %s (%s: %s: %d)\n", [1, 2, 3, 0]),
+];
 
 /// Displays the C string at an address. What is not UTF-8 becomes U+FFFD.
 pub fn c_string(memory: &dyn Memory, address: u64) -> impl Display {
@@ -65,23 +70,29 @@ impl Fault<'_> {
     }
 }
 
-/// libstdc++ only prints these, so its two functions are known by the text that they print.
+/// libstdc++ and musl only print these, so their functions are known by the text that they print.
 fn library_message(
     code: &mut Code<'_>,
     frames: &[Frame],
     out: &mut dyn Write,
 ) -> Option<fmt::Result> {
-    let mut user_of =
-        |text: &str| frames.iter().position(|frame| code.has_used_text(frame.pc, text.as_bytes()));
+    let mut user_of = |text: &str| {
+        let outer = |depth: usize| frames.get(depth + 1).map(|frame| frame.pc);
+        (0..)
+            .zip(frames)
+            .position(|(depth, it)| code.has_used_text(it.pc, outer(depth), text.as_bytes()))
+    };
     if user_of(PURE_VIRTUAL).is_some() {
         return Some(out.write_str(PURE_VIRTUAL.trim_ascii_end()));
     }
-    let depth = user_of(LIBRARY_ASSERTION)?;
+    let (depth, order) =
+        ASSERTIONS.iter().find_map(|(text, order)| Some((user_of(text)?, order)))?;
     let [call, outer] = [1, 2].map(|above| frames.get(depth + above).map(|frame| frame.pc));
-    let Some([Some(file), Some(line), Some(function), Some(condition)]) =
-        call.and_then(|call| code.constant_arguments(call, outer))
+    let Some([Some(file), Some(line), Some(function), Some(condition)]) = call
+        .and_then(|call| code.constant_arguments(call, outer))
+        .map(|it| order.map(|index| it[index]))
     else {
-        return Some(out.write_str("assertion failed in the C++ library"));
+        return Some(out.write_str("assertion failed"));
     };
     let [file, function, condition] =
         [file, function, condition].map(|text| c_string(code.target(), text));

@@ -67,5 +67,7 @@ pub(crate) fn parse<'a>(bytes: &'a [u8], binaries: &Binaries) -> Result<Snapshot
 }
 
 fn unsupported_cpu(name: impl std::fmt::Display) -> Error {
-    Error::Unsupported(format!("unsupported CPU: {name}; barewalk walks x86, x86-64 and AArch64"))
+    Error::Unsupported(format!(
+        "unsupported CPU: {name}; barewalk walks x86, x86-64, 32-bit Arm and AArch64"
+    ))
 }

@@ -1,5 +1,6 @@
 //! The machine-code method against its oracles. `-- --nocapture` shows the figures.
 
+mod arm_decoding;
 mod decoding;
 mod endings;
 mod judge;

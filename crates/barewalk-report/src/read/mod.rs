@@ -131,7 +131,7 @@ impl<R: Read> Iterator for Reports<R> {
 
 fn platform(os: &str, arch: &str) -> Result<(Os, Arch), String> {
     let known_os = [Os::Linux, Os::Windows].into_iter().find(|known| known.name() == os);
-    let mut archs = [Arch::X86, Arch::X86_64, Arch::Aarch64].into_iter();
+    let mut archs = Arch::ALL.into_iter();
     let known = known_os.zip(archs.find(|known| known.name() == arch));
     known.ok_or_else(|| std::format!("\"{os}\" on \"{arch}\" is no platform that barewalk knows"))
 }

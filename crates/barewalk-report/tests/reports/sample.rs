@@ -98,7 +98,7 @@ pub(crate) fn random(rng: &mut Rng) -> Report<'static> {
         (0..rng.usize(..5)).fold(String::from("w"), |text, _| text + rng.choice(pieces).unwrap())
     };
     let os = rng.choice([Os::Linux, Os::Windows]).unwrap();
-    let arch = rng.choice([Arch::X86, Arch::X86_64, Arch::Aarch64]).unwrap();
+    let arch = rng.choice(Arch::ALL).unwrap();
     let mut report = Report::new(os, arch);
     for id in 1..rng.u64(2..5) {
         let mut frames = Vec::new();

@@ -51,7 +51,12 @@ long syscall(long number, ...) {
 
 // Neither function has a table or returns, and their bodies lie far from their entries.
 // interpret(inner, bytes) has a frame whose size only a register gives. dispatch(inner) has a fixed one.
+#ifdef __arm__
+// A branch in Thumb reaches 16 MB.
+#define APART ".fill 6000000, 1, 0\n.balign 16\n"
+#else
 #define APART ".fill 24000000, 1, 0\n.balign 16\n"
+#endif
 __asm__(".pushsection .text\n.balign 16\n"
 #if defined __x86_64__
         "interpret: push %rbp; mov %rsp, %rbp; sub %rsi, %rsp; lea 1f(%rip), %rcx; bswap %rcx; bswap %rcx; jmp *%rcx\n"
@@ -63,6 +68,9 @@ __asm__(".pushsection .text\n.balign 16\n"
         ".balign 16\ndispatch: mov 4(%esp), %eax; push $0; push $0; push $0\n"
         "call 4f\n4: pop %ecx; add $2f - 4b, %ecx; jmp *%ecx\n" APART
         "1: call *%eax; ud2\n.balign 16\n2: call *%eax; ud2\n"
+#elif defined __arm__
+        ".type interpret, %function\n.type dispatch, %function\n.thumb_func\ninterpret: sub sp, sp, r1; mov r11, 1; b.w 1f\n"
+        ".balign 16\n.thumb_func\ndispatch: push {r4, lr}; b.w 2f\n" APART "1: blx r0; udf 0\n2: blx r0; udf 0\n"
 #else
         "interpret: sub sp, sp, x1; mov x29, #1; b 1f\n"
         "dispatch: stp x29, x30, [sp, -16]!; mov x29, sp; ldr w1, [x30, -4]; tbz w1, 30, 3f; mov x29, #1\n3: b 2f\n" APART "1: blr x0; brk 0\n2: blr x0; brk 0\n"
@@ -81,7 +89,7 @@ static NOINLINE void capture_often(void) {
   for (volatile int round = 0; round <= 100; round++) {
     size_t count = barewalk_capture(pcs, ROOM), skipped = 0;
     if (round == 0) frames = count, first_calls = calls - before, before = calls;
-    REQUIRE(count == frames && count >= 2 && pcs[1] == __builtin_return_address(0));
+    REQUIRE(count == frames && count >= 2 && pcs[1] == UNMARKED(__builtin_return_address(0)));
     while (outer && skipped < count && pcs[skipped] != outer->pc) skipped++;
     REQUIRE(holds(pcs + skipped, count - skipped, outer));
   }
@@ -220,12 +228,14 @@ static void at_every_offset(void) {
 }
 
 static void on_coroutine(void) {
+#ifdef __GLIBC__
   static ucontext_t home, away;
   getcontext(&away);
   away.uc_stack = (stack_t){.ss_sp = malloc(1 << 20), .ss_size = 1 << 20};
   away.uc_link = &home;
   makecontext(&away, at_every_offset, 0);
   swapcontext(&home, &away);
+#endif
 }
 
 static char *generated;
@@ -243,6 +253,8 @@ static NOINLINE void trap_in_generated_code(void) {
   static const unsigned char code[] = {0x57, 0x0f, 0x0b};  // push %rdi; ud2
 #elif defined __i386__
   static const unsigned char code[] = {0xff, 0x74, 0x24, 0x04, 0x0f, 0x0b};  // push 4(%esp); ud2
+#elif defined __arm__
+  static const uint32_t code[] = {0xe1a0e000, 0xe7f000f0};  // mov lr, r0; udf 0
 #else
   static const uint32_t code[] = {0xaa0003fe, 0};  // mov x30, x0; udf 0
 #endif
@@ -259,10 +271,11 @@ static NOINLINE void trap_in_generated_code(void) {
 static void in_generated_code(void) {
   REQUIRE(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0}));
   trap_in_generated_code();
-  REQUIRE(frames == 1 || from_generated[1] != in_library);
+  REQUIRE(frames == 1 || from_generated[1] != UNMARKED(in_library));
 }
 
 static volatile long lookups;
+#ifdef __GLIBC__
 static int (*real_find_object)(void *, struct dl_find_object *);
 
 // Before glibc 2.35, each of these is a copy of the loader's whole list.
@@ -270,6 +283,7 @@ int _dl_find_object(void *address, struct dl_find_object *found) {
   lookups += generated && (uintptr_t)address / 4096 == (uintptr_t)generated / 4096;
   return real_find_object(address, found);
 }
+#endif
 
 static void few_lookups(void) {
   trap_in_generated_code();
@@ -281,7 +295,9 @@ static void few_lookups(void) {
 int main(int argc, char **argv) {
   REQUIRE(argc == 3);
   real_syscall = dlsym(RTLD_NEXT, "syscall");
+#ifdef __GLIBC__
   real_find_object = dlsym(RTLD_NEXT, "_dl_find_object");
+#endif
   if (!strcmp(argv[1], "unprovable")) unprovable();
   else if (!strcmp(argv[1], "lazy")) lazy();
   else if (!strcmp(argv[1], "handler")) in_handler();

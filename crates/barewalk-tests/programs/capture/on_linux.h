@@ -20,10 +20,12 @@ enum { UNLOADS = 2000 };
 // What docs/rust.md promises that a capture needs at most.
 enum { CAPTURE_STACK_BYTES = 48 << 10, STACK_BYTES = 1 << 20, PAINT = 0xa5 };
 
+#ifdef __GLIBC__
 static atomic_long allocations;
 void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t);
 void *malloc(size_t size) { return allocations++, __libc_malloc(size); }
 void *calloc(size_t count, size_t size) { return allocations++, __libc_calloc(count, size); }
+#endif
 
 static char *guarded_stack(void) {
   char *pages = mmap(0, 3 * STACK_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -31,6 +33,7 @@ static char *guarded_stack(void) {
   return memset(pages + STACK_BYTES, PAINT, STACK_BYTES);
 }
 
+#ifdef __GLIBC__
 static void shallow(void) {
   void *pcs[8];
   REQUIRE(barewalk_capture(pcs, 8) >= 1);
@@ -61,6 +64,9 @@ static void on_coroutine(void) {
   printf("a first capture used %zu bytes of stack\n", used);
   REQUIRE(used < CAPTURE_STACK_BYTES);
 }
+#else
+#define on_coroutine abort
+#endif
 
 static _Thread_local const struct truth *volatile interrupted;
 
@@ -107,7 +113,11 @@ static void storm(void) {
   sigaction(SIGUSR1, &(struct sigaction){.sa_sigaction = on_storm_signal, .sa_flags = SA_SIGINFO}, 0);
   pthread_t threads[3];
   busy_threads = 3;
-  for (int index = 0; index < 3; index++) pthread_create(&threads[index], 0, busy, 0);
+  // musl's default is too small for these frames.
+  pthread_attr_t roomy;
+  pthread_attr_init(&roomy);
+  pthread_attr_setstacksize(&roomy, 8 * STACK_BYTES);
+  for (int index = 0; index < 3; index++) pthread_create(&threads[index], &roomy, busy, 0);
   for (int round = 0; busy_threads; round++, usleep(100))
     if (ready_threads == 3 && signals < 300) pthread_kill(threads[round % 3], SIGUSR1);
 }

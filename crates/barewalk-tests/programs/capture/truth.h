@@ -12,11 +12,16 @@ enum { ROOM = 1200 };
 
 // A true stack, innermost first.
 struct truth { void *pc; const struct truth *caller; };
-#define HERE(caller) (&(const struct truth){__builtin_return_address(0), caller})
+#ifdef __arm__
+#define UNMARKED(pc) ((void *)((uintptr_t)(pc) & ~1))
+#else
+#define UNMARKED(pc) (pc)
+#endif
+#define HERE(caller) (&(const struct truth){UNMARKED(__builtin_return_address(0)), caller})
 
 static int holds(void *const *pcs, size_t count, const struct truth *truth) {
   for (size_t index = 0; truth; truth = truth->caller, index++)
-    if (index >= count || pcs[index] != truth->pc) return 0;
+    if (index >= count || pcs[index] != UNMARKED(truth->pc)) return 0;
   return 1;
 }
 

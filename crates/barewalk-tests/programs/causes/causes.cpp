@@ -75,6 +75,8 @@ KEPT void release(void *block) { free(block); }
 KEPT void misalign(char *address) {
 #ifdef __aarch64__
   __asm__ volatile("ldaxr x9, [%0]" : : "r"(address) : "x9");
+#elif defined __arm__
+  __asm__ volatile("ldrex r3, [%0]" : : "r"(address) : "r3");
 #else
   __asm__ volatile("movaps (%0), %%xmm0" : : "r"(address));
 #endif
@@ -117,6 +119,8 @@ int main(int, char **words) {
   if (is("trap")) __builtin_trap();
 #ifdef __aarch64__
   if (is("illegal")) __asm__ volatile(".inst 0xd4000003");
+#elif defined __arm__
+  if (is("illegal")) __asm__ volatile(".inst.w 0xf7f08000");
 #else
   if (is("illegal")) __asm__ volatile(".byte 0x0f, 0x0a");
 #endif

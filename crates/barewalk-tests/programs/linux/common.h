@@ -26,7 +26,7 @@ static inline void say(const char *line) { MUST(write(1, line, strlen(line)) >= 
 
 static inline void no_core(void) { setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); }
 
-static inline size_t stack_bytes(void) { return getenv("SMALL_STACKS") ? 2 << 20 : 8 << 20; }
+static inline size_t stack_bytes(void) { return getenv("STACK_KB") ? atoi(getenv("STACK_KB")) << 10 : 8 << 20; }
 
 static inline pthread_t spawn(void *(*routine)(void *)) {
     pthread_t thread;

@@ -34,6 +34,14 @@ FRAME void forbidden_call(void) {
 #define LOSE_SP "mov x0, 0x1230; mov sp, x0; str x0, [sp]"
 /* stp x29, x30, [sp, -16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 16; ret */
 static const unsigned stub[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0};
+#elif defined __arm__
+#define ILLEGAL "udf 0"
+#define BREAKPOINT "udf 1"
+#define PRIVILEGED "mcr p15, 0, r0, c1, c0, 0"
+#define MISALIGNED "mov r0, sp; add r0, 15; ldrex r0, [r0]"
+#define LOSE_SP "movw r0, 0x1230; mov sp, r0; str r0, [sp]"
+/* In A32, between two Thumb functions: push {r4, lr}; blx r0; pop {r4, pc} */
+static const unsigned stub[] = {0xe92d4010, 0xe12fff30, 0xe8bd8010};
 #else
 #define ILLEGAL "ud2"
 #define BREAKPOINT "int3"
@@ -115,9 +123,11 @@ FRAME ssize_t on_write(void *cookie, const char *bytes, size_t count) {
 
 /* malloc_stats prints while it holds the arena's lock. */
 FRAME void *lock_allocator(void *unused) {
+#ifdef __GLIBC__
     stderr = fopencookie(NULL, "w", (cookie_io_functions_t){.write = on_write});
     setvbuf(stderr, NULL, _IONBF, 0);
     malloc_stats();
+#endif
     return unused;
 }
 
@@ -273,7 +283,11 @@ int main(int count, char **given) {
     getrlimit(RLIMIT_STACK, &stack);
     setrlimit(RLIMIT_STACK, &(struct rlimit){stack_bytes(), stack.rlim_max});
     no_core();
+#ifdef __GLIBC__
     mallopt(M_ARENA_MAX, 1);
+#else
+    install_earlier(count, given);
+#endif
 #ifdef WITH_BAREWALK
     if (!getenv("JOIN_WHILE_LOADING")) MUST(barewalk_install(NULL) == 0);
 #endif

@@ -45,7 +45,7 @@ static const struct {
     {"ignores_bus", SIGBUS, (void *)SIG_IGN, 0},
 };
 
-/* This runs before any library's constructor, and so before a preloaded barewalk. */
+/* With glibc this runs before any library's constructor, and so before a preloaded barewalk. */
 static void install_earlier(int count, char **given) {
     for (size_t index = 0; count > 2 && index < sizeof handlers / sizeof *handlers; index++) {
         if (strcmp(handlers[index].name, given[2]) == 0) {
@@ -53,7 +53,9 @@ static void install_earlier(int count, char **given) {
         }
     }
 }
+#ifdef __GLIBC__
 __attribute__((section(".preinit_array"), used)) static void (*early)(int, char **) = install_earlier;
+#endif
 
 FRAME void survive_by_jump(void) {
     for (volatile int round = 0; round < 3; round++) {

@@ -16,6 +16,23 @@ static char *report_stack;
 static long deadline_timer, deadline_seconds;
 static int stderr_is_choked, renames_are_plain;
 
+#ifndef __GLIBC__
+/* musl has no second name for its allocator, and lets a program replace it whole. */
+static void *__libc_memalign(size_t alignment, size_t size) {
+    char *pages = mmap(NULL, size + 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    MUST(pages != MAP_FAILED && alignment <= 4096);
+    *(size_t *)pages = size;
+    return pages + 4096;
+}
+static void *__libc_malloc(size_t size) { return __libc_memalign(1, size); }
+static void *__libc_calloc(size_t count, size_t size) { return __libc_malloc(count * size); }
+static void __libc_free(void *block) { (void)block; }
+static void *__libc_realloc(void *block, size_t size) {
+    size_t old = block ? *(size_t *)((char *)block - 4096) : 0;
+    return memcpy(__libc_malloc(size), block, old < size ? old : size);
+}
+#endif
+
 #define NO_HEAP(result, name, parameters, arguments) \
     result __libc_##name parameters;                 \
     result name parameters {                         \
@@ -85,7 +102,12 @@ static void spin(void) {
 }
 
 FRAME void sabotaged(void) {
+#ifdef __arm__
+    /* Thumb's frame pointer lies below the locals. */
+    trapped_page = ((uintptr_t)__builtin_dwarf_cfa() - 4) & ~4095;
+#else
     trapped_page = (uintptr_t)__builtin_frame_address(0) & ~4095;
+#endif
     volatile char within_that_page[2 * 4096];
     within_that_page[0] = 0;
     outer();

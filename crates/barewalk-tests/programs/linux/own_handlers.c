@@ -46,8 +46,10 @@ static void changed_in_vfork_child(void) {
 
 static void ignored_across_exec(void) {
     signal(SIGBUS, SIG_IGN);
-    execl("/bin/sh", "sh", "-c", "kill -BUS $$; echo alive", NULL);
+    execl("/proc/self/exe", "own_handlers", "sends_itself_bus", NULL);
 }
+
+static void sends_itself_bus(void) { kill(getpid(), SIGBUS), say("alive\n"); }
 
 FRAME void needs_a_megabyte(int number) {
     volatile char room[1 << 20];
@@ -145,7 +147,8 @@ static const struct named cases[] = {
     NAMED(shown_actions), NAMED(changed_in_vfork_child), NAMED(ignored_across_exec),
     NAMED(large_handler), NAMED(raising_again), NAMED(aborting), NAMED(aborting_with_all_blocked),
     NAMED(aborting_after_a_probe), NAMED(watchdog), NAMED(watchdog_after_a_probe),
-    NAMED(use_after_unmap), NAMED(read_only_stack), NAMED(many_threads_recover), {0},
+    NAMED(use_after_unmap), NAMED(read_only_stack), NAMED(many_threads_recover),
+    NAMED(sends_itself_bus), {0},
 };
 
 int main(int count, char **given) {

@@ -69,6 +69,14 @@ static void restored(void) {
     signal(SIGSYS, signal(SIGSYS, SIG_IGN));
 }
 
+#ifndef __GLIBC__
+static sighandler_t sysv_signal(int number, sighandler_t handler) {
+    struct sigaction old, new = {.sa_handler = handler, .sa_flags = SA_RESETHAND | SA_NODEFER};
+    MUST(sigaction(number, &new, &old) == 0);
+    return old.sa_handler;
+}
+#endif
+
 static void restored_for_once(void) { sysv_signal(SIGSEGV, sysv_signal(SIGSEGV, SIG_IGN)); }
 
 static sighandler_t replaced;

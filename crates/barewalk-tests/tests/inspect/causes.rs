@@ -27,10 +27,10 @@ impl Pair {
         let (own, traced) = (folder.path().join("own"), folder.path().join("traced"));
         let of_dump = |path: &Path, program: &Program| {
             let system = match target {
-                Target::LINUX_ARM => Path::new("/usr/aarch64-linux-gnu/lib"),
-                _ => wine_libraries(target),
+                _ if target.is_windows() => wine_libraries(target).into(),
+                _ => target.system_libraries(),
             };
-            dump(path, &[program.path.parent().unwrap(), system])
+            dump(path, &[program.path.parent().unwrap(), &system])
         };
         let crashed =
             linked.command().arg(scene).env("BAREWALK_REPORT_DIR", target.path(&own)).finish();
@@ -79,7 +79,7 @@ fn summary(report: &Report, program: &Program) -> String {
 
 fn assert_causes(target: Target) {
     let (is_linux, is_x86) = (!target.is_windows(), !target.is_emulated());
-    let is_64_bit = target.arch != "x86";
+    let is_64_bit = target.arch.ends_with("64");
     let (pair, mut wrong) = (Pair::of(&causes(target)), Vec::new());
     for (scene, exists, wanted) in [
         ("returned", true, "null-dereference read 0x24 returned returned"),
@@ -102,7 +102,7 @@ fn assert_causes(target: Target) {
         ("cookie", is_linux, "stack-smashed"),
         ("double-free", is_linux, "heap-corruption"),
         ("bad-alloc", is_linux, "out-of-memory"),
-        ("by-zero", is_x86, "divide-by-zero"),
+        ("by-zero", target.arch != "aarch64", "divide-by-zero"),
         ("least", is_x86, "integer-overflow"),
         ("assert", is_linux, "assertion"),
         ("throw", is_linux, "uncaught-exception"),
@@ -136,7 +136,12 @@ fn every_source_gives_the_cause_on_linux_x86() {
 
 #[test]
 fn every_source_gives_the_cause_on_linux_aarch64() {
-    assert_causes(Target::LINUX_ARM);
+    assert_causes(Target::LINUX_ARM_64);
+}
+
+#[test]
+fn every_source_gives_the_cause_on_linux_arm() {
+    assert_causes(Target::LINUX_ARM_32);
 }
 
 #[test]
@@ -156,7 +161,9 @@ fn every_source_gives_the_message() {
         (Target::LINUX_64, "-shared-libgcc"),
         (Target::LINUX_64, "-static-libstdc++"),
         (Target::LINUX_32, "-shared-libgcc"),
-        (Target::LINUX_ARM, "-static-libstdc++"),
+        (Target::LINUX_ARM_64, "-static-libstdc++"),
+        (Target::LINUX_ARM_32, "-shared-libgcc"),
+        (Target::LINUX_ARM_32, "-static-libstdc++"),
     ] {
         let pair = Pair::of(&causes(target).flags([runtime, "-Wl,-u,__cxa_pure_virtual"]));
         for (scene, ending) in [

@@ -92,7 +92,7 @@ fn the_core_of_a_process_that_runs_on_has_no_crash() {
 
 #[test]
 fn qemus_core_agrees_with_gdb() {
-    let (target, libraries) = (Target::LINUX_ARM, Path::new("/usr/aarch64-linux-gnu/lib"));
+    let (target, libraries) = (Target::LINUX_ARM_64, Path::new("/usr/aarch64-linux-gnu/lib"));
     for linkage in ["-pie", "-no-pie", "-static"] {
         let (program, folder) = (recipe("parked", target).flags([linkage]).build(), scratch());
         let core = core_of(&program.path, target, folder.path());

@@ -48,7 +48,7 @@ fn a_chain_that_ends_is_no_deadlock() {
 
 #[test]
 fn a_broken_heartbeat_in_a_cycle_shows_who_waits_for_whom() {
-    for target in [Target::LINUX_64, Target::LINUX_32, Target::LINUX_ARM] {
+    for target in [Target::LINUX_64, Target::LINUX_32, Target::LINUX_ARM_64, Target::LINUX_ARM_32] {
         let (folder, mut command) = (scratch(), context(target).command());
         let _running = started(command.arg("watched").env("BAREWALK_REPORT_DIR", folder.path()));
         let report = wait_until("the report", || Report::all_in_folder(folder.path()).pop());

@@ -69,12 +69,12 @@ fn damaged_minidumps_and_pe_files_do_no_harm() {
 
 #[test]
 fn damaged_cores_and_elf_files_do_no_harm() {
-    for target in [Target::LINUX_64, Target::LINUX_32, Target::LINUX_ARM] {
-        let recipe = recipe("parked", target).tables(target == Target::LINUX_ARM);
+    for target in [Target::LINUX_64, Target::LINUX_32, Target::LINUX_ARM_64] {
+        let recipe = recipe("parked", target).tables(target == Target::LINUX_ARM_64);
         let (program, folder) = (recipe.build(), scratch());
         let core = core_of(&program.path, target, folder.path());
         damage_dump(&core, Path::new("/usr/aarch64-linux-gnu/lib"));
-        if target != Target::LINUX_ARM {
+        if target != Target::LINUX_ARM_64 {
             damage_binary(&core, &program.path);
         }
     }

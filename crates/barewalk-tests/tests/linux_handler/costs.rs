@@ -3,8 +3,7 @@
 use barewalk_tests::{Build, Launch, Link, Program, Target};
 
 fn build(link: Link) -> Program {
-    let tables = *Target::chosen().table_choices().last().unwrap();
-    Build::new("linux/costs.c").tables(tables).link(link).flags(["-Wl,--gc-sections"]).build()
+    Build::new("linux/costs.c").tables(false).link(link).flags(["-Wl,--gc-sections"]).build()
 }
 
 #[test]

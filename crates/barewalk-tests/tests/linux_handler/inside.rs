@@ -4,15 +4,14 @@ use std::os::unix::process::ExitStatusExt;
 use std::sync::LazyLock;
 use std::{env, thread};
 
-use barewalk_tests::{Build, Launch, Link, Program, Target};
+use barewalk_tests::{Build, Launch, Link, Program};
 
 use crate::matrix::PROGRAMS;
 use crate::scene::{Mode, Scene, files_in, other_thread, outline, whole};
 
 /// Without tables where it can be, since the walk by machine code needs the most stack.
 static INSIDE: LazyLock<Program> = LazyLock::new(|| {
-    let tables = *Target::chosen().table_choices().last().unwrap();
-    Build::new("linux/inside.c").tables(tables).link(Link::Shared).flags(["-rdynamic"]).build()
+    Build::new("linux/inside.c").tables(false).link(Link::Shared).flags(["-rdynamic"]).build()
 });
 
 #[test]

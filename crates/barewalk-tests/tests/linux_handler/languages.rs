@@ -2,14 +2,14 @@
 
 use std::sync::LazyLock;
 
-use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report, Target};
+use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report};
 
 use crate::scene::{Mode, Scene, ending, outline, whole};
 
 /// The first unwinds on a panic, and the second, which has no tables, aborts.
 static RUSTY: LazyLock<Vec<Program>> = LazyLock::new(|| {
     let build = |&tables| Build::new("linux/rusty.rs").link(Link::Static).tables(tables).build();
-    Target::chosen().table_choices().iter().map(build).collect()
+    [true, false].iter().map(build).collect()
 });
 
 /// Runs a case, which must end as it does without barewalk.
@@ -18,6 +18,10 @@ fn rusty(program: &Program, case: &str) -> (Scene, Outcome) {
     let alone = scene.command(Mode::Direct, &program.path).arg(case).env("WITHOUT", "").finish();
     let outcome = scene.run(program, case);
     assert_eq!(ending(&outcome), ending(&alone), "{outcome:?}");
+    // Rust's own handler has had its turn.
+    let [told, told_alone] =
+        [&outcome, &alone].map(|it| it.stderr.contains("overflowed its stack"));
+    assert_eq!(told, told_alone, "{outcome:?}");
     (scene, outcome)
 }
 
@@ -48,10 +52,8 @@ fn faults_in_rust() {
                 (&report.json["version"], &report.json["notes"]["tea"]),
                 (&"3.1".into(), &"green".into())
             );
-            // Rust's own handler had its turn.
-            assert_eq!(
-                outcome.stderr.contains("overflowed its stack"),
-                case.starts_with("overflow")
+            assert!(
+                case != "overflow_in_thread" || outcome.stderr.contains("overflowed its stack")
             );
         }
     }
@@ -101,27 +103,35 @@ fn a_watchdog_sees_threads_that_hold_locks() {
     }
 }
 
-#[test]
-fn terminate_is_reported_with_its_exception() {
-    let build = Build::new("linux/terminate.cpp");
-    let (plain, linked) = (build.build(), build.link(Link::Shared).build());
-    let outside = Mode::from_outside().iter().map(|&mode| (mode, &plain));
-    for (mode, program) in outside.chain([(Mode::Direct, &linked)]) {
-        for (case, message) in [
-            ("standard", Some("uncaught Spill: the kettle is empty")),
-            ("other", Some("uncaught int")),
-            ("none", None),
-        ] {
-            let scene = Scene::new();
-            let outcome = scene.command(mode, &program.path).arg(case).finish();
-            assert_eq!(ending(&outcome), (None, Some(libc::SIGABRT)), "{outcome:?}");
-            assert!(outcome.stderr.starts_with("terminate called"), "{outcome:?}");
-            let report = scene.report(&outcome);
-            assert_eq!(outline(&report, 0, &[program]), whole("system fail main"), "{outcome:?}");
-            assert!(
-                mode == Mode::Run || report.json["crash"]["message"].as_str() == message,
-                "{outcome:?}"
-            );
+mod not_musl {
+    use super::*;
+
+    #[test]
+    fn terminate_is_reported_with_its_exception() {
+        let build = Build::new("linux/terminate.cpp");
+        let (plain, linked) = (build.build(), build.link(Link::Shared).build());
+        let outside = Mode::from_outside().iter().map(|&mode| (mode, &plain));
+        for (mode, program) in outside.chain([(Mode::Direct, &linked)]) {
+            for (case, message) in [
+                ("standard", Some("uncaught Spill: the kettle is empty")),
+                ("other", Some("uncaught int")),
+                ("none", None),
+            ] {
+                let scene = Scene::new();
+                let outcome = scene.command(mode, &program.path).arg(case).finish();
+                assert_eq!(ending(&outcome), (None, Some(libc::SIGABRT)), "{outcome:?}");
+                assert!(outcome.stderr.starts_with("terminate called"), "{outcome:?}");
+                let report = scene.report(&outcome);
+                assert_eq!(
+                    outline(&report, 0, &[program]),
+                    whole("system fail main"),
+                    "{outcome:?}"
+                );
+                assert!(
+                    mode == Mode::Run || report.json["crash"]["message"].as_str() == message,
+                    "{outcome:?}"
+                );
+            }
         }
     }
 }

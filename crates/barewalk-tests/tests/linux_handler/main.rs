@@ -3,10 +3,12 @@
 mod api;
 mod costs;
 mod docs;
-mod fibers;
 mod files;
 mod inside;
 mod languages;
 mod matrix;
 mod native_only;
+mod not_musl {
+    mod fibers;
+}
 mod scene;

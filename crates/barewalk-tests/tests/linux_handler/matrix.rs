@@ -25,7 +25,7 @@ pub(crate) static PROGRAMS: LazyLock<Vec<Programs>> = LazyLock::new(|| {
         linked: build("linux/crash.c").tables(tables).link(Link::Shared).build(),
         plugin: build("linux/plugin.c").tables(tables).library().build(),
     };
-    Target::chosen().table_choices().iter().map(programs).collect()
+    [true, false].iter().map(programs).collect()
 });
 
 pub(crate) struct Watched<'a> {
@@ -64,7 +64,7 @@ pub(crate) fn each_way(arguments: &str, check: impl Fn(&Watched<'_>)) {
             let mut command = scene.command(mode, &path);
             if mode == Mode::Run {
                 // The command is a dev build, which takes seconds to walk half a million frames.
-                command.env("SMALL_STACKS", "1");
+                command.env("STACK_KB", "2048");
             }
             let outcome =
                 command.args(arguments.split(' ')).env("PLUGIN", &programs[1].path).finish();
@@ -105,9 +105,7 @@ crashes! {
     abort: "aborting" => SIGABRT "system aborting main";
     sent_signal: "sent" => SIGSYS "system sent main";
     overflow_in_a_stack_probe: "overflow_in_probe" => SIGSEGV "huge_frame overflow_in_probe main";
-    allocator_lock_held: "allocator_held" => SIGSEGV "crash on_write system lock_allocator allocator_held main";
     loader_lock_held: "loader_held" => SIGSEGV "crash on_module system lock_loader loader_held main";
-    corrupt_heap: "corrupt_heap" => SIGABRT "system corrupt_heap main";
     eight_threads_at_once: "eight_threads" => SIGSEGV "crash crashing system";
     main_returning_meanwhile: "main_returns" => SIGSEGV "crash crashing system";
     forked_child: "forked" => SIGSEGV "crash forked main";
@@ -124,17 +122,26 @@ crashes! {
     earlier_handler_raises_at_once: "bad_write raises_at_once" => SIGSEGV "crash bad_write main";
     earlier_handler_aborts: "bad_write aborts" => SIGSEGV "crash bad_write main";
     earlier_handler_returns_from_abort: "aborting returns_from_abort" => SIGABRT "system aborting main";
-    earlier_handler_has_no_stack_to_run_on: "overflow_in_probe exits" => SIGSEGV "huge_frame overflow_in_probe main";
     abort_after_recoveries: "survive_then_abort jumps" => SIGABRT "system survive_then_abort main";
     sent_after_a_restore_by_signal: "sent restored" => SIGSYS "system sent main";
-    ignored_signal_from_the_cpu: "breakpoint ignores_trap" => SIGTRAP "breakpoint main";
+}
+
+#[test]
+fn earlier_handler_has_no_stack_to_run_on() {
+    // On 32-bit Arm, GCC probes a frame before it moves the stack pointer.
+    let (arguments, stack) = match Target::chosen().arch {
+        "arm" => ("overflow exits", "recurse overflow main"),
+        _ => ("overflow_in_probe exits", "huge_frame overflow_in_probe main"),
+    };
+    each_way(arguments, |watched| _ = watched.expect("SIGSEGV", stack));
 }
 
 #[test]
 fn divide_by_zero() {
-    // AArch64 gives 0 instead.
-    each_way("divide", |watched| match Target::chosen() {
-        Target::LINUX_ARM => watched.scene.assert_silent(&watched.outcome),
+    // AArch64 gives 0 instead, and 32-bit Arm's helper raises the signal.
+    each_way("divide", |watched| match Target::chosen().arch {
+        "aarch64" => watched.scene.assert_silent(&watched.outcome),
+        "arm" => _ = watched.expect("SIGFPE", "system __aeabi_ldiv0 divide main"),
         _ => _ = watched.expect("SIGFPE", "divide main"),
     });
 }
@@ -155,8 +162,9 @@ fn a_handler_saved_by_signal_still_reports_and_invents_no_cause() {
         each_way(&format!("bad_write {how}"), |watched| {
             watched.expect("SIGSEGV", "crash bad_write main");
             let headline = watched.outcome.text_report().headline;
-            // Nothing stands in for `sysv_signal`.
-            let is_hidden = watched.mode == Mode::Preloaded && how != "restored_for_once";
+            // Nothing stands in for glibc's `sysv_signal`.
+            let is_hidden = watched.mode == Mode::Preloaded
+                && (how != "restored_for_once" || Target::chosen().is_musl());
             assert_eq!(
                 headline.contains('('),
                 is_hidden || watched.mode == Mode::Run,
@@ -179,7 +187,14 @@ fn failed_assertion() {
     each_way("asserting", |watched| {
         let report = watched.expect("SIGABRT", "system asserting main");
         let message = report.json["crash"]["message"].as_str().unwrap_or_default();
-        assert!(watched.mode == Mode::Run || message.contains("zero == 1"), "{report:?}");
+        // musl keeps no message. Its parts are read from the code of a function whose start is known.
+        let is_unread =
+            Target::chosen().is_musl() && report.frames(0).iter().all(|it| it.method != "table");
+        assert!(
+            message.contains(if is_unread { "assertion failed" } else { "zero == 1" }),
+            "{report:?}"
+        );
+        assert_eq!(report.json["cause"]["kind"], "assertion");
     });
 }
 
@@ -202,19 +217,34 @@ fn overflow_of_a_plain_thread() {
     overflow("overflow_in_thread", "recurse overflowing system");
 }
 
-#[test]
-fn locks_held_by_another_thread() {
-    for (lock, callback) in [("allocator", "on_write"), ("loader", "on_module")] {
-        each_way(&format!("{lock}_held_by_other"), |watched| {
-            let report = watched.expect("SIGSEGV", &format!("crash {lock}_held_by_other main"));
-            // It may be stopped anywhere between its `sem_post` and its `pause`.
-            let other = outline(&report, other_thread(&report), &watched.programs);
-            assert!(
-                other.ends_with(&format!("hold {callback} system lock_{lock} system")),
-                "{other}"
-            );
-        });
+mod not_musl {
+    use super::*;
+
+    crashes! {
+        allocator_lock_held: "allocator_held" => SIGSEGV "crash on_write system lock_allocator allocator_held main";
+        // Only glibc lets the program ignore it before a preloaded library starts.
+        ignored_signal_from_the_cpu: "breakpoint ignores_trap" => SIGTRAP "breakpoint main";
+        corrupt_heap: "corrupt_heap" => SIGABRT "system corrupt_heap main";
     }
+
+    #[test]
+    fn allocator_lock_held_by_another_thread() {
+        held_by_another_thread("allocator", "on_write");
+    }
+}
+
+#[test]
+fn loader_lock_held_by_another_thread() {
+    held_by_another_thread("loader", "on_module");
+}
+
+fn held_by_another_thread(lock: &str, callback: &str) {
+    each_way(&format!("{lock}_held_by_other"), |watched| {
+        let report = watched.expect("SIGSEGV", &format!("crash {lock}_held_by_other main"));
+        // It may be stopped anywhere between its `sem_post` and its `pause`.
+        let other = outline(&report, other_thread(&report), &watched.programs);
+        assert!(other.ends_with(&format!("hold {callback} system lock_{lock} system")), "{other}");
+    });
 }
 
 #[test]
@@ -224,10 +254,9 @@ fn a_damaged_stack_gets_a_short_honest_report() {
             let found = outline(&watched.scene.report(&watched.outcome), 0, &watched.programs);
             let rest =
                 found.strip_prefix(proved).unwrap_or_else(|| panic!("{:?}", watched.outcome));
-            // AArch64 keeps one more return address: in a register, or below the locals.
+            // Arm keeps one more return address: in a register, or below the locals.
             let is_honest = |name: &str| {
-                name.ends_with(['~', '.'])
-                    || (name == "main" && Target::chosen() == Target::LINUX_ARM)
+                name.ends_with(['~', '.']) || (name == "main" && Target::chosen().is_arm())
             };
             assert!(
                 rest.split_whitespace().all(is_honest) && !rest.is_empty(),
@@ -322,24 +351,27 @@ fn a_constructor_may_wait_for_the_first_thread_before_install() {
 #[test]
 fn static_programs() {
     let program = build("linux/crash.c").link(Link::Static).flags(["-static"]).build();
+    let (before_main, before_thread) = match Target::chosen().is_musl() {
+        true => ("libc_start_main_stage2", "start"),
+        false => ("__libc_start_call_main __libc_start_main", "start_thread"),
+    };
     for (case, stack) in [
-        ("bad_write", "crash bad_write main __libc_start_call_main __libc_start_main"),
-        ("overflow_in_thread", "recurse overflowing start_thread"),
-        ("main_ends_first", "crash outliving start_thread"),
-        (
-            "after_starved_capture",
-            "crash after_starved_capture main __libc_start_call_main __libc_start_main",
-        ),
+        ("bad_write", format!("crash bad_write main {before_main}")),
+        ("overflow_in_thread", format!("recurse overflowing {before_thread}")),
+        ("main_ends_first", format!("crash outliving {before_thread}")),
+        ("after_starved_capture", format!("crash after_starved_capture main {before_main}")),
     ] {
         let scene = Scene::new();
         let outcome = scene.run(&program, case);
         let report = scene.report(&outcome);
-        assert_eq!(report.frames(0)[1].method, "table", "{case}: {outcome:?}");
+        // Arm's own table does not hold for the interrupted frame.
+        let first = if Target::chosen().arch == "arm" { 2 } else { 1 };
+        assert_eq!(report.frames(0)[first].method, "table", "{case}: {outcome:?}");
         let found = outline(&report, 0, &[&program]);
-        // The last frame's name differs between CPUs.
-        let last = found.rsplit_once(' ').filter(|(known, _)| known.starts_with(stack));
-        assert!(last.is_some_and(|(_, last)| !last.ends_with(['~', '.'])), "{found}: {outcome:?}");
-        assert_eq!(found.split(' ').count(), stack.split(' ').count() + 1, "{found}");
+        // The last frame's name differs between CPUs. musl's entry point for AArch64 leaves none.
+        let last = found.strip_prefix(&stack).map(str::trim_start);
+        assert!(last.is_some_and(|it| !it.contains([' ', '~', '.'])), "{found}: {outcome:?}");
+        assert!(last != Some("") || Target::chosen() == Target::MUSL_ARM_64, "{found}");
     }
 }
 
@@ -352,7 +384,7 @@ fn the_frame_column_is_the_frame_pointer() {
     let outcome = scene.run(&program, "truncated_mapping");
     let report = scene.report(&outcome);
     let registers = &report.threads()[0]["registers"];
-    let pointer = ["ebp", "rbp", "fp"].iter().find_map(|name| registers[name].as_str());
+    let pointer = ["ebp", "rbp", "fp", "sp"].iter().find_map(|name| registers[name].as_str());
     assert_eq!(
         outcome.text_report().rows[0].frame,
         pointer.map(barewalk_tests::hex),

@@ -46,7 +46,7 @@ impl Scene {
             Mode::Direct => {}
             Mode::Preloaded => target.preload(&mut command, &product::preload_library(target)),
             Mode::Run => {
-                command = product::cli(Target::HOST);
+                command = product::cli(if target.is_musl() { target } else { Target::HOST });
                 command
                     .args(["run", "--raw", "--report-dir"])
                     .arg(self.reports())
@@ -140,5 +140,7 @@ pub(crate) fn other_thread(report: &Report) -> usize {
 
 /// `wanted`, with what lies beyond `main`.
 pub(crate) fn whole(wanted: &str) -> String {
-    if wanted.ends_with(" main") { format!("{wanted} system _start") } else { wanted.into() }
+    // musl's entry point for AArch64 goes on by a jump, and so leaves no frame.
+    let first = if Target::chosen() == Target::MUSL_ARM_64 { "" } else { " _start" };
+    if wanted.ends_with(" main") { format!("{wanted} system{first}") } else { wanted.into() }
 }

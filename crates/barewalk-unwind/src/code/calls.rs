@@ -5,10 +5,11 @@ use super::{
     path::{Next, Path},
     search::{Flow, Purpose, Search},
     summary::{self, Sight, Summary},
+    value::Value,
 };
 use crate::{
     call_site::Site,
-    cpu::{RegisterSet, UnknownCall},
+    cpu::UnknownCall,
     evidence::Assumptions,
     instruction::{Operand, Transfer},
     program::Program,
@@ -62,6 +63,9 @@ impl Search {
             Summary::Helper => return self.give_up(),
             Summary::Returns { pops, preserved, assumes } => (pops, preserved, assumes),
         };
+        if !assumes.is_empty() && is_before_literal(machine, end) {
+            return Flow::End;
+        }
         let weight_before = self.path.weight;
         self.path.assume(assumes);
         if is_padding(machine, end) {
@@ -69,7 +73,7 @@ impl Search {
         }
         let sp = self.path.state.sp(program);
         // Compilers may skip the stack's alignment for a leaf whose code they know.
-        if preserved == 0 {
+        if preserved >> program.cpu.sp.0 & 1 == 0 {
             if self.path.first_call_sp == Term::UNKNOWN {
                 self.path.first_call_sp = sp;
             }
@@ -77,7 +81,10 @@ impl Search {
                 self.path.highest_call_sp = sp;
             }
         }
-        self.path.state.clobber(program, volatile_registers(program) & !preserved);
+        self.path.state.clobber(program, program.volatile_registers() & !preserved);
+        if let Some(link) = program.cpu.link {
+            self.path.state.set(program, link, Value::Stale);
+        }
         self.path.state.cases = 0;
         self.path.pc = end;
 
@@ -112,24 +119,27 @@ impl Search {
     }
 }
 
-fn volatile_registers(program: &Program) -> RegisterSet {
-    let all = RegisterSet::MAX >> (RegisterSet::BITS as usize - program.cpu.register_names.len());
-    program.callee_saved().chain([program.cpu.sp]).fold(all, |set, kept| set & !(1 << kept.0))
-}
-
 /// Whether the code after a breakpoint at `end` may be its function's, not padding or the next one.
 pub(super) fn may_resume_at(machine: &mut Machine, end: u64) -> bool {
     let follows_call = Site::before(machine.program, end.wrapping_sub(1)).is_checked();
     let is_repeated = machine.decode(end).is_some_and(|next| next.transfer == Transfer::Breakpoint);
-    !(follows_call
-        || is_repeated
-        || end.is_multiple_of(machine.program.cpu.code.function_alignment_bytes))
+    !(follows_call || is_repeated || machine.program.cpu.is_function_aligned(end))
+}
+
+/// Whether constants begin at `address`, or at the next whole word.
+fn is_before_literal(machine: &mut Machine, address: u64) -> bool {
+    let cpu = machine.program.cpu;
+    let padding = cpu.unmarked(address).wrapping_neg() % cpu.word_bytes;
+    cpu.mode.is_some()
+        && (padding == 0 || is_padding(machine, address))
+        && machine.program.is_literal(address.wrapping_add(padding))
 }
 
 /// Whether nops run from `address` to where a function could start.
 fn is_padding(machine: &mut Machine, address: u64) -> bool {
-    let boundary = address
-        .wrapping_add(address.wrapping_neg() % machine.program.cpu.code.function_alignment_bytes);
+    let cpu = machine.program.cpu;
+    let boundary =
+        address.wrapping_add(cpu.unmarked(address).wrapping_neg() % cpu.alignment.function_bytes);
     let mut at = address;
     while at < boundary {
         match machine.decode(at) {
@@ -148,7 +158,7 @@ fn is_padding(machine: &mut Machine, address: u64) -> bool {
 /// inside a function seldom achieves that.
 pub(super) fn is_aligned(program: &Program, sp: Term) -> bool {
     let depth = program.sp().plus(program.call_bytes()).minus(sp);
-    depth.is_some_and(|bytes| bytes % program.convention.call_alignment_bytes == 0)
+    depth.is_some_and(|bytes| bytes != 0 && bytes % program.convention.call_alignment_bytes == 0)
 }
 
 /// Whether the path's calls were made as from a frame that ends at `cfa`: aligned, and with

@@ -1,6 +1,7 @@
 //! Finds the jumps into a cold half, which compilers move away from the rest of its function.
 
 use super::Machine;
+use crate::position::Pc;
 
 const CHUNK_BYTES: usize = 512;
 /// A capture has no time to search more code than this.
@@ -18,8 +19,9 @@ pub(super) struct Jump {
 }
 
 /// Searches the bytes of the pc's segment for the near jumps that land closest before `pc`.
-pub(super) fn jumps_towards(machine: &mut Machine, pc: u64) -> [Option<Jump>; MAX_JUMP_SOURCES] {
+pub(super) fn jumps_towards(machine: &mut Machine, pc: Pc) -> [Option<Jump>; MAX_JUMP_SOURCES] {
     let program = machine.program;
+    let (mark, pc) = (program.cpu.mark_of(pc.address()), pc.inside());
     let mut jumps: [Option<Jump>; MAX_JUMP_SOURCES] = [None; _];
     let segment = program.module(pc).and_then(|module| module.image.segment(program.memory(), pc));
     let code = segment
@@ -41,7 +43,7 @@ pub(super) fn jumps_towards(machine: &mut Machine, pc: u64) -> [Option<Jump>; MA
                 jumps[place] = Some(Jump { source, target });
             }
         };
-        (program.cpu.code.each_long_jump)(&chunk[..length], address, &targets, &mut keep);
+        (program.decoder.each_long_jump)(&chunk[..length], address | mark, &targets, &mut keep);
     }
     jumps
 }

@@ -208,9 +208,10 @@ pub(super) fn rules<'a>(
     let (sp, fp, state) = (program.cpu.sp, program.cpu.fp, &path.state);
     let is_record = state.stores().contains(&(state.get(fp).term(), Term::of(fp).into()));
     let leading = if is_record { [fp, sp] } else { [sp, fp] };
+    let lost = if matches!(pc, Pc::Return(_)) { program.volatile_registers() } else { 0 };
     let others = (0..program.cpu.register_names.len() as u8)
         .map(Register)
-        .filter(move |other| !leading.contains(other));
+        .filter(move |other| !leading.contains(other) && lost >> other.0 & 1 == 0);
     let bases = move || leading.into_iter().chain(others.clone());
     let in_register = bases().filter_map(move |base| relative_to(state, base, program.sp()));
     // A realigned frame keeps the entry's stack pointer in a slot.
@@ -219,7 +220,9 @@ pub(super) fn rules<'a>(
         Some(bases().find_map(|base| relative_to(state, base, slot))?.load().plus(above))
     });
     let has_static_sp = relative_to(state, sp, program.sp()).is_some();
-    let ways = if has_static_sp && !path.is_estimated() { 2 } else { 4 };
+    // Thumb's frame pointer is another register, and this path may have passed an `alloca` by.
+    let is_sure = has_static_sp && !path.is_estimated() && program.cpu.mode.is_none();
+    let ways = if is_sure { 2 } else { 4 };
     in_register.chain(in_slot).take(ways).filter_map(move |entry_sp| {
         let locate = |slot: Term| match slot.minus(program.sp()) {
             Some(bytes) => Some(entry_sp.plus(bytes)),
@@ -233,6 +236,10 @@ pub(super) fn rules<'a>(
                 // Other paths to the pc may have changed a register that this one has only saved.
                 Some(&(slot, _)) => locate(slot).map_or(Term::UNKNOWN, Term::load),
                 None if state.is_untouched(register) && !is_overwritten => Term::of(register),
+                None if Some(register) == program.cpu.link => state
+                    .holder_of(register)
+                    .filter(|&it| it != register)
+                    .map_or(Term::UNKNOWN, Term::of),
                 None => Term::UNKNOWN,
             }
         };

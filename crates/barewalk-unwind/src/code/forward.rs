@@ -8,7 +8,7 @@ use super::{
     value::Value,
 };
 use crate::{
-    Method, Rule,
+    Method, Register, Rule,
     call_site::Site,
     evidence::{Assumptions, Candidate, Facts, Finder},
     instruction::{Instruction, Transfer},
@@ -57,6 +57,7 @@ impl Forward {
             };
             summary = match (ending, called) {
                 (Ending::Pops(pops), _) => Summary::popping(pops),
+                (_, Summary::Helper) if program.cpu.link.is_some() => Summary::popping(0),
                 (Ending::Lost, _) | (_, Summary::Helper) => {
                     search.path.state.set(program, program.cpu.sp, Value::Unknown);
                     Summary::popping(0)
@@ -64,6 +65,11 @@ impl Forward {
                 _ if called == Summary::UNKNOWN => summary,
                 _ => called,
             };
+            // An outlined function's caller may keep its return address in a scratch register.
+            if let (Some(_), Summary::Returns { preserved, .. }) = (program.cpu.link, &mut summary)
+            {
+                *preserved |= program.scratch_registers();
+            }
             search.path.calls = 1;
             let flow = search.come_back(machine, summary, end);
             search.set_running(matches!(flow, Flow::Continue));
@@ -77,6 +83,9 @@ impl Forward {
         let mut forward = Self::new(machine, position.pc, position.callee);
         if let (Pc::Interrupted(_), Some(fp)) = (position.pc, position.fp()) {
             forward.search.path.state.fp_above_sp = fp.wrapping_sub(position.sp()).try_into().ok();
+        }
+        if let Some(condition) = position.settled_condition(machine.program) {
+            forward.search.path.state.holds = condition;
         }
         forward
     }
@@ -146,6 +155,11 @@ impl Forward {
             Exit::Return { target, cfa, pops }
                 if program.cpu.link.is_some() || target.term().slot() == Some(slot_below(cfa)) =>
             {
+                // A `longjmp` returns too, but with a stack pointer that is no part of its frame.
+                let is_foreign = |base: Register| program.volatile_registers() >> base.0 & 1 == 1;
+                if program.cpu.link.is_some() && cfa.register().is_some_and(is_foreign) {
+                    path.assume(Assumptions::COMES_BACK);
+                }
                 (cfa, target.term(), Ending::Pops(pops))
             }
             // Only helpers move their return address, and they call a guard check at most.
@@ -174,7 +188,7 @@ impl Forward {
         // was the last of its function, and the path has run on into the next.
         let is_empty =
             cfa.minus(path.highest_call_sp).is_some_and(|bytes| bytes <= program.call_bytes());
-        if is_empty && program.convention.popping.is_none() {
+        if is_empty && program.convention.popping.is_none() && program.cpu.link.is_none() {
             path.assume(Assumptions::RUNS_ON);
         }
         let saved = |register| match path.state.get(register).term() {

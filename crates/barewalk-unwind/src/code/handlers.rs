@@ -45,10 +45,18 @@ impl Search {
         let program = machine.program;
         let (mut address, mut is_after_padding) = (self.path.pc, false);
         while machine.spend(1) {
+            if !is_reached
+                && !machine.has_visited(self.lane, address)
+                && program.is_literal(address)
+            {
+                let start = program.cpu.unmarked(address);
+                address += (start + 1).next_multiple_of(program.cpu.word_bytes) - start;
+                continue;
+            }
             let Some(instruction) = machine.decode(address) else { return Flow::End };
             let is_padding = matches!(instruction.transfer, Transfer::Nop | Transfer::Breakpoint);
             if !is_reached && !is_padding && !machine.has_visited(self.lane, address) {
-                let is_aligned = address.is_multiple_of(program.cpu.code.function_alignment_bytes);
+                let is_aligned = program.cpu.is_function_aligned(address);
                 if (is_aligned && is_after_padding) || builds_frame(machine, address) {
                     return Flow::End;
                 }
@@ -86,7 +94,11 @@ fn builds_frame(machine: &mut Machine, mut address: u64) -> bool {
     }
     machine.effects().iter().any(|effect| match *effect {
         Effect::Set(Operand::Memory(slot), Expression::Word(Operand::Register(saved))) => {
-            slot.base == Some(program.cpu.sp) && is_saved_register(program, Term::of(saved))
+            let is_kept = match program.cpu.link {
+                Some(link) => saved == link,
+                None => is_saved_register(program, Term::of(saved)),
+            };
+            slot.base == Some(program.cpu.sp) && is_kept
         }
         // Elsewhere that may make room for arguments.
         Effect::Set(

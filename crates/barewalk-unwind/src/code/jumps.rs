@@ -5,9 +5,9 @@ use super::{
     path::{Next, Path},
     search::{Exit, Flow, Purpose, Search, distance},
     switch::Cases,
-    value::Value,
+    value::{Origin, Value},
 };
-use crate::{evidence::Assumptions, term::Term};
+use crate::{evidence::Assumptions, instruction::Entries, term::Term};
 
 const ODD_ENTRY_WEIGHT: u8 = 4;
 /// A table has most likely ended before so many.
@@ -44,13 +44,24 @@ impl Search {
                     _ => Flow::Exit(Exit::Jump),
                 }
             }
-            Value::Case { entry_bytes, origin, table } => {
-                let cases = Cases::new(table, origin, entry_bytes, self.path.state.cases);
-                self.switch(machine, cases)
+            Value::Case { entries, origin, table } => self.switch(machine, table, origin, entries),
+            // A table of branches, or an unrolled loop.
+            Value::Element { stride, array } if program.may_be_code(array) => {
+                let entries = Entries { bytes: 0, is_signed: false, scale: stride };
+                self.switch(machine, program.cpu.unmarked(array), Origin::TABLE, entries)
             }
             Value::Sum | Value::Constant(_) => self.give_up(),
             Value::Term(term) if program.cpu.link.is_none() && self.was_popped(machine, term) => {
                 self.return_to(machine, target, Term::UNKNOWN, 0)
+            }
+            // With no return address in the link register, a jump is no tail call.
+            Value::Term(term)
+                if program.cpu.link.is_some()
+                    && (term == program.first_return_address()
+                        || (self.path.state.return_address(program) == Value::Stale
+                            && self.was_released(machine, term))) =>
+            {
+                self.return_to(machine, target, self.path.state.sp(program), 0)
             }
             _ => {
                 let has_released =
@@ -61,6 +72,9 @@ impl Search {
                         slot.minus(state.sp(program)) == Some(-program.word_bytes())
                     })
                 });
+                let has_restored = has_restored
+                    || (program.cpu.link.is_some()
+                        && self.was_released(machine, state.return_address(program).term()));
                 if self.purpose == Purpose::Leave && !is_tail_call && !has_restored {
                     self.path.assume(if has_released {
                         Assumptions::WAS_EPILOGUE
@@ -71,6 +85,12 @@ impl Search {
                 Flow::Exit(Exit::Jump)
             }
         }
+    }
+
+    /// Whether `value` came from a part of the stack that the path has given up.
+    fn was_released(&self, machine: &Machine, value: Term) -> bool {
+        let sp = self.path.state.sp(machine.program);
+        value.slot().and_then(|slot| slot.minus(sp)).is_some_and(|bytes| bytes < 0)
     }
 
     /// Whether `value` came from the stack, below where the stack pointer now is.
@@ -86,12 +106,26 @@ impl Search {
             || slot.minus(self.path.state.sp(program)) == Some(-program.word_bytes())
     }
 
-    fn switch(&mut self, machine: &mut Machine, cases: Cases) -> Flow {
+    pub(super) fn switch(
+        &mut self,
+        machine: &mut Machine,
+        table: u64,
+        origin: Origin,
+        entries: Entries,
+    ) -> Flow {
+        let cases = Cases::new(table, origin, entries, self.path.state.cases);
         let (program, jump) = (machine.program, self.path.pc);
         if { cases }.take(program, jump).is_none() {
             // An array of function pointers that is not at hand.
             self.path.assume(Assumptions::TAIL_CALL);
             return Flow::Exit(Exit::Jump);
+        }
+        // An array of functions may have gaps, so its end is not known.
+        if self.path.state.cases == 0
+            && entries.bytes as i64 == program.word_bytes()
+            && origin == Origin::NONE
+        {
+            self.is_complete &= self.path.state.sp(program) != program.sp();
         }
         // Try the case nearest to the goal before the others.
         if let Purpose::Reach(goal) = self.purpose {

@@ -17,7 +17,7 @@ pub(super) enum Prologue {
 
 pub(super) fn at(machine: &mut Machine, start: u64) -> Prologue {
     let program = machine.program;
-    let is_aligned = start.is_multiple_of(program.cpu.code.function_alignment_bytes);
+    let is_aligned = program.cpu.is_function_aligned(start);
     let mut state = State::initial();
     let mut address = start;
     let mut at_least = Prologue::Impossible;
@@ -30,13 +30,24 @@ pub(super) fn at(machine: &mut Machine, start: u64) -> Prologue {
             // Functions may begin with a nop, but padding begins before the aligned address.
             Transfer::Nop
                 if address == start
-                    && (u64::from(instruction.length) == program.cpu.code.alignment_bytes
+                    && (u64::from(instruction.length)
+                        == program.cpu.alignment.instruction_bytes
                         || !is_aligned) =>
             {
                 return at_least;
             }
             Transfer::Breakpoint if address == start => return at_least,
-            Transfer::Return { .. } if has_frame => return at_least,
+            _ if instruction.condition.is_some() => {}
+            Transfer::Return { .. } => {
+                state.apply(program, machine.effects());
+                if state.sp(program) != program.sp().plus(program.call_bytes()) {
+                    return at_least;
+                }
+                break;
+            }
+            Transfer::Call(_) if program.cpu.link.is_some_and(|link| !is_kept(&state, link)) => {
+                return at_least;
+            }
             // 32-bit code gets its own address from a call, before or within its prologue.
             Transfer::Call(_) if program.convention.popping.is_some() => {
                 at_least = Prologue::Possible;
@@ -45,23 +56,29 @@ pub(super) fn at(machine: &mut Machine, start: u64) -> Prologue {
                 }
             }
             // Only a leaf that the compiler knows may be called with no frame.
-            Transfer::Call(_) if !has_frame && !is_aligned => return at_least,
+            Transfer::Call(_) if !has_frame && !is_aligned && program.cpu.link.is_none() => {
+                return at_least;
+            }
             Transfer::Call(_)
-            | Transfer::Return { .. }
+            | Transfer::Switch { .. }
+            | Transfer::Jump(_)
+            | Transfer::TailCall(_)
+            | Transfer::Bind(_)
             | Transfer::Breakpoint
             | Transfer::Trap
             | Transfer::Halt => break,
-            Transfer::Jump(_) | Transfer::TailCall(_) | Transfer::Bind(_)
-                if instruction.condition.is_none() =>
-            {
-                break;
-            }
             _ => state.apply(program, machine.effects()),
         }
         let is_lost = |register| !state.is_untouched(register) && !is_saved(&state, register);
-        if state.sp(program).minus(program.sp()).is_some_and(|bytes| bytes > 0)
-            || program.callee_saved().any(is_lost)
-        {
+        let loses_register = match program.cpu.link {
+            // GCC saves nothing else in a function that never returns.
+            Some(link) if is_saved(&state, link) => false,
+            link => {
+                program.callee_saved().any(is_lost)
+                    || link.is_some_and(|it| state.holder_of(it).is_none())
+            }
+        };
+        if state.sp(program).minus(program.sp()).is_some_and(|bytes| bytes > 0) || loses_register {
             return at_least;
         }
         address = address.wrapping_add(instruction.length.into());
@@ -72,6 +89,11 @@ pub(super) fn at(machine: &mut Machine, start: u64) -> Prologue {
 fn is_full(program: &Program, state: &State) -> bool {
     let saved = program.callee_saved().filter(|&register| is_saved(state, register)).count();
     saved >= 2 || !state.is_untouched(program.cpu.fp)
+}
+
+/// Whether a call would leave a copy of the link register.
+fn is_kept(state: &State, link: Register) -> bool {
+    is_saved(state, link) || state.holder_of(link).is_some_and(|holder| holder != link)
 }
 
 fn is_saved(state: &State, register: Register) -> bool {

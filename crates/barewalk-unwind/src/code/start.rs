@@ -11,7 +11,7 @@ use super::{
 use crate::{
     cpu::Tail,
     evidence::{Assumptions, Candidate, Facts, Finder},
-    instruction::Transfer,
+    instruction::{Effects, Transfer},
     position::{Pc, Position},
     program::Program,
     term::Term,
@@ -80,7 +80,11 @@ impl Start {
     fn with_facts(self, program: &Program, pc: Pc, is_alone: bool) -> Candidate {
         let Candidate { rule, path: (entry, _), .. } = self.candidate;
         let distance = pc.address().wrapping_sub(entry);
-        let is_stub = entry.is_multiple_of(program.cpu.code.function_alignment_bytes)
+        let mut effects = Effects::new();
+        let is_landing_pad = program.cpu.link.is_some()
+            && program.decode(entry, &mut effects).is_some_and(|it| it.transfer == Transfer::Next)
+            && effects.as_slice().is_empty();
+        let is_stub = (program.cpu.is_function_aligned(entry) || is_landing_pad)
             && distance < MAX_STUB_BYTES
             && self.candidate.evidence.assumptions.is_empty()
             && rule.return_address == program.first_return_address()
@@ -108,7 +112,7 @@ fn find_through_jump(
     accepts: Accepts,
 ) -> Option<Start> {
     // Cold halves lie side by side, so the jump that lands closest before the pc is the likeliest.
-    let jumps = jumps_towards(machine, position.pc.inside());
+    let jumps = jumps_towards(machine, position.pc);
     jumps.into_iter().flatten().find_map(|Jump { source, target }| {
         machine.renew_budget();
         reaches(machine, target, position.pc).then(|| before(machine, source, position, accepts))?
@@ -138,7 +142,7 @@ fn before(
     let mut lowest = last.saturating_sub(entry::MAX_FUNCTION_BYTES);
     let (mut other_functions, mut padded_places) = (0, 0);
     let spent_before = machine.work.followed_instructions();
-    for address in boundaries(program, last) {
+    for address in boundaries(program, last, program.cpu.mark_of(position.pc.address())) {
         let max_other_functions = if best.is_some() { 1 } else { MAX_OTHER_FUNCTIONS };
         if address < lowest || other_functions >= max_other_functions || !machine.spend(1) {
             break;
@@ -154,7 +158,7 @@ fn before(
         let is_large =
             machine.work.followed_instructions() - spent_before > MAX_INSTRUCTIONS_ON_ANY_BLOCK;
         let wanted = if is_large { Prologue::Full } else { Prologue::Possible };
-        if prologue::at(machine, address) < wanted {
+        if prologue::at(machine, address) < wanted || program.is_literal(address) {
             continue;
         }
         match examine(machine, address, last - address, position, accepts) {
@@ -183,7 +187,7 @@ fn before(
 }
 
 /// The addresses from `last` downwards that are aligned, or follow the end of other code.
-fn boundaries<'a>(program: &'a Program, last: u64) -> impl Iterator<Item = u64> + 'a {
+fn boundaries<'a>(program: &'a Program, last: u64, mark: u64) -> impl Iterator<Item = u64> + 'a {
     const LEAD: usize = size_of::<Tail>();
     let chunk_bytes = CHUNK_BYTES as u64;
     let starts = (0..=last / chunk_bytes).rev().map(move |index| index * chunk_bytes);
@@ -195,14 +199,16 @@ fn boundaries<'a>(program: &'a Program, last: u64) -> impl Iterator<Item = u64> 
     });
     chunks.flat_map(move |(start, bytes)| {
         let follows_end = move |&offset: &usize| {
-            offset.is_multiple_of(program.cpu.code.function_alignment_bytes as usize)
-                || bytes[offset..].first_chunk().is_some_and(program.cpu.code.may_end_code)
+            offset.is_multiple_of(program.cpu.alignment.function_bytes as usize)
+                || bytes[offset..].first_chunk().is_some_and(|tail| {
+                    (program.decoder.may_end_code)(tail, (start + offset as u64) | mark)
+                })
         };
         (0..CHUNK_BYTES)
-            .step_by(program.cpu.code.alignment_bytes as usize)
+            .step_by(program.cpu.alignment.instruction_bytes as usize)
             .rev()
             .filter(follows_end)
-            .map(move |offset| start + offset as u64)
+            .map(move |offset| (start + offset as u64) | mark)
             .filter(move |&address| address <= last)
     })
 }
@@ -281,8 +287,11 @@ fn examine(
             // A frame that was realigned is aligned too.
             let aligns =
                 |sp: Term| calls::is_aligned(program, sp) || sp.minus(program.sp()).is_none();
+            // GCC saves nothing else in a function that never returns.
+            let saves_link =
+                program.cpu.link.is_some() && start.candidate.rule.return_address.is_loaded();
             let is_aligned = search.validated_call_sp.map_or(start.is_aligned, aligns)
-                && !start.candidate.rule.loses_registers(program)
+                && (saves_link || !start.candidate.rule.loses_registers(program))
                 // An aligned address may lie within an instruction, whose end then reads as a push.
                 && program.may_begin_code(entry);
             Ok(Start { is_borne_out, is_aligned, ..start })

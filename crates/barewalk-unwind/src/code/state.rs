@@ -4,7 +4,7 @@ use super::value::{Origin, Value};
 use crate::{
     Register,
     cpu::{MAX_REGISTERS, RegisterSet},
-    instruction::{Address, Condition, Effect, Expression, Operand},
+    instruction::{Address, Condition, Effect, Entries, Expression, Operand},
     program::Program,
     term::Term,
 };
@@ -22,6 +22,9 @@ pub(super) struct State {
     flags: Flags,
     /// How many cases the last branch left possible; 0 if it was no range check.
     pub(super) cases: u16,
+    /// A condition that this path has taken to be true, while the flags are surely the same.
+    /// `Other` says nothing.
+    pub(super) holds: Condition,
     /// How many bytes were pushed that look like arguments of a call to come.
     pub(super) argument_bytes: u16,
     /// How far the first frame pointer lies above the first stack pointer, if that is known.
@@ -47,6 +50,7 @@ impl State {
         anonymous_count: 0,
         flags: Flags::Unknown,
         cases: 0,
+        holds: Condition::Other,
         argument_bytes: 0,
         fp_above_sp: None,
     };
@@ -130,7 +134,7 @@ impl State {
         }
         self.drop_stores(|slot, value| !other.stores().contains(&(slot, value)));
         self.anonymous_count = self.anonymous_count.max(other.anonymous_count);
-        (self.flags, self.cases) = (Flags::Unknown, 0);
+        (self.flags, self.cases, self.holds) = (Flags::Unknown, 0, Condition::Other);
     }
 
     #[inline(never)]
@@ -153,21 +157,37 @@ impl State {
             None => base,
             Some((index, 1)) => base.sum(self.get(index), program.word_bytes()),
             // Even a known index is the first of many, as in a loop.
-            Some(_) => match base {
-                Value::Constant(array) => Value::Element(array),
+            Some((_, stride)) => match base {
+                Value::Constant(array) => Value::Element { stride, array },
                 _ => Value::Unknown,
             },
         };
         sum.plus(address.displacement)
     }
 
+    /// An address that is not read at once. It may be that of a case, from a table of distances.
+    fn place(&self, program: &Program, address: Address, is_signed: bool) -> Value {
+        let base = address.base.map_or(Value::Unknown, |base| self.get(base));
+        match (base, address.index.map(|(index, scale)| (self.get(index), scale))) {
+            (
+                Value::Constant(base),
+                Some((Value::Case { entries, origin: Origin::NONE, table }, scale)),
+            ) if i64::from(entries.bytes) < program.word_bytes() && program.cpu.link.is_some() => {
+                let entries =
+                    Entries { is_signed: is_signed || entries.is_signed, scale, ..entries };
+                Value::Case { entries, origin: Origin::NONE, table }.plus(base as i64)
+            }
+            _ => self.address(program, address),
+        }
+    }
+
     fn load(&self, program: &Program, address: Value, bytes: u8) -> Value {
         let is_word = i64::from(bytes) == program.word_bytes();
         match address {
-            Value::Element(table) => Value::Case {
-                entry_bytes: bytes,
+            Value::Element { array, stride } if stride == bytes => Value::Case {
+                entries: Entries::new(bytes, true),
                 origin: Origin::NONE,
-                table: program.cpu.wrap(table),
+                table: program.cpu.wrap(array),
             },
             Value::Constant(slot) if is_word => Value::Slot(program.cpu.wrap(slot)),
             Value::Term(slot) if is_word => {
@@ -188,6 +208,7 @@ impl State {
             Operand::Memory(address) => {
                 self.load(program, self.address(program, address), program.word_bytes() as u8)
             }
+            Operand::Address(address) => self.address(program, address),
             Operand::Opaque => Value::Unknown,
         }
     }
@@ -232,6 +253,12 @@ impl State {
     pub(super) fn return_address(&self, program: &Program) -> Value {
         let top = Operand::Memory(Address::at(program.cpu.sp, 0));
         self.read(program, program.cpu.link.map_or(top, Operand::Register))
+    }
+
+    /// Where the first value of `register` is now, if some register has it.
+    pub(super) fn holder_of(&self, register: Register) -> Option<Register> {
+        let first = Value::from(Term::of(register));
+        self.registers.iter().position(|&value| value == first).map(|it| Register(it as u8))
     }
 
     /// Carries out one instruction's effects.
@@ -279,7 +306,26 @@ impl State {
                 self.cases = self.cases_behind(program, address).unwrap_or(self.cases);
                 Value::Unknown
             }
-            Expression::AddressOf(address) => self.address(program, address),
+            Expression::Entry(address, entries) => match address.base.map(|it| self.get(it)) {
+                Some(Value::Constant(table)) => {
+                    Value::Case { entries, origin: Origin::NONE, table }
+                }
+                _ => Value::Unknown,
+            },
+            Expression::AddressOf(address) => self.place(program, address, false),
+            Expression::Extended(address, is_signed) => self.place(program, address, is_signed),
+            Expression::WithField(register, low, field) => match self.get(register) {
+                Value::Constant(value) => {
+                    Value::Constant(value & !(0xffff << low) | u64::from(field) << low)
+                }
+                _ => Value::Unknown,
+            },
+            Expression::Or(left, bits) => match self.read(program, left) {
+                Value::Constant(value) => Value::Constant(value | u64::from(bits)),
+                // It only marks the instruction set.
+                case @ Value::Case { .. } if bits == 1 => case,
+                _ => Value::Unknown,
+            },
             Expression::Add(left, right) => {
                 self.read(program, left).sum(self.read(program, right), word_bytes)
             }
@@ -298,7 +344,7 @@ impl State {
             Expression::Not(from) => {
                 amount(from).map_or(Value::Unknown, |value| Value::Constant(!value as u64))
             }
-            Expression::Shifted(2 | 3) => Value::Element(0),
+            Expression::Shifted(bits @ (2 | 3)) => Value::Element { stride: 1 << bits, array: 0 },
             Expression::Borrow if matches!(self.flags, Flags::NoBorrow) => Value::Constant(0),
             Expression::Shifted(_) | Expression::Borrow => Value::Unknown,
         }
@@ -322,6 +368,7 @@ impl State {
 
     fn compare(&mut self, program: &Program, left: Operand, right: Operand) {
         let sp = Operand::Register(program.cpu.sp);
+        self.holds = Condition::Other;
         self.flags = match (left, right) {
             (_, Operand::Constant(bound)) => {
                 bound.try_into().map_or(Flags::Unknown, Flags::ComparedWith)

@@ -5,11 +5,11 @@ use super::{
     path::Next,
     search::{Exit, Flow, MAX_COUNTED_CALLS, Purpose, Search, distance},
     state::is_saved_register,
-    value::Value,
+    value::{Origin, Value},
 };
 use crate::{
     evidence::Assumptions,
-    instruction::{Condition, Effect, Expression, Instruction, Operand, Transfer},
+    instruction::{Condition, Effect, Entries, Expression, Instruction, Operand, Transfer},
     position::Pc,
     program::Program,
     term::Term,
@@ -33,13 +33,8 @@ impl Search {
         {
             self.path.trail = machine.work.trails.extended(self.path.trail, address);
         }
-        if let Some(condition) = instruction.condition {
-            if let (Transfer::Jump(Operand::Constant(target)), []) =
-                (instruction.transfer, machine.effects())
-            {
-                return self.branch(machine, condition, target as u64, end);
-            }
-            self.put_off_edge(machine, end, condition.negated());
+        if let Some(flow) = self.decide(machine, instruction, end) {
+            return flow;
         }
         self.has_met_call_or_trap |=
             matches!(instruction.transfer, Transfer::Call(_) | Transfer::Trap);
@@ -65,11 +60,25 @@ impl Search {
             Transfer::Jump(operand) | Transfer::TailCall(operand) => {
                 let target = self.path.state.read(program, operand);
                 self.path.state.apply(program, machine.effects());
+                let is_in_frame = sp_before.minus(program.sp()).is_none_or(|bytes| bytes < 0);
+                // Its cases are among the blocks that nothing else reaches, as handlers are.
+                if self.enters_handlers
+                    && program.cpu.link.is_some()
+                    && is_in_frame
+                    && matches!(target, Value::Unknown | Value::Sum | Value::Term(_))
+                    && self.path.state.sp(program) == sp_before
+                {
+                    self.put_off_handlers(machine, end, false);
+                }
                 return self.jump(
                     machine,
                     target,
                     instruction.transfer == Transfer::TailCall(operand),
                 );
+            }
+            Transfer::Switch { table, entry_bytes } => {
+                let entries = Entries { scale: 2, ..Entries::new(entry_bytes, false) };
+                return self.switch(machine, table, Origin::TABLE, entries);
             }
             Transfer::Bind(resolver) if matches!(self.purpose, Purpose::Reach(_)) => {
                 self.is_complete = false;
@@ -97,6 +106,8 @@ impl Search {
                 let effects = machine.effects();
                 if program.convention.popping.is_some() {
                     self.count_arguments(program, effects);
+                } else if self.saves_stale_link(program, effects) {
+                    return Flow::End;
                 }
                 self.path.state.apply(program, effects);
             }
@@ -116,6 +127,52 @@ impl Search {
             return Flow::End;
         }
         Flow::Continue
+    }
+
+    /// Deals with the instruction's condition. `None` means that the path carries the instruction out.
+    fn decide(
+        &mut self,
+        machine: &mut Machine,
+        instruction: Instruction,
+        end: u64,
+    ) -> Option<Flow> {
+        let (state, effects) = (&mut self.path.state, machine.effects());
+        let Some(condition) = instruction.condition else {
+            if !effects.is_empty() || !instruction.runs_on() {
+                state.holds = Condition::Other;
+            }
+            return None;
+        };
+        let is_harmless =
+            |effect: &Effect| matches!(effect, Effect::Forget(_) | Effect::Compare(..));
+        let known = Some(state.holds).filter(|&it| it != Condition::Other);
+        if instruction.transfer == Transfer::Next && effects.iter().all(is_harmless) {
+            return None;
+        } else if known == Some(condition.negated()) {
+            self.path.pc = end;
+            return Some(Flow::Continue);
+        } else if known != Some(condition) {
+            state.holds = Condition::Other;
+            if let Transfer::Jump(Operand::Constant(target)) = instruction.transfer {
+                return Some(self.branch(machine, condition, target as u64, end));
+            }
+            state.holds = condition.negated();
+            self.put_off_edge(machine, end, condition.negated());
+        }
+        self.path.state.assume(machine.program, condition);
+        self.path.state.holds = condition;
+        None
+    }
+
+    /// Only the next function would, so the path has run on from a call that never returns.
+    fn saves_stale_link(&self, program: &Program, effects: &[Effect]) -> bool {
+        program.cpu.link.is_some_and(|link| {
+            let value = Expression::Word(Operand::Register(link));
+            self.path.state.get(link) == Value::Stale
+                && effects.iter().any(
+                    |it| matches!(*it, Effect::Set(Operand::Memory(slot), stored) if stored == value && slot.base == Some(program.cpu.sp)),
+                )
+        })
     }
 
     /// At a system call: whether it is one that ends the thread.
@@ -197,6 +254,8 @@ impl Search {
                 self.enter(machine, address)
             }
             _ if self.path.helper_return != 0 => self.give_up(),
+            // The path has run on from a call that never returns, into a leaf.
+            Value::Stale => Flow::End,
             Value::Term(_) => Flow::Exit(Exit::Return { target, cfa, pops }),
             // The code put another target in the slot, so this is a jump.
             _ => Flow::Exit(Exit::Jump),
@@ -229,7 +288,7 @@ fn shapes_frame(machine: &Machine, instruction: Instruction) -> bool {
         _ => false,
     };
     match instruction.transfer {
-        Transfer::Jump(_) => instruction.condition.is_none(),
+        Transfer::Jump(_) | Transfer::Switch { .. } => instruction.condition.is_none(),
         Transfer::Call(_) | Transfer::TailCall(_) | Transfer::Bind(_) | Transfer::Return { .. } => {
             true
         }

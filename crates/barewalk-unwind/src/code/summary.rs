@@ -145,7 +145,10 @@ fn summarize(machine: &mut Machine, search: &mut Search) -> Result<Summary, Summ
                 };
                 let is_restored =
                     program.callee_saved().all(|register| path.state.is_untouched(register));
-                if cfa != program.sp().plus(program.call_bytes()) || (path.calls == 0 && reads_pc())
+                // An outlined part of a function may set any register.
+                let is_outlined = program.cpu.link.is_some() && !is_restored;
+                if cfa != program.sp().plus(program.call_bytes())
+                    || (path.calls == 0 && (is_outlined || reads_pc()))
                 {
                     if path.calls <= MAX_HELPER_CALLS && !is_doubtful {
                         return Ok(Summary::Helper);

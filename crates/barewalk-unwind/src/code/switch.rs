@@ -1,7 +1,7 @@
 //! The targets of a jump table.
 
 use super::value::Origin;
-use crate::program::Program;
+use crate::{instruction::Entries, program::Program};
 
 /// Of a table with no range check before it.
 const MAX_UNBOUNDED_CASES: u16 = 512;
@@ -12,17 +12,19 @@ const NEAR_BYTES: u64 = 256 * 1024;
 pub(super) struct Cases {
     table: u64,
     origin: Origin,
-    entry_bytes: u8,
+    entries: Entries,
     next: u16,
     /// 0 where the code does not bound the index.
     count: u16,
+    /// The index at which the table would run into the code of a case.
+    end: u16,
     /// How many entries so far have looked like another table's.
     pub(super) odd_entries: u8,
 }
 
 impl Cases {
-    pub(super) fn new(table: u64, origin: Origin, entry_bytes: u8, count: u16) -> Self {
-        Self { table, origin, entry_bytes, next: 0, count, odd_entries: 0 }
+    pub(super) fn new(table: u64, origin: Origin, entries: Entries, count: u16) -> Self {
+        Self { table, origin, entries, next: 0, count, end: u16::MAX, odd_entries: 0 }
     }
 
     /// Whether the next entry may lie beyond the table's end.
@@ -30,26 +32,44 @@ impl Cases {
         self.count == 0 && self.next > 0
     }
 
+    fn entry(&self, program: &Program, index: u16) -> Option<u64> {
+        let Entries { bytes, is_signed, scale } = self.entries;
+        let address = self.table.wrapping_add(u64::from(index) * u64::from(bytes));
+        let mut entry = [0; 8];
+        let wanted = entry.get_mut(..bytes.into())?;
+        (program.memory().read(address, wanted) == wanted.len()).then_some(())?;
+        let (value, unused) = (u64::from_le_bytes(entry), 64 - 8 * u32::from(bytes));
+        let value = match bytes {
+            0 => index.into(),
+            _ if is_signed => ((value << unused) as i64 >> unused) as u64,
+            _ => value,
+        };
+        Some(value.wrapping_mul(scale.into()))
+    }
+
     /// The next target of the jump at `jump`. The table ends early where an entry is no code.
     pub(super) fn take(&mut self, program: &Program, jump: u64) -> Option<u64> {
         let limit = if self.count == 0 { MAX_UNBOUNDED_CASES } else { self.count };
         let origin = self.origin.address(self.table);
-        while self.next < limit {
+        while self.next < limit.min(self.end) {
             let may_overrun = self.may_overrun();
-            let entry = self.table.wrapping_add(u64::from(self.next) * u64::from(self.entry_bytes));
+            let value = self.entry(program, self.next)?;
             self.next += 1;
-            let value = match self.entry_bytes {
-                4 => program.memory().u32(entry)? as i32 as u64,
-                _ => program.word(entry)?,
-            };
-            let target = program.arch.wrap(origin.wrapping_add(value));
+            let target = program.arch.wrap(origin.wrapping_add(value)) | program.cpu.mark_of(jump);
+            if let Some(bytes) = program.cpu.unmarked(target).checked_sub(self.table)
+                && let Some(end) = bytes.checked_div(self.entries.bytes.into())
+            {
+                self.end = self.end.min(end.try_into().unwrap_or(u16::MAX));
+            }
             if !program.may_be_code(target) {
                 return None;
             }
             if !may_overrun || target.abs_diff(jump) < NEAR_BYTES {
                 // Most cases begin after other code has ended. An entry of the next table seldom does,
-                // if each counts from its own table.
-                let is_odd = may_overrun && origin == self.table && !program.may_begin_code(target);
+                // if each counts from a place of its own.
+                let is_odd = may_overrun
+                    && (origin == self.table || self.entries.scale > 1)
+                    && !program.may_begin_code(target);
                 self.odd_entries = self.odd_entries.saturating_add(is_odd.into());
                 return Some(target);
             }

@@ -1,6 +1,6 @@
 //! What the analysis knows of a word.
 
-use crate::term::Term;
+use crate::{instruction::Entries, term::Term};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
@@ -11,11 +11,16 @@ pub(super) enum Value {
     Term(Term),
     /// The word at a fixed address, such as an import slot.
     Slot(u64),
-    /// The address of some element of the array that starts here.
-    Element(u64),
+    /// The address of some element of an array.
+    Element {
+        stride: u8,
+        array: u64,
+    },
+    /// What a call has left in the link register.
+    Stale,
     /// Some entry of a jump table.
     Case {
-        entry_bytes: u8,
+        entries: Entries,
         origin: Origin,
         table: u64,
     },
@@ -30,6 +35,8 @@ pub(super) struct Origin(i32);
 impl Origin {
     /// The entries are addresses.
     pub(super) const NONE: Self = Self(i32::MIN);
+
+    pub(super) const TABLE: Self = Self(0);
 
     pub(super) fn address(self, table: u64) -> u64 {
         if self == Self::NONE { 0 } else { table.wrapping_add_signed(self.0.into()) }
@@ -57,10 +64,12 @@ impl Value {
         match self {
             _ if amount == 0 => self,
             Self::Constant(value) => Self::Constant(value.wrapping_add_signed(amount)),
-            Self::Element(array) => Self::Element(array.wrapping_add_signed(amount)),
+            Self::Element { stride, array } => {
+                Self::Element { stride, array: array.wrapping_add_signed(amount) }
+            }
             Self::Term(term) => term.plus(amount).into(),
-            Self::Case { entry_bytes, origin: Origin::NONE, table } => Self::Case {
-                entry_bytes,
+            Self::Case { entries, origin: Origin::NONE, table } => Self::Case {
+                entries,
                 origin: Origin(amount.wrapping_sub(table as i64) as i32),
                 table,
             },

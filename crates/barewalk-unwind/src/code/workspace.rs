@@ -188,15 +188,16 @@ impl<'a> Machine<'a> {
     }
 
     pub(crate) fn decode(&mut self, address: u64) -> Option<Instruction> {
-        let mut offset = address.wrapping_sub(self.window_start);
-        if offset.saturating_add(MAX_INSTRUCTION_BYTES as u64) > self.window_length as u64 {
-            self.window_length =
-                self.program.memory().read(address, &mut self.window).min(WINDOW_BYTES);
-            (self.window_start, offset) = (address, 0);
+        let start = self.program.cpu.unmarked(address);
+        let needed = (self.program.decoder.lead_bytes + MAX_INSTRUCTION_BYTES) as u64;
+        let mut offset = start.wrapping_sub(self.window_start);
+        if offset.saturating_add(needed) > self.window_length as u64 {
+            self.window_length = self.program.read_code(start, &mut self.window);
+            (self.window_start, offset) = (start, 0);
         }
         let bytes = &self.window[offset as usize..self.window_length];
         self.effects.clear();
-        (self.program.cpu.code.lower)(self.program, address, bytes, &mut self.effects)
+        (self.program.decoder.lower)(self.program, address, bytes, &mut self.effects)
     }
 
     /// Opens a lane above `outer`, or the first one.

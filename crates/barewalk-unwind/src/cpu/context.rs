@@ -1,4 +1,4 @@
-use super::{Arch, Register, Registers};
+use super::{Arch, Register, Registers, description::Mode};
 
 /// A structure in which an operating system saves a thread's registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,13 +83,20 @@ impl Context {
         for (index, &position) in (0..).zip(layout.registers) {
             registers.set(Register(index), word(position)?);
         }
+        if let Some(Mode { status, flag }) = arch.cpu().mode {
+            registers.set_pc(registers.pc() | u64::from(registers.get(status)? & flag != 0));
+        }
         Some(registers)
     }
 
     /// Stores the known registers that fit in `bytes`, and leaves the other fields alone.
     pub fn write(self, registers: &Registers, bytes: &mut [u8]) {
         let arch = registers.arch();
-        let layout = self.layout(arch);
+        let (layout, mut registers) = (self.layout(arch), *registers);
+        if let Some(Mode { status, flag }) = arch.cpu().mode {
+            let others = registers.get(status).unwrap_or(0) & !flag;
+            registers.set(status, others | flag * arch.cpu().mark_of(registers.marked_pc()));
+        }
         let general = (0..).zip(layout.registers);
         let known = general.filter_map(|(index, &at)| Some((at, registers.get(Register(index))?)));
         for (position, value) in known.chain([(layout.pc, registers.pc())]) {

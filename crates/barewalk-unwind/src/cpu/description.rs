@@ -1,12 +1,13 @@
-//! All that the walker knows of a CPU. Each CPU's folder fills in one [`Cpu`].
+//! All that the walker knows of a CPU. Each CPU's folder fills in a [`Cpu`] and a [`Decoder`].
 
 use core::ops::Range;
 
 use super::{Register, context::Layouts};
 use crate::{
-    Os, Rule,
+    Arch, Os, Registers, Rule,
     call_site::Site,
-    instruction::{Effects, Instruction},
+    flow::Details,
+    instruction::{Condition, Effects, Instruction},
     position::Pc,
     program::Program,
 };
@@ -22,6 +23,11 @@ pub(crate) struct Cpu {
     pub(crate) fp: Register,
     /// Where a call leaves its return address. With `None` it is pushed.
     pub(crate) link: Option<Register>,
+    /// Whether a function that saves its link register nearly always puts it at its frame's top.
+    pub(crate) saves_link_on_top: bool,
+    /// `None` where there is one instruction set.
+    pub(crate) mode: Option<Mode>,
+    pub(crate) alignment: Alignment,
     /// The widths that a code address may have under its signature, widest first.
     pub(crate) signed_address_bits: &'static [u32],
     pub(crate) formats: Formats,
@@ -29,7 +35,21 @@ pub(crate) struct Cpu {
     pub(crate) signal_returns: &'static [SignalReturn],
     pub(crate) linux: Convention,
     pub(crate) windows: Convention,
-    pub(crate) code: InstructionSet,
+}
+
+/// How a CPU tells its second instruction set from its first. Within the walker, a code address in
+/// the second is *marked*: it is odd, as the CPU's own return addresses are.
+pub(crate) struct Mode {
+    /// The register, and its bit, that say which one a thread is running.
+    pub(crate) status: Register,
+    pub(crate) flag: u64,
+}
+
+pub(crate) struct Alignment {
+    /// Every instruction's address is a multiple of this.
+    pub(crate) instruction_bytes: u64,
+    /// Optimising compilers start a function at a multiple of this.
+    pub(crate) function_bytes: u64,
 }
 
 impl Cpu {
@@ -38,6 +58,19 @@ impl Cpu {
             Os::Linux => &self.linux,
             Os::Windows => &self.windows,
         }
+    }
+
+    /// The part of a code address that only marks its [`Mode`].
+    pub(crate) const fn mark_of(&self, address: u64) -> u64 {
+        address & self.mode.is_some() as u64
+    }
+
+    pub(crate) const fn unmarked(&self, address: u64) -> u64 {
+        address - self.mark_of(address)
+    }
+
+    pub(crate) const fn is_function_aligned(&self, address: u64) -> bool {
+        self.unmarked(address) & (self.alignment.function_bytes - 1) == 0
     }
 
     /// Cuts the result of address arithmetic to a word.
@@ -49,14 +82,17 @@ impl Cpu {
 /// How files and unwind tables speak of the CPU.
 pub(crate) struct Formats {
     pub(crate) elf_machine: u16,
-    pub(crate) pe_machine: u16,
+    pub(crate) pe_machine: Option<u16>,
     pub(crate) minidump_processor: u16,
     /// Indexed by [`Register`].
     pub(crate) dwarf_numbers: &'static [u8],
     pub(crate) dwarf_vendor: gimli::Vendor,
-    /// Looks in a PE module's exception directory, given the module's base. Without it, a PE
-    /// module may have MinGW's `.eh_frame`.
-    pub(crate) pdata: Option<LookUp>,
+    /// The register that holds the length of a scalable vector, in units of 8 bytes.
+    pub(crate) dwarf_vector_granules: Option<u16>,
+    /// Without it, a PE module may have MinGW's `.eh_frame`.
+    pub(crate) has_pdata: bool,
+    /// The type of the ELF segment with the CPU's own kind of table, which holds only at calls.
+    pub(crate) elf_index_segment: Option<u32>,
 }
 
 type LookUp = fn(&Program, u64, &Range<u64>, Pc) -> Option<Rule>;
@@ -76,8 +112,8 @@ pub(crate) struct Convention {
     pub(crate) arguments: &'static [u8],
     /// Those in which a function may return a pointer.
     pub(crate) results: &'static [u8],
-    /// The length of the instruction that calls the kernel, and the registers of its first arguments.
-    pub(crate) system_call: Option<(u8, [u8; 4])>,
+    /// The registers of a system call's first arguments.
+    pub(crate) system_call_arguments: Option<[u8; 4]>,
     /// Whether position-independent code addresses its data from a register that points at the GOT.
     pub(crate) addresses_by_got: bool,
     /// The stack pointer is a multiple of this at each call.
@@ -117,20 +153,28 @@ pub(crate) struct UnknownCall {
     pub(crate) saw_all_pushes: bool,
 }
 
-pub(crate) struct InstructionSet {
-    /// Every instruction's address is a multiple of this.
-    pub(crate) alignment_bytes: u64,
-    /// Optimising compilers start a function at a multiple of this.
-    pub(crate) function_alignment_bytes: u64,
-    /// Lowers the instruction at an address, given the bytes from there on.
+/// Reads one CPU's code. It is no part of [`Cpu`], so that a program which walks only itself links
+/// only its own.
+pub struct Decoder {
+    /// So many bytes before an instruction can change its meaning.
+    pub(crate) lead_bytes: usize,
+    /// Lowers the instruction at an address, given its lead and the bytes from there on.
     pub(crate) lower: fn(&Program, u64, &[u8], &mut Effects) -> Option<Instruction>,
+    /// What the instruction at the start of some bytes touches, given its address.
+    pub(crate) details: fn(Arch, &[u8], u64) -> Option<Details>,
     /// What stands before an address in executable memory.
     pub(crate) call_before: fn(&Program, u64) -> Site,
-    /// Whether the bytes may end in padding, or in an instruction that does not run on.
-    pub(crate) may_end_code: fn(&Tail) -> bool,
+    /// Whether the bytes before an address may end in padding, or in an instruction that does not run on.
+    pub(crate) may_end_code: fn(&Tail, u64) -> bool,
     /// Finds the long jumps in some bytes at an address that land in a range, and gives each
     /// one's address and target.
     pub(crate) each_long_jump: EachJump,
+    /// Whether an address among the code holds a constant.
+    pub(crate) is_literal: fn(&Program, u64) -> bool,
+    /// A condition that holds in an interrupted thread, and on which its frame depends.
+    pub(crate) settled_condition: fn(&Program, &Registers) -> Option<Condition>,
+    /// Looks in the CPU's own kind of table, given the module's base.
+    pub(crate) look_up: Option<LookUp>,
 }
 
 /// The bytes before an address.

@@ -1,15 +1,18 @@
 //! The list of CPUs. Each has a folder that describes it, and nothing else tells them apart.
 
 mod aarch64;
+mod arm;
 mod context;
 mod description;
 mod registers;
+mod word;
 mod x86;
 
 use core::fmt;
 
-use crate::{flow::Details, program::Program};
+use crate::program::Program;
 pub use context::{Context, WindowsContext};
+pub use description::Decoder;
 pub(crate) use description::{Convention, Cpu, Tail, UnknownCall};
 pub(crate) use registers::{MAX_REGISTERS, RegisterSet};
 pub use registers::{Register, Registers};
@@ -33,6 +36,8 @@ pub enum Arch {
     X86_64,
     /// 64-bit Arm.
     Aarch64,
+    /// 32-bit Arm, in A32 or Thumb.
+    Arm,
 }
 
 /// The operating system of the program being walked, which sets its calling conventions.
@@ -58,13 +63,14 @@ impl Os {
 impl Arch {
     /// Every CPU.
     #[doc(hidden)]
-    pub const ALL: [Self; 3] = [Self::X86, Self::X86_64, Self::Aarch64];
+    pub const ALL: [Self; 4] = [Self::X86, Self::X86_64, Self::Aarch64, Self::Arm];
 
     pub(crate) const fn cpu(self) -> &'static Cpu {
         match self {
             Self::X86 => &x86::X86,
             Self::X86_64 => &x86::X86_64,
             Self::Aarch64 => &aarch64::AARCH64,
+            Self::Arm => &arm::ARM,
         }
     }
 
@@ -74,16 +80,25 @@ impl Arch {
         fmt::from_fn(move |out| match self {
             Self::X86 | Self::X86_64 => x86::spell(program, address, out),
             Self::Aarch64 => aarch64::spell(program, address, out),
+            Self::Arm => arm::spell(program, address, out),
         })
     }
 
-    /// What the instruction at the start of `bytes` touches. They lie at `address`.
+    /// A program that calls this only in a constant links only that decoder.
     #[doc(hidden)]
-    pub fn details(self, bytes: &[u8], address: u64) -> Option<Details> {
+    pub const fn decoder(self) -> &'static Decoder {
         match self {
-            Self::X86 | Self::X86_64 => x86::details(self, bytes, address),
-            Self::Aarch64 => aarch64::details(bytes),
+            Self::X86 => &x86::DECODER_32,
+            Self::X86_64 => &x86::DECODER_64,
+            Self::Aarch64 => &aarch64::DECODER,
+            Self::Arm => &arm::DECODER,
         }
+    }
+
+    /// A code address without the bit that selects an instruction set.
+    #[doc(hidden)]
+    pub const fn unmarked(self, address: u64) -> u64 {
+        self.cpu().unmarked(address)
     }
 
     /// The name that reports use.
@@ -125,7 +140,7 @@ impl Arch {
     /// Every instruction's address is a multiple of this.
     #[doc(hidden)]
     pub const fn instruction_alignment_bytes(self) -> u64 {
-        self.cpu().code.alignment_bytes
+        self.cpu().alignment.instruction_bytes
     }
 
     /// Its number in a minidump's system information.
@@ -145,7 +160,7 @@ impl Arch {
     /// The CPU that a PE header's `Machine` names.
     #[doc(hidden)]
     pub fn of_pe(machine: u16) -> Option<Self> {
-        Self::ALL.into_iter().find(|arch| arch.cpu().formats.pe_machine == machine)
+        Self::ALL.into_iter().find(|arch| arch.cpu().formats.pe_machine == Some(machine))
     }
 
     /// Cuts the result of address arithmetic to this CPU's word.

@@ -1,6 +1,7 @@
 use super::Arch;
 
 /// A general register, numbered as in the CPU's instruction encoding. On AArch64, 31 is `sp`.
+/// On 32-bit Arm, 15 is the status register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Register(pub u8);
 
@@ -19,7 +20,7 @@ pub struct Registers {
 }
 
 impl Registers {
-    /// Registers of which only the program counter is known.
+    /// Registers of which only the program counter is known. On 32-bit Arm, an odd one means Thumb.
     pub const fn new(arch: Arch, pc: u64) -> Self {
         Self { arch, pc: arch.wrap(pc), known: 0, values: [0; MAX_REGISTERS] }
     }
@@ -29,12 +30,17 @@ impl Registers {
         self.arch
     }
 
-    /// The program counter.
+    /// The program counter, without a Thumb bit.
     pub const fn pc(&self) -> u64 {
+        self.arch.unmarked(self.pc)
+    }
+
+    /// The program counter as [`Registers::new`] takes it.
+    pub const fn marked_pc(&self) -> u64 {
         self.pc
     }
 
-    /// Moves the program counter.
+    /// Moves the program counter, to an address as [`Registers::new`] takes it.
     pub const fn set_pc(&mut self, pc: u64) {
         self.pc = self.arch.wrap(pc);
     }
@@ -70,6 +76,6 @@ impl Registers {
     pub fn named(&self) -> impl Iterator<Item = (&'static str, u64)> {
         let general = (0..).zip(self.arch.register_names());
         let known = general.filter_map(|(index, name)| Some((*name, self.get(Register(index))?)));
-        core::iter::once((self.arch.pc_name(), self.pc)).chain(known)
+        core::iter::once((self.arch.pc_name(), self.pc())).chain(known)
     }
 }

@@ -61,8 +61,8 @@ impl Candidate {
             let backing = if open.contains(assumption) { "" } else { ", and borne out" };
             program.note(format_args!("assumed{backing}: {words}"));
         }
-        if self.place != Place::default() {
-            let Place { slot, return_address } = self.place;
+        if (self.place.slot, self.place.return_address) != (0, 0) {
+            let Place { slot, return_address, .. } = self.place;
             let site = Site::before(program, return_address).description();
             match slot {
                 0 => program.note(format_args!("check: {return_address:#x} {site}")),

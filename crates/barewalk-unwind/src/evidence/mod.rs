@@ -84,11 +84,20 @@ pub(crate) struct Candidate {
 }
 
 /// A return address, and where it lies.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Place {
     /// 0 for a register, or a rule that cannot be evaluated.
     pub(crate) slot: u64,
     pub(crate) return_address: u64,
+    /// 0 where it follows from the slot, or is not known.
+    pub(crate) caller_sp: u64,
+}
+
+impl Place {
+    pub(crate) fn agrees_with(self, other: Self) -> bool {
+        (self.slot, self.return_address) == (other.slot, other.return_address)
+            && (self.caller_sp == other.caller_sp || self.caller_sp.min(other.caller_sp) == 0)
+    }
 }
 
 impl Candidate {
@@ -99,7 +108,7 @@ impl Candidate {
             evidence: Evidence { finder, assumptions, facts: Facts::empty() },
             rule,
             path: (0, Trail::EMPTY),
-            place: Place { slot: 0, return_address: 0 },
+            place: Place { slot: 0, return_address: 0, caller_sp: 0 },
         }
     }
 
@@ -162,7 +171,7 @@ impl Record {
     #[inline(never)]
     pub(crate) fn add(&mut self, mut new: Candidate) {
         for old in self.candidates_mut() {
-            if old.place != new.place {
+            if !old.place.agrees_with(new.place) {
                 // Where the frame is found by an unknown register, a guessed entry has missed the prologue,
                 // unless it has seen the frame pointer saved in the same place.
                 let saved_fp = |it: &Candidate| it.rule.fp_from_return_address();

@@ -48,6 +48,18 @@ fn follow(
         return (Facts::CALL_LEADS_HERE, None);
     }
     let facts = match entry::follow(machine, callee, place.slot, position) {
+        // Where the return address is says nothing of a frame's size, if calls do not push it.
+        Arrival::Fits(from_entry)
+            if from_entry
+                .rule
+                .apply(machine.program, position)
+                .is_ok_and(|it| !it.place().agrees_with(*place)) =>
+        {
+            return match evidence.assumptions.are_safe() {
+                true => (Facts::CALL_LEADS_HERE, None),
+                false => (Facts::OTHER_FRAME, Some(from_entry)),
+            };
+        }
         Arrival::Fits(from_entry) => return (Facts::FRAME_FITS, Some(from_entry)),
         // The path from the entry can be the wrong one, and does not expect a helper to move its
         // return address.

@@ -30,19 +30,26 @@ pub(crate) fn is_made_by_hand(
     is_by_table || is_exit_stub(program, start)
 }
 
-/// Whether a function begins by branching on a callee-saved register, which no caller could have
-/// set for it. glibc's `makecontext` for AArch64 leaves the fiber's successor in one.
+/// Whether the code only picks where to go by a callee-saved register, which no caller could have
+/// set for it. glibc's `makecontext` for Arm leaves the fiber's successor in one.
 fn tests_successor(program: &Program, mut address: u64) -> bool {
     let mut effects = Effects::new();
-    let mut has_read = false;
+    let (mut has_read, mut has_branched) = (false, false);
     // The first instruction may mark a branch target.
-    for _ in 0..3 {
+    for _ in 0..4 {
         let Some(instruction) = program.decode(address, &mut effects) else { break };
-        match *effects.as_slice() {
-            [] if instruction.condition.is_some() => return has_read,
-            [] => {}
-            [Effect::Set(Operand::Register(_), Expression::Word(Operand::Register(from)))] => {
-                has_read = program.callee_saved().any(|register| register == from);
+        match (instruction.transfer, effects.as_slice()) {
+            (Transfer::Jump(_), []) if instruction.condition.is_some() => has_branched = has_read,
+            (Transfer::Jump(to) | Transfer::Call(to), _) => {
+                return has_branched && matches!(to, Operand::Constant(_));
+            }
+            (_, []) if !has_read => {}
+            (
+                _,
+                &[Effect::Set(Operand::Register(to), Expression::Word(Operand::Register(from)))],
+            ) => {
+                has_read = program.convention.arguments.first() == Some(&to.0)
+                    && program.callee_saved().any(|register| register == from);
             }
             _ => break,
         }
@@ -55,12 +62,14 @@ fn tests_successor(program: &Program, mut address: u64) -> bool {
 pub(super) fn is_exit_stub(program: &Program, start: u64) -> bool {
     if !program.may_begin_code(start) {
         return false;
+    } else if program.cpu.link.is_some() && tests_successor(program, start) {
+        return true;
     }
     let mut effects = Effects::new();
     // Go begins its stub with one nop, so that the address lies inside it as a true one would.
-    let function = start.wrapping_sub(program.cpu.code.alignment_bytes);
+    let function = start.wrapping_sub(program.cpu.alignment.instruction_bytes);
     let mut decode = |address| program.decode(address, &mut effects);
-    let follows_nop = function.is_multiple_of(program.cpu.code.function_alignment_bytes)
+    let follows_nop = program.cpu.is_function_aligned(function)
         && program.may_begin_code(function)
         && decode(function).is_some_and(|it| {
             it.transfer == Transfer::Nop && function + u64::from(it.length) == start

@@ -95,7 +95,7 @@ impl<'a> Inquiry<'a> {
             let is_damaged = program.is_running
                 && index >= DIRECT_TURNS
                 && self.record.any(Evidence::has_sure_rule);
-            if is_damaged || self.record.any(Evidence::is_proved) {
+            if is_damaged || self.is_settled() {
                 break;
             }
             self.machine.renew_budget();
@@ -106,6 +106,15 @@ impl<'a> Inquiry<'a> {
             explain(self.record, program, self.machine.trails(), self.position.pc, choice);
         }
         self.carry_out(choice)
+    }
+
+    fn is_settled(&self) -> bool {
+        let program = self.machine.program;
+        // Such a frame record does not show where its frame ends, which the caller may need.
+        if program.cpu.link.is_some() && !program.is_running {
+            return self.record.any(|it| it.is_proved() && it.finder != Finder::Chain);
+        }
+        self.record.any(Evidence::is_proved)
     }
 
     /// After a call through a bad pointer nothing has run yet, so the return address is at hand.
@@ -132,6 +141,9 @@ impl<'a> Inquiry<'a> {
         if !self.machine.program.convention.has_exact_tables {
             self.by_table();
         }
+        if let Some(rule) = table::rule_of_body(self.machine.program, self.position.pc) {
+            self.propose(Candidate::new(Finder::Table, rule, Assumptions::SAME_FRAME));
+        }
     }
 
     fn by_table(&mut self) {
@@ -157,8 +169,9 @@ impl<'a> Inquiry<'a> {
 
     #[inline(never)]
     fn by_symbol_file(&mut self) {
+        let cpu = self.machine.program.cpu;
         let (pc, callee) =
-            (self.position.pc.inside(), self.position.callee.map(|it| it.0.inside()));
+            (self.position.pc.in_tables(cpu), self.position.callee.map(|it| it.0.in_tables(cpu)));
         if let Some(stated) = self.machine.program.target.stated_rule(pc, callee) {
             let assumptions =
                 if stated.is_estimate { Assumptions::FRAME_SIZE } else { Assumptions::empty() };
@@ -246,7 +259,7 @@ impl<'a> Inquiry<'a> {
                     let is_borne_out = |it: &Candidate| {
                         it.evidence.finder != Finder::Start
                             && it.evidence.is_credible()
-                            && it.place == step.place()
+                            && it.place.agrees_with(step.place())
                     };
                     let (facts, site) = checks::of_word(program, position, &step);
                     (facts.is_sound() && (takes_direct_calls || !matches!(site, Site::Call(_))))
@@ -286,8 +299,10 @@ impl<'a> Inquiry<'a> {
         };
         let chosen = &self.record.candidates()[index];
         let Evidence { finder, facts, .. } = chosen.evidence;
-        let is_of_code =
-            self.has_code() && chosen.rule != Rule::EVALUATED && finder != Finder::WildCall;
+        let is_of_code = self.has_code()
+            && chosen.rule != Rule::EVALUATED
+            && finder != Finder::WildCall
+            && self.position.settled_condition(self.machine.program).is_none();
         let rule = Some(chosen.rule).filter(|_| is_of_code && choice != Choice::Guess(index));
         let step = self.step_of(chosen);
         let frame = step.as_ref().and_then(|step| step.frame);
@@ -299,8 +314,9 @@ impl<'a> Inquiry<'a> {
             (_, Some(mut step)) => {
                 step.caller.is_first = facts.contains(Facts::CALLER_IS_FIRST);
                 // A chain that leaves the stack pointer in doubt is no rule for other frames.
-                let rule = rule
-                    .filter(|rule| rule.method != Method::FramePointer || step.caller.sp_is_exact);
+                let rule = rule.filter(|rule| {
+                    rule.method != Method::FramePointer || self.machine.program.cpu.link.is_none()
+                });
                 return Ok(Step { is_proved: choice == Choice::Proved(index), rule, ..step });
             }
         };

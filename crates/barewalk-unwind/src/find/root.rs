@@ -53,7 +53,7 @@ pub(super) fn beyond_entry_point(machine: &mut Machine, position: &Position) -> 
 /// Whether the code from `address` to `pc` neither returns nor stops, as an entry point's does.
 /// A library's entry point may be any function, so it must also make a call.
 fn runs_straight(machine: &mut Machine, mut address: u64, pc: u64) -> bool {
-    let mut has_called = false;
+    let (mut has_called, mut follows_call) = (false, false);
     for _ in 0..MAX_START_BYTES {
         let Some(instruction) = machine.decode(address).filter(|it| it.condition.is_none()) else {
             break;
@@ -64,11 +64,16 @@ fn runs_straight(machine: &mut Machine, mut address: u64, pc: u64) -> bool {
             Transfer::Call(Operand::Constant(callee)) if callee as u64 == address => {
                 return address > pc;
             }
+            // Nothing marks the end of the code, but a call of `abort` or a constant.
+            Transfer::Call(_) if follows_call || machine.program.is_literal(address) => {
+                return address > pc;
+            }
             Transfer::Call(_) => has_called = true,
             Transfer::Return { .. } => break,
             Transfer::Next | Transfer::Nop | Transfer::SystemCall => {}
             _ => return has_called && address > pc,
         }
+        follows_call = matches!(instruction.transfer, Transfer::Call(_));
         if has_called && address > pc {
             return true;
         }
@@ -77,10 +82,11 @@ fn runs_straight(machine: &mut Machine, mut address: u64, pc: u64) -> bool {
 }
 
 /// A frame that ends its thread by a system call is the child's side of `clone`, if it began at
-/// another or cleared the frame pointer, as the ABI asks of a first frame.
+/// another or cleared the frame pointer, as the ABI asks of a first frame. On Arm, not all do that.
 pub(super) fn after_clone(machine: &mut Machine, position: &Position) -> Option<Candidate> {
     let (program, pc) = (machine.program, position.pc.inside());
-    if program.os != Os::Linux || position.fp().is_some_and(|fp| fp != 0) {
+    let has_cleared_fp = position.fp().is_none_or(|fp| fp == 0);
+    if program.os != Os::Linux || !(has_cleared_fp || program.cpu.link.is_some()) {
         return None;
     }
     let clears_fp =
@@ -88,11 +94,25 @@ pub(super) fn after_clone(machine: &mut Machine, position: &Position) -> Option<
     let begins_thread = |&address: &u64| {
         // The system call that the frame stands at may be the one in `_exit`.
         let passed = machine.decode(address).filter(|it| pc - address >= it.length.into());
-        let transfer = passed.map(|instruction| instruction.transfer);
-        (transfer == Some(Transfer::SystemCall) || machine.effects() == [clears_fp])
-            && start::reaches(machine, address, position.pc)
+        let is_start = match passed {
+            Some(it) if it.transfer == Transfer::SystemCall => {
+                has_cleared_fp || soon_branches(machine, address + u64::from(it.length))
+            }
+            _ => has_cleared_fp && machine.effects() == [clears_fp],
+        };
+        is_start && start::reaches(machine, address, position.pc)
     };
-    (pc.saturating_sub(MAX_START_BYTES)..=pc).rev().find(begins_thread).map(root)
+    let mark = program.cpu.mark_of(position.pc.address());
+    let earlier = (pc.saturating_sub(MAX_START_BYTES)..=pc).rev();
+    earlier.filter(|&address| program.cpu.mark_of(address) == mark).find(begins_thread).map(root)
+}
+
+/// As `clone` does, to tell the child from the parent.
+fn soon_branches(machine: &mut Machine, address: u64) -> bool {
+    machine.decode(address).is_some_and(|first| {
+        let second = address.wrapping_add(first.length.into());
+        first.condition.or_else(|| machine.decode(second)?.condition).is_some()
+    })
 }
 
 /// Windows gives a thread's first function the return address 0. So does a smashed stack, but there
@@ -103,8 +123,23 @@ pub(super) fn starts_thread(program: &Program, position: &Position, step: &Step)
     step.return_address() == 0
         && !is_argument
         && step.method != Method::FramePointer
-        && is_in_windows_itself(program, position.pc) == Some(true)
+        && (is_in_windows_itself(program, position.pc) == Some(true)
+            || is_linked_to_nothing(program, step))
         && is_nothing_above(program, step.caller.sp())
+}
+
+/// An entry point may clear the link register and the frame pointer, and go on by jumps, as musl's does.
+fn is_linked_to_nothing(program: &Program, step: &Step) -> bool {
+    let sp = step.caller.sp();
+    // The kernel starts a program with the count of its arguments there, and their list after it.
+    let ends_arguments = |count: u64| {
+        let [last, end] =
+            [count, count + 1].map(|it| program.word(program.words_from(sp, it as i64)));
+        last.is_some_and(|text| text > sp) && end == Some(0)
+    };
+    program.cpu.link.is_some()
+        && step.caller.fp() == Some(0)
+        && program.word(sp).is_some_and(|count| count < 1 << 20 && ends_arguments(count))
 }
 
 /// Whether the frame record of two zeros at `fp` may be that of a thread's first function.

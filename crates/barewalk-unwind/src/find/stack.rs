@@ -5,7 +5,11 @@ use super::Inquiry;
 use crate::{
     Method, Rule,
     call_site::Site,
-    code::entry::{self, Arrival, MAX_ESTIMATE_ERROR_BYTES, MAX_FUNCTION_BYTES},
+    code::{
+        Machine,
+        entry::{self, Arrival, MAX_ESTIMATE_ERROR_BYTES, MAX_FUNCTION_BYTES},
+        start,
+    },
     evidence::{Assumptions, Candidate, Evidence, Facts, Finder},
     position::{Pc, Position},
     program::Program,
@@ -58,9 +62,14 @@ pub(super) fn words<'a>(
     values.filter_map(|(slot, value)| Word::new(program, slot, value))
 }
 
-fn link_register(program: &Program, position: &Position) -> Option<Word> {
+fn link_register(machine: &mut Machine, position: &Position) -> Option<Word> {
+    let program = machine.program;
     let link = program.cpu.link.filter(|_| matches!(position.pc, Pc::Interrupted(_)))?;
-    Word::new(program, 0, position.registers.get(link)?)
+    let address = program.strip_signature(position.registers.get(link)?);
+    let word = Word::new(program, 0, address)?;
+    // If the code there leads to the pc, the frame's own call has left it. That of a direct call is checked anyway.
+    (word.site != Site::IndirectCall || !start::reaches(machine, address, position.pc))
+        .then_some(word)
 }
 
 /// The words that could be the return address, as far as the stack was searched.
@@ -122,8 +131,11 @@ impl Inquiry<'_> {
         } else {
             MAX_JUDGED_CALLS
         };
-        let all =
-            link_register(program, position).into_iter().chain(words(program, position.sp(), end));
+        let all = link_register(&mut self.machine, position).into_iter().chain(words(
+            program,
+            position.sp(),
+            end,
+        ));
         for (count, word) in all.enumerate() {
             self.machine.spend(1);
             // A large frame is full of stale words. Its own function mostly begins just before the pc.

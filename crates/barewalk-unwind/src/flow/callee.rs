@@ -2,7 +2,7 @@
 
 use crate::{
     cpu::RegisterSet,
-    instruction::{Effect, Effects, Operand, Transfer},
+    instruction::{Effects, Operand, Transfer},
     program::Program,
 };
 
@@ -31,13 +31,7 @@ pub(super) fn summary(program: &Program, target: Operand) -> Summary {
     let mut effects = Effects::new();
     for count in 0..MAX_INSTRUCTIONS {
         let Some(instruction) = program.decode(at, &mut effects) else { break };
-        for effect in effects.as_slice() {
-            written |= match *effect {
-                Effect::Forget(registers) => registers,
-                Effect::Set(Operand::Register(to), _) => 1 << to.0,
-                _ => 0,
-            };
-        }
+        written |= effects.written();
         at = at.wrapping_add(instruction.length.into());
         match instruction.transfer {
             Transfer::Next | Transfer::Nop | Transfer::SystemCall => continue,

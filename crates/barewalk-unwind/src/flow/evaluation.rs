@@ -47,6 +47,7 @@ impl<'a> Evaluation<'a> {
                 let address = address.value(&self.registers)?;
                 self.slot(address).copied().unwrap_or_else(|| self.program.word(address))
             }
+            Operand::Address(address) => address.value(&self.registers),
             Operand::Opaque => None,
         }
     }
@@ -71,6 +72,9 @@ impl<'a> Evaluation<'a> {
             Expression::AddressOf(address) => address.value(&self.registers).or_else(|| {
                 Some(self.program.cpu.wrap(self.got?.wrapping_add_signed(address.displacement)))
             }),
+            Expression::WithField(register, low, field) => {
+                Some(self.registers.get(register)? & !(0xffff << low) | u64::from(field) << low)
+            }
             Expression::Add(left, right) => Some(self.read(left)?.wrapping_add(self.read(right)?)),
             Expression::Subtract(left, right) => {
                 Some(self.read(left)?.wrapping_sub(self.read(right)?))
@@ -83,7 +87,7 @@ impl<'a> Evaluation<'a> {
     #[inline(never)]
     fn step(&mut self) -> Option<(Instruction, Option<u64>)> {
         let mut effects = Effects::new();
-        let instruction = self.program.decode(self.registers.pc(), &mut effects)?;
+        let instruction = self.program.decode(self.registers.marked_pc(), &mut effects)?;
         let target = match instruction.transfer {
             Transfer::Call(target)
             | Transfer::Jump(target)
@@ -111,7 +115,7 @@ impl<'a> Evaluation<'a> {
                 }
             }
         }
-        self.registers.set_pc(self.registers.pc().wrapping_add(instruction.length.into()));
+        self.registers.set_pc(self.registers.marked_pc().wrapping_add(instruction.length.into()));
         Some((instruction, target))
     }
 
@@ -161,7 +165,7 @@ impl Code<'_> {
                 .all(|&number| run.registers.get(Register(number)).is_none())
         };
         for _ in 0..MAX_STUB_INSTRUCTIONS {
-            let pc = run.registers.pc();
+            let pc = run.registers.marked_pc();
             match run.step().map(|(instruction, target)| (instruction.transfer, target)) {
                 Some((Transfer::Jump(Operand::Constant(_)), _)) => break,
                 Some((Transfer::Jump(_) | Transfer::TailCall(_), Some(target))) => return target,
@@ -183,9 +187,12 @@ impl Code<'_> {
     }
 
     /// Whether the short function that has made the call before `return_address` takes the address
-    /// of this C string.
-    pub fn has_used_text(&mut self, return_address: u64, text: &[u8]) -> bool {
-        let entry = self.entry_by_table(return_address.wrapping_sub(1));
+    /// of this C string. `outer` is where that function returns to.
+    pub fn has_used_text(&mut self, return_address: u64, outer: Option<u64>, text: &[u8]) -> bool {
+        let entry = self
+            .entry_by_table(return_address.wrapping_sub(1))
+            .or_else(|| self.entry_by_call(self.marked(outer?)))
+            .or_else(|| self.save_of_link_before(self.marked(return_address)));
         let Some(entry) =
             entry.filter(|entry| return_address.wrapping_sub(*entry) <= MAX_SHORT_FUNCTION_BYTES)
         else {
@@ -197,7 +204,7 @@ impl Code<'_> {
                 self.program.memory().array(address.wrapping_add(at)) == Some([byte])
             })
         };
-        while run.registers.pc() < return_address && run.step().is_some() {
+        while run.registers.marked_pc() < return_address && run.step().is_some() {
             if (0..4).any(|index| run.read(run.argument(index, 0)).is_some_and(is_text)) {
                 return true;
             }
@@ -212,6 +219,7 @@ impl Code<'_> {
         return_address: u64,
         outer: Option<u64>,
     ) -> Option<[Option<u64>; 4]> {
+        let return_address = self.marked(return_address);
         let (call, _) = self.explore_around(return_address.wrapping_sub(1), outer)?;
         let mut path = [0; MAX_ARGUMENT_INSTRUCTIONS];
         let mut link = call;
@@ -231,6 +239,23 @@ impl Code<'_> {
             }
         }
         Some([0, 1, 2, 3].map(|index| run.read(run.argument(index, 0))))
+    }
+
+    /// Near enough to the entry of a short function.
+    fn save_of_link_before(&self, return_address: u64) -> Option<u64> {
+        let cpu = self.program.cpu;
+        let link = Expression::Word(Operand::Register(cpu.link?));
+        let mut effects = Effects::new();
+        let distances =
+            (4..MAX_SHORT_FUNCTION_BYTES).step_by(cpu.alignment.instruction_bytes as usize);
+        distances.map(|bytes| return_address.wrapping_sub(bytes)).find(|&address| {
+            self.program.decode(address, &mut effects).is_some()
+                && effects.writes(cpu.sp)
+                && effects
+                    .as_slice()
+                    .iter()
+                    .any(|it| matches!(*it, Effect::Set(_, value) if value == link))
+        })
     }
 
     fn lenient_evaluation(&self, pc: u64) -> Evaluation<'_> {

@@ -66,6 +66,7 @@ pub(super) fn moved_register(value: Expression) -> Option<Address> {
             Some(Address::at(from, bytes.wrapping_neg()))
         }
         Expression::AddressOf(address) => Some(address),
+        Expression::Extended(address, _) => Some(address),
         _ => None,
     }
 }
@@ -249,20 +250,29 @@ impl Code<'_> {
             self.graph.is_whole &= self.program.is_readable(address);
             return None;
         };
-        let after = self.frame_after(frame, instruction.transfer, &effects);
+        let mut after = self.frame_after(frame, instruction.transfer, &effects);
+        let end = address.wrapping_add(instruction.length.into());
+        if instruction.is_predicated() && after != frame {
+            after = if instruction.runs_on() { Frame::UNKNOWN } else { frame };
+        }
         let (runs_on, target) = match instruction.transfer {
             Transfer::Jump(target) => (instruction.condition.is_some(), Some(target)),
             Transfer::Return { .. }
             | Transfer::TailCall(_)
             | Transfer::Bind(_)
             | Transfer::Trap
-            | Transfer::Halt => (false, None),
+            | Transfer::Halt => (instruction.condition.is_some(), None),
+            Transfer::Switch { table, entry_bytes } => {
+                self.graph.is_whole &= self.follow_switch(link, table, entry_bytes).is_some();
+                (false, None)
+            }
+            Transfer::Call(_) => (!self.program.is_literal(end), None),
             _ => (true, None),
         };
         let node = self.graph.node_mut(link)?;
         (node.length, node.runs_on) = (instruction.length, runs_on);
         if runs_on {
-            self.graph.connect(link, address.wrapping_add(instruction.length.into()), after);
+            self.graph.connect(link, end, after);
         }
         match target? {
             Operand::Constant(target) => self.graph.connect(link, target as u64, after),
@@ -335,6 +345,10 @@ impl Code<'_> {
                 .find(gap)
                 .is_none()
                 .then(|| self.program.decode(gap, &mut Effects::new()))??;
+            if self.program.is_literal(gap) {
+                gap = gap.wrapping_add(self.program.cpu.alignment.instruction_bytes);
+                continue;
+            }
             if !matches!(instruction.transfer, Transfer::Nop | Transfer::Breakpoint) {
                 let is_own = match self.entry_by_table(node.address) {
                     None => without_table.contains(&gap),

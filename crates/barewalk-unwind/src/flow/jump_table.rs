@@ -23,7 +23,7 @@ struct LeadIn {
 impl Code<'_> {
     /// `None` if the targets are unknown. A tail call has none.
     pub(super) fn follow_indirect_jump(&mut self, jump: u16, target: Operand) -> Option<()> {
-        let node = *self.graph.node(jump)?;
+        let node = *self.graph.node(jump).filter(|_| !matches!(target, Operand::Address(_)))?;
         let LeadIn { load, is_relative, last_case } = self.lead_in(node.parent, target);
         let Some(load @ Address { index: Some((_, entry_bytes)), .. }) = load else {
             return (!is_relative && node.frame.sp == Pointer::Frame(0)).then_some(());
@@ -54,6 +54,18 @@ impl Code<'_> {
         Some(())
     }
 
+    /// For a table that follows its jump.
+    pub(super) fn follow_switch(&mut self, jump: u16, table: u64, entry_bytes: u8) -> Option<()> {
+        let node = *self.graph.node(jump)?;
+        let last_case = self.lead_in(node.parent, Operand::Opaque).last_case?;
+        for entry in (0..=last_case as u64).map(|case| table + case * u64::from(entry_bytes)) {
+            let halves = self.program.memory().u16(entry)? & (u16::MAX >> (16 - 8 * entry_bytes));
+            let to = (table + 2 * u64::from(halves)) | self.program.cpu.mark_of(node.address);
+            self.graph.connect(jump, to, node.frame);
+        }
+        Some(())
+    }
+
     fn lead_in(&self, mut link: u16, target: Operand) -> LeadIn {
         let is_entry = |address: &Address| address.index.is_some_and(|(_, scale)| scale >= 4);
         let (mut found, mut is_guarded, mut sought) = (LeadIn::default(), false, target);
@@ -65,8 +77,10 @@ impl Code<'_> {
             let Some(node) = self.graph.node(link) else { break };
             let Some(instruction) = self.program.decode(node.address, &mut effects) else { break };
             if let Some(condition) = instruction.condition {
-                is_guarded =
-                    !matches!(condition, Condition::Equal | Condition::NotEqual | Condition::Other);
+                is_guarded = !matches!(
+                    condition,
+                    Condition::Equal | Condition::NotEqual | Condition::Coded(_) | Condition::Other
+                );
             }
             for effect in effects.as_slice() {
                 match *effect {
@@ -77,7 +91,14 @@ impl Code<'_> {
                         if found.load.is_none() && (to == sought || found.is_relative) =>
                     {
                         match value {
-                            Expression::Add(..) => found.is_relative = true,
+                            Expression::Add(..) | Expression::Extended(..) => {
+                                found.is_relative = true
+                            }
+                            Expression::AddressOf(Address {
+                                base: Some(_),
+                                index: Some(_),
+                                ..
+                            }) if self.program.cpu.link.is_some() => found.is_relative = true,
                             Expression::Word(Operand::Memory(from))
                             | Expression::Half(Operand::Memory(from))
                                 if is_entry(&from) =>

@@ -11,7 +11,7 @@ pub use graph::Node;
 pub use origin::{Caller, Source};
 
 use crate::{
-    Arch, Register, Registers, Rule, Scratch, Target,
+    Arch, Decoder, Register, Registers, Rule, Scratch, Target,
     call_site::Site,
     instruction::{Address, Effects, MAX_INSTRUCTION_BYTES, Operand, Transfer},
     position::Position,
@@ -45,6 +45,21 @@ pub struct Details {
     pub is_trap: bool,
     /// Whether only the kernel may run it.
     pub is_privileged: bool,
+}
+
+/// What a decoder makes of an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outline {
+    /// In bytes.
+    pub length: u8,
+    /// Bit `n` is set if it writes `Register(n)`.
+    pub written: u32,
+    /// False if it writes the pc, or traps.
+    pub runs_on: bool,
+    /// Whether it may do nothing.
+    pub is_conditional: bool,
+    /// Of a direct call or jump, marked.
+    pub target: Option<u64>,
 }
 
 /// How an instruction leaves for an address that is not part of it.
@@ -92,12 +107,12 @@ impl<'a> Code<'a> {
     /// A function with more instructions than there are `nodes` is not analysed.
     pub fn new(
         target: &'a dyn Target,
-        arch: Arch,
+        (arch, decoder): (Arch, &'static Decoder),
         scratch: &'a mut Scratch,
         nodes: &'a mut [Node],
     ) -> Self {
         Self {
-            program: Program::new(target, arch),
+            program: Program::new(target, arch, decoder),
             entries: &mut scratch.entry,
             graph: graph::Graph::new(nodes),
         }
@@ -113,11 +128,30 @@ impl<'a> Code<'a> {
         self.program.is_readable(address)
     }
 
-    /// Of the instruction at `pc`.
+    /// Of the instruction at a marked `pc`.
     pub fn details(&self, pc: u64) -> Option<Details> {
         let mut bytes = [0; MAX_INSTRUCTION_BYTES];
-        let length = self.program.memory().read(pc, &mut bytes);
-        self.program.arch.details(bytes.get(..length)?, pc)
+        let length = self.program.memory().read(self.program.cpu.unmarked(pc), &mut bytes);
+        (self.program.decoder.details)(self.program.arch, bytes.get(..length)?, pc)
+    }
+
+    /// For the decoders' oracles: the instruction at a marked `pc`.
+    pub fn outline(&self, pc: u64) -> Option<Outline> {
+        let mut effects = Effects::new();
+        let instruction = self.program.decode(pc, &mut effects)?;
+        let target = match instruction.transfer {
+            Transfer::Call(Operand::Constant(to)) | Transfer::Jump(Operand::Constant(to)) => {
+                Some(to as u64)
+            }
+            _ => None,
+        };
+        Some(Outline {
+            length: instruction.length,
+            written: effects.written(),
+            runs_on: instruction.runs_on(),
+            is_conditional: instruction.condition.is_some(),
+            target,
+        })
     }
 
     /// The value of an operand.
@@ -126,13 +160,14 @@ impl<'a> Code<'a> {
             Operand::Register(register) => registers.get(register),
             Operand::Constant(value) => Some(value as u64),
             Operand::Memory(address) => self.program.word(address.value(registers)?),
+            Operand::Address(address) => address.value(registers),
             Operand::Opaque => None,
         }
     }
 
     /// Where the instruction at the pc would go.
     pub fn departure(&self, registers: &Registers) -> Option<Departure> {
-        match self.program.decode(registers.pc(), &mut Effects::new())?.transfer {
+        match self.program.decode(registers.marked_pc(), &mut Effects::new())?.transfer {
             Transfer::Call(to) | Transfer::Jump(to) | Transfer::TailCall(to) => {
                 self.value(to, registers).map(Departure::Call)
             }
@@ -143,10 +178,14 @@ impl<'a> Code<'a> {
 
     /// Whether a return has just led to the pc.
     pub fn has_returned(&self, registers: &Registers) -> bool {
-        let below = || self.program.word(self.program.words_from(registers.sp()?, -1));
+        let cpu = self.program.cpu;
+        let popped = registers
+            .sp()
+            .filter(|_| cpu.saves_link_on_top)
+            .and_then(|sp| self.program.word(self.program.words_from(sp, -1)));
+        let linked = cpu.link.and_then(|link| registers.get(link));
         // AArch64 drops the top byte on the way.
-        let returned = self.program.cpu.link.map_or_else(below, |link| registers.get(link));
-        returned.is_some_and(|to| to << 8 == registers.pc() << 8)
+        [popped, linked].into_iter().flatten().any(|to| to << 8 == registers.marked_pc() << 8)
     }
 
     /// The first four arguments of the Linux system call in which a stopped thread was asleep. One
@@ -154,23 +193,36 @@ impl<'a> Code<'a> {
     pub fn sleeping_call(&self, registers: &Registers) -> Option<[u64; 4]> {
         /// `EINTR`, and the kernel's own codes for a call that it will restart.
         const INTERRUPTED: [i32; 5] = [-4, -512, -513, -514, -516];
-        let (length, arguments) = self.program.convention.system_call?;
-        let is_call_at = |at| {
-            self.program
-                .decode(at, &mut Effects::new())
-                .is_some_and(|it| it.transfer == Transfer::SystemCall && it.length == length)
+        let (arguments, pc) =
+            (self.program.convention.system_call_arguments?, registers.marked_pc());
+        let call_bytes = |at| {
+            let instruction = self.program.decode(at, &mut Effects::new())?;
+            // A longer one is a call of the kernel's function, which makes the real one.
+            Some(instruction.length)
+                .filter(|&it| instruction.transfer == Transfer::SystemCall && it <= 4)
         };
         let is_interrupted = INTERRUPTED.contains(&(registers.get(Register(0))? as i32));
+        let follows_call =
+            [2, 4].into_iter().any(|it| call_bytes(pc.wrapping_sub(it.into())) == Some(it));
         // The kernel moves the pc back onto a call that it restarts.
-        let is_asleep = is_call_at(registers.pc())
-            || is_interrupted && is_call_at(registers.pc().wrapping_sub(length.into()));
+        let is_asleep = call_bytes(pc).is_some() || is_interrupted && follows_call;
         is_asleep.then(|| arguments.map(|number| registers.get(Register(number)).unwrap_or(0)))
     }
 
     /// Whether the call that ends at `return_address` is part of the function at `entry`.
     pub fn is_call_in(&mut self, entry: u64, return_address: u64) -> bool {
         self.explore(entry);
-        self.graph.ending_at(return_address).is_some()
+        self.graph.ending_at(self.marked(return_address)).is_some()
+    }
+
+    /// A frame's return address, with the mark of the instruction set in which a call precedes it.
+    fn marked(&self, return_address: u64) -> u64 {
+        let marked = return_address | self.program.cpu.mark_of(1);
+        if marked != return_address && Site::before(&self.program, marked).is_checked() {
+            marked
+        } else {
+            return_address
+        }
     }
 
     /// The function that the call before `return_address` has entered, if that is fixed.

@@ -58,7 +58,7 @@ impl Code<'_> {
         caller: Option<Caller>,
     ) -> Option<Source> {
         let (start, call) =
-            self.explore_around(registers.pc(), caller.map(|it| it.return_address))?;
+            self.explore_around(registers.marked_pc(), caller.map(|it| it.return_address))?;
         // Callees may have popped arguments unseen.
         let real = caller.and_then(|it| Some(registers.sp()?.wrapping_sub(it.entry_sp?) as i32));
         let trusts_sp = match (self.graph.node(start)?.frame.sp, real) {
@@ -90,7 +90,14 @@ impl Code<'_> {
                 }
             }
         }
-        source
+        let unmarked = |address| self.program.cpu.unmarked(address);
+        source.map(|source| match source {
+            Source::Returned { pc, callee } => {
+                Source::Returned { pc: unmarked(pc), callee: callee.map(unmarked) }
+            }
+            Source::Argument(call) => Source::Argument(call.map(unmarked)),
+            Source::Loaded(pc) => Source::Loaded(unmarked(pc)),
+        })
     }
 
     /// Explores the function that holds `pc`. Gives its node, and the call that entered the function.
@@ -108,7 +115,7 @@ impl Code<'_> {
                 .or_else(|| code.graph.ending_at(pc.wrapping_add(1)))
                 .filter(|_| is_whole)
         };
-        if let Some(end) = return_address
+        if let Some(end) = return_address.map(|it| self.marked(it))
             && let Some(entry) = self.entry_by_call(end)
             && let Some(node) = node_of(self, entry)
         {
@@ -122,7 +129,7 @@ impl Code<'_> {
     /// unless its function has none.
     pub(super) fn function_by_table(&mut self, address: u64) -> Option<u64> {
         let entry = self.entry_by_table(address)?;
-        let is_function = entry.is_multiple_of(self.program.cpu.code.function_alignment_bytes)
+        let is_function = self.program.cpu.is_function_aligned(entry)
             && self.table_rule(entry)?.cfa == crate::Rule::at_entry(&self.program).cfa;
         is_function.then_some(entry)
     }
@@ -167,7 +174,19 @@ impl Code<'_> {
         trusts_sp: bool,
     ) -> Option<Before> {
         let mut effects = Effects::new();
-        let transfer = self.program.decode(node.address, &mut effects)?.transfer;
+        let instruction = self.program.decode(node.address, &mut effects)?;
+        let transfer = instruction.transfer;
+        match (instruction.is_predicated(), transfer) {
+            // The path that runs on has passed it over.
+            (true, Transfer::Return { .. } | Transfer::Jump(_)) => {
+                return Some(Before::In(location));
+            }
+            (true, _) if !matches!(location, Location::Register(it) if !effects.writes(it) && instruction.runs_on()) =>
+            {
+                return None;
+            }
+            _ => {}
+        }
         let frame =
             Frame { sp: if trusts_sp { node.frame.sp } else { Pointer::Unknown }, ..node.frame };
         let register = match location {
@@ -261,6 +280,12 @@ impl Code<'_> {
                     Pointer::Unknown if from.index.is_none() => None,
                     _ => Some(Before::From(Source::Loaded(pc))),
                 };
+            }
+            Expression::Entry(from, entries)
+                if i64::from(entries.bytes) == self.program.word_bytes()
+                    && frame.locate(&self.program, from) == Pointer::Elsewhere =>
+            {
+                return Some(Before::From(Source::Loaded(pc)));
             }
             Expression::And(Operand::Register(from), Operand::Constant(..0)) => {
                 Address::at(from, 0)

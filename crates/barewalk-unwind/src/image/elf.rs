@@ -7,7 +7,7 @@ const LITTLE_ENDIAN: u8 = 1;
 const PT_LOAD: u64 = 1;
 const PT_DYNAMIC: u64 = 2;
 const PT_NOTE: u64 = 4;
-const PT_GNU_EH_FRAME: u64 = 0x6474_e550;
+pub(super) const PT_GNU_EH_FRAME: u64 = 0x6474_e550;
 const PT_GNU_RELRO: u64 = 0x6474_e552;
 const PF_X: u64 = 1;
 const DT_NULL: u64 = 0;
@@ -85,12 +85,11 @@ impl Headers {
         Some(ProgramHeader { kind, flags, file_offset, addresses, alignment })
     }
 
-    pub(super) fn eh_frame_hdr(&self, memory: &dyn Memory) -> Option<u64> {
-        let header = self.of_kind(memory, PT_GNU_EH_FRAME).next()?;
-        (!header.addresses.is_empty()).then_some(header.addresses.start)
+    pub(super) fn filled_segment(&self, memory: &dyn Memory, kind: u64) -> Option<Range<u64>> {
+        Some(self.of_kind(memory, kind).next()?.addresses).filter(|it| !it.is_empty())
     }
 
-    /// Whether `address` is read-only once it is relocated, or is a slot of the `.got.plt` at `plt_got`.
+    /// Whether `address` lies in the read-only GOT, or is a slot of the `.got.plt` at `plt_got`.
     pub(super) fn is_in_got(
         &self,
         memory: &dyn Memory,
@@ -102,7 +101,10 @@ impl Headers {
         let is_in = |(start, relocation_bytes): (u64, u64)| {
             address.wrapping_sub(start) < lead + relocation_bytes / ratio
         };
-        self.of_kind(memory, PT_GNU_RELRO).any(|relro| relro.addresses.contains(&address))
+        // The program's own constant pointers lie before the dynamic section, and a loop may pick among them.
+        let follows_dynamic = self.dynamic_section(memory).is_none_or(|it| it.start < address);
+        (follows_dynamic
+            && self.of_kind(memory, PT_GNU_RELRO).any(|relro| relro.addresses.contains(&address)))
             || plt_got.zip(self.dynamic(memory, DT_PLTRELSZ)).is_some_and(is_in)
     }
 

@@ -32,6 +32,8 @@ pub(crate) enum Table {
     EhFrameHdr(u64),
     EhFrame(Range<u64>),
     Pdata(Range<u64>),
+    /// The CPU's own kind, which holds only at calls.
+    Index(Range<u64>),
 }
 
 impl Image {
@@ -111,7 +113,15 @@ impl Image {
 
     pub(crate) fn table(&self, memory: &dyn Memory) -> Option<Table> {
         match &self.headers {
-            Headers::Elf(elf) => elf.eh_frame_hdr(memory).map(Table::EhFrameHdr),
+            Headers::Elf(elf) => {
+                let index = |kind: u32| elf.filled_segment(memory, kind.into());
+                (self.arch.cpu().formats.elf_index_segment.and_then(index).map(Table::Index))
+                    .or_else(|| {
+                        Some(Table::EhFrameHdr(
+                            elf.filled_segment(memory, elf::PT_GNU_EH_FRAME)?.start,
+                        ))
+                    })
+            }
             Headers::Pe(pe) => pe.table(memory, self.base, self.arch),
         }
     }

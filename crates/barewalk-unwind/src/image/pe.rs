@@ -81,7 +81,7 @@ impl Headers {
     }
 
     pub(super) fn table(&self, memory: &dyn Memory, base: u64, arch: Arch) -> Option<Table> {
-        if arch.cpu().formats.pdata.is_some() {
+        if arch.cpu().formats.has_pdata {
             return self.directory(memory, base, EXCEPTION_DIRECTORY).map(Table::Pdata);
         }
         // MinGW's table. Its name is cut to eight letters, or is in a string table that is not

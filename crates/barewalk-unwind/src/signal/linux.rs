@@ -13,9 +13,10 @@ fn context_offset(program: &Program, pc: Pc) -> Option<i16> {
     let lead = if matches!(pc, Pc::Interrupted(_)) { LONGEST } else { 0 };
     let mut window = [0; 2 * LONGEST];
     let (before, after) = window.split_at_mut(LONGEST);
-    program.memory().read(pc.address(), after);
+    let address = program.cpu.unmarked(pc.address());
+    program.memory().read(address, after);
     if lead != 0 {
-        program.memory().read(pc.address().wrapping_sub(lead as u64), before);
+        program.memory().read(address.wrapping_sub(lead as u64), before);
     }
     program.cpu.signal_returns.iter().find_map(|trampoline| {
         let stands_at = |start: usize| window[LONGEST - start..].starts_with(trampoline.code);

@@ -53,7 +53,8 @@ pub(super) fn search_debug_frame(
     let mut section = DebugFrame::new(section, LittleEndian);
     section.set_address_size(program.arch.word_bytes() as u8);
     section.set_vendor(program.cpu.formats.dwarf_vendor);
-    let (bases, pc) = (BaseAddresses::default(), position.pc.inside().wrapping_sub(bias));
+    let (bases, pc) =
+        (BaseAddresses::default(), position.pc.in_tables(program.cpu).wrapping_sub(bias));
     let mut entries = section.entries(&bases);
     while let Some(entry) = entries.next().ok()? {
         let gimli::CieOrFde::Fde(partial) = entry else { continue };
@@ -83,7 +84,9 @@ pub(super) fn answer<'a, S: UnwindSection<Bytes<'a>>>(
     // What follows is the same for both kinds of section, and is compiled once.
     let bytecode: Bytecode = &|expression| expression.get(section).ok();
     if let Some(rule) = lower(program, bytecode, fde, row) {
-        let entry = fde.initial_address().wrapping_add(position.pc.inside()).wrapping_sub(pc);
+        let entry =
+            fde.initial_address().wrapping_add(position.pc.in_tables(program.cpu)).wrapping_sub(pc)
+                | program.cpu.mark_of(position.pc.address());
         return Some(Answer::Rule(rule.entered_at(entry, position.pc)));
     }
     Some(Answer::Direct(Evaluator { program, bytecode, fde, position }.step(row)))
@@ -216,6 +219,9 @@ impl Evaluator<'_, '_> {
                 None
             }
             Some(register) => registers.get(register),
+            None if Some(register.0) == self.program.cpu.formats.dwarf_vector_granules => {
+                Some(self.program.vector_bytes() as u64 / 8)
+            }
             // A return address column that is no general register is the pc, which PLT entries use.
             None => (register == self.fde.cie().return_address_register()).then(|| registers.pc()),
         }

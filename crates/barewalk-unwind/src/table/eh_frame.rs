@@ -63,7 +63,7 @@ impl EntryBuffer {
     }
 
     fn answer(&mut self, program: &Program, address: u64, position: &Position) -> Option<Answer> {
-        let pc = position.pc.inside();
+        let pc = position.pc.in_tables(program.cpu);
         let (section, bases, fde) = self.covering(program, address, usize::MAX, pc)?;
         cfi::answer(program, &section, &bases, &fde, pc, position)
     }
@@ -105,7 +105,7 @@ pub(super) fn look_up(
         let offset = memory.u32(header.wrapping_add(12 + 8 * row + 4 * column))? as i32;
         Some(program.arch.wrap(header.wrapping_add_signed(offset.into())))
     };
-    let pc = position.pc.inside();
+    let pc = position.pc.in_tables(program.cpu);
     let row =
         super::last_where(u32::from_le_bytes(count).into(), |row| Some(column(row, 0)? <= pc))?;
     buffer.answer(program, column(row, 1)?, position)
@@ -121,7 +121,10 @@ pub(super) fn search(
     let mut address = section.start;
     for _ in 0..MAX_SEARCHED_ENTRIES {
         let length = program.memory().u32(address).filter(|&length| length != 0)?;
-        if buffer.covering(program, address, FDE_HEAD_BYTES, position.pc.inside()).is_some() {
+        if buffer
+            .covering(program, address, FDE_HEAD_BYTES, position.pc.in_tables(program.cpu))
+            .is_some()
+        {
             return buffer.answer(program, address, position);
         }
         address =

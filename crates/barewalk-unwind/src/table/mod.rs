@@ -8,7 +8,7 @@ pub(crate) use eh_frame::EntryBuffer;
 use crate::{
     Rule,
     image::Table,
-    position::{Position, Step},
+    position::{Pc, Position, Step},
     program::Program,
     term::Lack,
 };
@@ -31,13 +31,25 @@ pub(crate) fn look_up(
     let unindexed = || program.target.unindexed_eh_frame(module.base).map(Table::EhFrame);
     match module.table.clone().or_else(unindexed) {
         Some(Table::Pdata(entries)) => {
-            program.cpu.formats.pdata?(program, module.base, &entries, position.pc)
-                .map(Answer::Rule)
+            program.decoder.look_up?(program, module.base, &entries, position.pc).map(Answer::Rule)
+        }
+        Some(Table::Index(entries)) => {
+            let Pc::Return(_) = position.pc else { return None };
+            program.decoder.look_up?(program, module.base, &entries, position.pc).map(Answer::Rule)
         }
         Some(Table::EhFrameHdr(header)) => eh_frame::look_up(program, buffer, header, position),
         Some(Table::EhFrame(section)) => eh_frame::search(program, buffer, &section, position),
         None => None,
     }
+}
+
+/// For an interrupted function whose table holds only between its prologue and its epilogue.
+pub(crate) fn rule_of_body(program: &Program, pc: Pc) -> Option<Rule> {
+    let module = program.module(pc.inside())?;
+    let (Some(Table::Index(entries)), Pc::Interrupted(_)) = (&module.table, pc) else {
+        return None;
+    };
+    program.decoder.look_up?(program, module.base, entries, pc)
 }
 
 /// Looks in the `.debug_frame` of the module's file.

@@ -1,9 +1,10 @@
 //! The walk from frame to frame.
 
 mod recent;
+mod vectors;
 
 use crate::{
-    End, Frame, Method, Registers, Rule, Target, Witness,
+    Decoder, End, Frame, Method, Registers, Rule, Target, Witness,
     call_site::Site,
     code::{Machine, Workspace},
     evidence::Record,
@@ -85,8 +86,11 @@ impl Scratch {
         position: &Position,
         known: Option<&Rule>,
     ) -> Result<Step, NoCaller> {
-        let machine = Machine::new(program, &mut self.code);
-        Inquiry::new(machine, &mut self.entry, &mut self.record, position).find_caller(known)
+        vectors::at_any_length(program, position, &mut |at| {
+            let machine = Machine::new(program, &mut self.code);
+            Inquiry::new(machine, &mut self.entry, &mut self.record, at)
+                .find_caller(known.filter(|_| at.pc == position.pc))
+        })
     }
 }
 
@@ -122,11 +126,22 @@ struct Found {
 impl<'a> Walk<'a> {
     /// Starts from an interrupted thread's registers.
     pub fn new(target: &'a dyn Target, scratch: &'a mut Scratch, registers: Registers) -> Self {
+        Self::by(registers.arch().decoder(), target, scratch, registers)
+    }
+
+    /// The same with the decoder of the registers' CPU, which leaves the others unlinked.
+    #[doc(hidden)]
+    pub fn by(
+        decoder: &'static Decoder,
+        target: &'a dyn Target,
+        scratch: &'a mut Scratch,
+        registers: Registers,
+    ) -> Self {
         scratch.code.begin_walk();
         scratch.recent.clear();
         let position = Position::interrupted(registers);
         Self {
-            program: Program::new(target, registers.arch()),
+            program: Program::new(target, registers.arch(), decoder),
             scratch,
             next: Ok(Found { position, method: Method::Context, is_proved: true }),
             steps_without_climbing: 0,
@@ -267,7 +282,7 @@ impl Iterator for Walk<'_> {
                 found.position.sp()
             ));
         }
-        let (pc, method) = (found.position.pc.address(), found.method);
+        let (pc, method) = (self.program.cpu.unmarked(found.position.pc.address()), found.method);
         let guess = !found.is_proved;
         Some(Frame { pc, frame: self.advance(), method, guess })
     }

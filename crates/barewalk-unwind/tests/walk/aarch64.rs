@@ -177,3 +177,81 @@ fn nor_does_it_lead_to_a_stale_word_in_the_callers_frame() {
     let program = in_resolver(&code, &[0, 0, 0, caller, STALE, 0, CALLER, 0]).with_fp(0);
     assert_proved_callers(&program, &[code.at("resolved"), caller, CALLER]);
 }
+
+fn hard_functions() -> Listing {
+    Listing::new(
+        Arch::Aarch64,
+        "
+        000 <outer>:
+            fe 0f 1f f8  str x30, [sp, -16]!
+            00 00 3f d6  blr x0
+        008 <in_outer>:
+            fe 07 41 f8  ldr x30, [sp], 16
+            c0 03 5f d6  ret
+        020 <scalable>:
+            fe 0f 1f f8  str x30, [sp, -16]!
+            df 57 3f 04  addvl sp, sp, -2
+        028 <in_scalable>:
+            5f 50 3f 04  addvl sp, sp, 2
+            fe 07 41 f8  ldr x30, [sp], 16
+            c0 03 5f d6  ret
+        040 <sharing>:
+            e9 03 1e aa  mov x9, x30
+            03 00 00 94  bl outlined
+        048 <in_sharing>:
+            fe 03 09 aa  mov x30, x9
+            c0 03 5f d6  ret
+        050 <outlined>:
+            33 00 80 d2  mov x19, 1
+            c0 03 5f d6  ret
+        060 <switching>:
+            fe 0f 1f f8  str x30, [sp, -16]!
+        064 <before_switch>:
+            1f 04 00 71  cmp w0, 1
+            c8 00 00 54  b.hi 080
+            01 01 00 10  adr x1, 08c
+            21 48 60 38  ldrb w1, [x1, w0, uxtw]
+            82 00 00 10  adr x2, 084
+            41 88 21 8b  add x1, x2, w1, sxtb 2
+            20 00 1f d6  br x1
+            00 7d 20 d4  brk 1000
+            fe 07 41 f8  ldr x30, [sp], 16
+            c0 03 5f d6  ret
+            ff 00 00 00  the table
+        ",
+    )
+}
+
+#[test]
+fn a_scalable_frame_is_proved_at_each_vector_length() {
+    let code = hard_functions();
+    let back = code.at("in_outer");
+    for bytes in [16, 32, 64, 128, 256] {
+        let words = [&vec![0; 2 * bytes / 8][..], &[back, 0, CALLER, 0]].concat();
+        assert_proved_callers(&code.stopped("in_scalable", &words), &[back, CALLER]);
+    }
+}
+
+#[test]
+fn a_scalable_frame_that_two_lengths_fit_is_a_guess() {
+    let code = hard_functions();
+    let back = code.at("in_outer");
+    let program = code.stopped("in_scalable", &[0, 0, 0, 0, back, 0, STALE, 0, back, 0, CALLER, 0]);
+    assert_proved_callers(&program, &[]);
+}
+
+#[test]
+fn an_outlined_functions_caller_may_keep_its_return_address_in_a_register() {
+    let code = hard_functions();
+    let (sharing, back) = (code.at("in_sharing"), code.at("in_outer"));
+    let program = code.stopped("outlined", &[CALLER, 0]).with_register(LINK, sharing);
+    assert_proved_callers(&program.with_register(Register(9), back), &[sharing, back, CALLER]);
+}
+
+#[test]
+fn a_table_of_signed_bytes_leads_to_the_return() {
+    let code = hard_functions();
+    let back = code.at("in_outer");
+    let program = code.stopped("before_switch", &[back, 0, CALLER, 0]).with_register(LINK, STALE);
+    assert_proved_callers(&program, &[back, CALLER]);
+}

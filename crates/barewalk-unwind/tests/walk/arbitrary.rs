@@ -52,7 +52,7 @@ fn word(random: &mut Rng) -> u64 {
 
 fn arbitrary(seed: u64) -> MadeUp {
     let random = &mut Rng::with_seed(seed);
-    let arch = [Arch::X86, Arch::X86_64, Arch::X86_64, Arch::Aarch64][random.usize(..4)];
+    let arch = [Arch::X86, Arch::X86_64, Arch::X86_64, Arch::Aarch64, Arch::Arm][random.usize(..5)];
     let words: Vec<u64> = (0..random.usize(..64)).map(|_| word(random)).collect();
     let mut code = Vec::new();
     while code.len() < 0x200 {

@@ -14,10 +14,11 @@ pub(crate) fn with_elf_headers(program: MadeUp) -> MadeUp {
     let (class, machine, offset_at, count_at) = match arch {
         Arch::X86 => (1, 3, 28, 44),
         Arch::X86_64 => (2, 62, 32, 56),
+        Arch::Arm => (1, 40, 28, 44),
         _ => (2, 183, 32, 56),
     };
     let segment = |kind, flags, start, size| match arch {
-        Arch::X86 => le32(&[kind, start, start, 0, size, size, flags, 0]),
+        Arch::X86 | Arch::Arm => le32(&[kind, start, start, 0, size, size, flags, 0]),
         _ => le32(&[kind, flags, start, 0, start, 0, 0, 0, size, 0, size, 0, 0, 0]),
     };
     let segments = [

@@ -57,6 +57,10 @@ impl Listing {
                 program = program.with(CODE, &[0; 0x1000]);
                 b"\x00\x00\x3f\xd6" // blr x0
             }
+            Arch::Arm => {
+                program = program.with(CODE, &b"\xfe\xde\xff\xe7".repeat(0x400)); // udf
+                b"\x30\xff\x2f\xe1" // blx r0
+            }
             _ => b"\xff\xd0", // call eax
         };
         for end in [CALLER, STALE] {

@@ -2,6 +2,7 @@
 
 mod aarch64;
 mod arbitrary;
+mod arm;
 mod cleanups;
 mod code;
 mod cpu_names;

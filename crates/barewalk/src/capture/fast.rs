@@ -6,7 +6,7 @@ use std::hint::{cold_path, select_unpredictable};
 
 use barewalk_unwind::shortcut::Layout;
 
-use super::{Output, stamp::Stamp, table::Key};
+use super::{Output, stamp::Stamp, table::Key, unmarked};
 use crate::sys::{self, ARCH, StackWindow};
 
 const WORD: usize = size_of::<usize>();
@@ -47,12 +47,12 @@ impl Cursor {
             let pc = self.pc;
             if let Err(layout) = self.step(Key::shortcut(pc, false), stamp) {
                 if layout == Some(Layout::ROOT) {
-                    (*entry, output.count) = (pc, output.count + 1);
+                    (*entry, output.count) = (unmarked(pc), output.count + 1);
                 }
                 // Windows and coroutine libraries end a stack with a return address of 0.
                 return pc == 0 || matches!(layout, Some(Layout::ROOT | Layout::NO_FRAME));
             }
-            (*entry, output.count) = (pc, output.count + 1);
+            (*entry, output.count) = (unmarked(pc), output.count + 1);
         }
         true
     }

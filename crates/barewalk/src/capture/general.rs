@@ -13,8 +13,9 @@ pub(super) struct Position {
 }
 
 impl Position {
+    /// With its mark, as it lies on the stack.
     pub(super) fn pc(&self) -> usize {
-        self.registers.pc() as usize
+        self.registers.marked_pc() as usize
     }
 
     pub(super) fn sp(&self) -> usize {
@@ -28,7 +29,7 @@ impl Position {
 
     /// An address in the frame's code: a call can be the last instruction of its module.
     pub(super) fn instruction(&self) -> usize {
-        self.pc().wrapping_sub(usize::from(!self.is_interrupted))
+        (self.registers.pc() as usize).wrapping_sub(usize::from(!self.is_interrupted))
     }
 
     pub(super) fn key(&self) -> Key {
@@ -44,7 +45,7 @@ impl Position {
             Some(word? as u64)
         };
         let mut registers = shortcut.caller(sys::OS, &self.registers, word)?;
-        registers.set_pc(sys::without_signature(registers.pc() as usize) as u64);
+        registers.set_pc(sys::without_signature(registers.marked_pc() as usize) as u64);
         let caller = Self { registers, is_interrupted: false };
         // A function that has made no call may have put nothing on the stack.
         (caller.sp() > self.sp() || self.is_interrupted && caller.sp() == self.sp())

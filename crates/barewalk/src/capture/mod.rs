@@ -90,6 +90,11 @@ pub(crate) fn walk_into(registers: &Registers, pcs: &mut [usize]) -> usize {
     output.count
 }
 
+#[inline(always)]
+fn unmarked(pc: usize) -> usize {
+    pc & const { sys::ARCH.unmarked(u64::MAX) as usize }
+}
+
 struct Output<'a> {
     pcs: &'a mut [usize],
     count: usize,
@@ -119,7 +124,7 @@ impl<'a> Output<'a> {
 
     fn push(&mut self, pc: usize) {
         if let Some(slot) = self.pcs.get_mut(self.count).filter(|_| !self.skips_next) {
-            *slot = pc;
+            *slot = unmarked(pc);
             self.count += 1;
         }
         self.skips_next = false;

@@ -3,7 +3,7 @@
 use barewalk_unwind::{Registers, Walk};
 
 use super::{general::Position, own::OwnProcess};
-use crate::sys::BorrowedScratch;
+use crate::sys::{self, BorrowedScratch};
 
 const MAX_HANDLER_FRAMES: usize = 128;
 
@@ -19,7 +19,7 @@ pub(crate) fn nearest_frame(
     is_wanted: &dyn Fn(&Found) -> bool,
 ) -> Option<Found> {
     let (own, mut scratch) = (OwnProcess::new(), BorrowedScratch::take()?);
-    let mut walk = Walk::new(&own, &mut scratch, *registers).in_running_program();
+    let mut walk = Walk::by(sys::DECODER, &own, &mut scratch, *registers).in_running_program();
     let mut context = None;
     for _ in 0..MAX_HANDLER_FRAMES {
         let (&registers, is_interrupted) = walk.upcoming_proved()?;

@@ -67,7 +67,7 @@ fn walk(
     is_retry: &mut bool,
     output: &mut Output,
 ) -> Outcome {
-    let mut walk = Walk::new(own, scratch, at.registers).in_running_program();
+    let mut walk = Walk::by(sys::DECODER, own, scratch, at.registers).in_running_program();
     if !at.is_interrupted && !begins_at_frame(own, &mut walk, at) {
         return Outcome::Finished;
     }

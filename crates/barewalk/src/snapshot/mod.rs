@@ -93,7 +93,7 @@ impl<'a> Snapshot<'a> {
     fn try_to_explain(&mut self) -> Option<()> {
         let (crash, thread) = (self.facts.crash.as_mut()?, self.threads.first()?);
         let nodes = self.arena.filled(self.arena.share_of(MAX_NODES, 256), || Node::EMPTY);
-        let code = &mut Code::new(&self.view, sys::ARCH, self.scratch, nodes);
+        let code = &mut Code::new(&self.view, (sys::ARCH, sys::DECODER), self.scratch, nodes);
         let is_readable = &|address| Some(self.process.read(address, &mut [0]) == 1);
         let (registers, frames) = (thread.registers.as_ref()?, &*thread.frames);
         if crash.message.is_none() {
@@ -131,7 +131,7 @@ impl<'a> Snapshot<'a> {
         (self.guard)(&mut || {
             name = self.process.thread_name(id);
             if let Some(registers) = registers {
-                let mut walk = Walk::new(&self.view, self.scratch, registers);
+                let mut walk = Walk::by(sys::DECODER, &self.view, self.scratch, registers);
                 for frame in walk.by_ref().skip(skipped) {
                     frames.push(frame);
                     sys::keep_progress();
@@ -165,7 +165,7 @@ impl<'a> Snapshot<'a> {
         let first = self.threads.len();
         process.each_stopped(&mut |id, registers| self.walk(id, registers));
         (self.guard)(&mut || {
-            let code = Code::new(&self.view, sys::ARCH, self.scratch, &mut []);
+            let code = Code::new(&self.view, (sys::ARCH, sys::DECODER), self.scratch, &mut []);
             self.threads
                 .iter_mut()
                 .skip(first)

@@ -2,18 +2,22 @@
 
 use std::arch::asm;
 
-use barewalk_unwind::{Arch, Register, Registers};
+use barewalk_unwind::{Arch, Decoder, Register, Registers};
 
 pub(crate) const ARCH: Arch = cfg_select! {
     target_arch = "x86" => { Arch::X86 }
     target_arch = "x86_64" => { Arch::X86_64 }
     target_arch = "aarch64" => { Arch::Aarch64 }
+    target_arch = "arm" => { Arch::Arm }
 };
+/// As a constant, it leaves the other CPUs' decoders unlinked.
+pub(crate) const DECODER: &Decoder = ARCH.decoder();
 
 /// The registers that a callee preserves on some system, in the order in which they are stored.
 const STORED: &[u8] = match ARCH {
     Arch::X86 => &[3, 4, 5, 6, 7],
     Arch::X86_64 => &[3, 4, 5, 6, 7, 12, 13, 14, 15],
+    Arch::Arm => &[4, 5, 6, 7, 8, 9, 10, 11, 13, 14],
     _ => &[19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31],
 };
 
@@ -30,6 +34,7 @@ pub(crate) struct Here {
 }
 
 impl Here {
+    /// With its mark, if it has one.
     pub(crate) fn pc(&self) -> usize {
         self.pc
     }
@@ -79,6 +84,18 @@ impl Here {
                         inout("rax") values.as_mut_ptr() => pc,
                         options(nostack, preserves_flags),
                     );
+                }
+                target_arch = "arm" => {
+                    let (address, ahead): (usize, usize);
+                    asm!(
+                        "stm r0, {{r4-r11}}", "str sp, [r0, 32]", "str lr, [r0, 36]",
+                        "2: mov r1, pc", "adr r0, 2b",
+                        inout("r0") values.as_mut_ptr() => address,
+                        out("r1") ahead,
+                        options(nostack, preserves_flags),
+                    );
+                    // Thumb reads the pc four bytes ahead, and A32 eight.
+                    pc = address | usize::from(ahead - (address & !1) == 4);
                 }
                 target_arch = "aarch64" => {
                     asm!(

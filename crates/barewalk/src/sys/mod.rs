@@ -28,7 +28,7 @@ pub(crate) use arena::{Arena, List};
 pub(crate) use copier::{Copier, read_in_blocks};
 pub(crate) use fixed::Fixed;
 pub(crate) use gate::{Gate, Held};
-pub(crate) use here::{ARCH, Here, registers_here, without_signature};
+pub(crate) use here::{ARCH, DECODER, Here, registers_here, without_signature};
 pub(crate) use pages::{PAGE_BYTES, Pages};
 #[cfg(target_os = "linux")]
 pub use platform::create_thread;

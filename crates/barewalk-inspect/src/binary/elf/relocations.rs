@@ -155,8 +155,8 @@ impl Table {
     fn fixup(&self, layout: &Layout, index: u64) -> Option<Fixup> {
         let offset = self.target(layout, index);
         let info = self.field(layout, index, 1)?;
-        let (symbol, kind) = match layout.arch {
-            Arch::X86 => ((info >> 8) as u32, info as u8 as u32),
+        let (symbol, kind) = match layout.arch.word_bytes() {
+            4 => ((info >> 8) as u32, info as u8 as u32),
             _ => ((info >> 32) as u32, info as u32),
         };
         let kind = Kind::of(layout.arch, kind)?;
@@ -182,9 +182,9 @@ impl Table {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
-    /// `R_386_32`, `R_X86_64_64`, `R_AARCH64_ABS64`
+    /// `R_386_32`, `R_X86_64_64`, `R_AARCH64_ABS64`, `R_ARM_ABS32`
     Absolute,
-    /// `R_386_PC32`
+    /// `R_386_PC32`, `R_ARM_REL32`
     PcRelative,
     /// `GLOB_DAT`
     Address,
@@ -201,11 +201,15 @@ impl Kind {
     fn of(arch: Arch, kind: u32) -> Option<Self> {
         Some(match (arch, kind) {
             (_, 0) => return None,
-            (Arch::X86 | Arch::X86_64, 1) | (Arch::Aarch64, 257) => Self::Absolute,
-            (Arch::X86, 2) => Self::PcRelative,
-            (Arch::X86 | Arch::X86_64, 6) | (Arch::Aarch64, 1025) => Self::Address,
-            (Arch::X86 | Arch::X86_64, 7) | (Arch::Aarch64, 1026) => Self::Call,
-            (Arch::X86 | Arch::X86_64, 8) | (Arch::Aarch64, 1027) => Self::Relative,
+            (Arch::X86 | Arch::X86_64, 1) | (Arch::Aarch64, 257) | (Arch::Arm, 2) => Self::Absolute,
+            (Arch::X86, 2) | (Arch::Arm, 3) => Self::PcRelative,
+            (Arch::X86 | Arch::X86_64, 6) | (Arch::Aarch64, 1025) | (Arch::Arm, 21) => {
+                Self::Address
+            }
+            (Arch::X86 | Arch::X86_64, 7) | (Arch::Aarch64, 1026) | (Arch::Arm, 22) => Self::Call,
+            (Arch::X86 | Arch::X86_64, 8) | (Arch::Aarch64, 1027) | (Arch::Arm, 23) => {
+                Self::Relative
+            }
             _ => Self::Other,
         })
     }

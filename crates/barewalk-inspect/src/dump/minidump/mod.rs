@@ -84,11 +84,11 @@ fn system(streams: &Streams<'_>) -> Result<(Os, Arch), Error> {
     let arch = match cpu {
         0 | 10 => Arch::X86,
         9 => Arch::X86_64,
+        5 => Arch::Arm,
         // Breakpad had a number of its own before Microsoft chose one.
         12 | 0x8003 => Arch::Aarch64,
         1 | 0x8004 => return Err(unsupported_cpu("MIPS")),
         3 | 0x8002 => return Err(unsupported_cpu("PowerPC")),
-        5 => return Err(unsupported_cpu("32-bit Arm")),
         0x8005 | 0x8006 => return Err(unsupported_cpu("RISC-V")),
         other => return Err(unsupported_cpu(format_args!("minidump architecture {other:#x}"))),
     };

@@ -94,7 +94,7 @@ fn valid_registers(context: &[u8], arch: Arch) -> Option<Registers> {
     if context.u32_at(flags_at as u64)? & (CONTEXT_CONTROL | CONTEXT_INTEGER) != CONTEXT_CONTROL {
         return Some(all);
     }
-    let mut valid = Registers::new(arch, all.pc());
+    let mut valid = Registers::new(arch, all.marked_pc());
     for &register in control {
         valid.set(register, all.get(register)?);
     }

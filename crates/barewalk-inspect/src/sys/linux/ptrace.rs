@@ -126,6 +126,7 @@ impl Tracee {
         unsafe { ptrace!(PTRACE_GETREGSET, self, NT_PRSTATUS, &raw mut set) }.ok()?;
         let arch = match set.iov_len {
             68 => Arch::X86,
+            72 => Arch::Arm,
             216 => Arch::X86_64,
             272 => Arch::Aarch64,
             _ => return None,

@@ -5,6 +5,7 @@
 //! sample of instructions, and `BAREWALK_SEED` picks another sample.
 
 pub(crate) mod decoding;
+pub(crate) mod disassembly;
 pub(crate) mod origins;
 mod paths;
 mod process;

@@ -49,7 +49,12 @@ pub(crate) fn judge(tracee: &Tracee, steps: usize, has_tables: bool) -> Score {
             process.forget_writable_pages();
             let caller =
                 Caller { return_address: own.call.next_ip(), entry_sp: Some(own.entry_sp) };
-            let mut code = Code::new(&process, registers.arch(), &mut scratch, &mut nodes);
+            let mut code = Code::new(
+                &process,
+                (registers.arch(), registers.arch().decoder()),
+                &mut scratch,
+                &mut nodes,
+            );
             let stated = code.origin(&registers, Register(base as u8), Some(caller));
             let is_right = stated.map(|stated| match stated {
                 Source::Returned { pc, .. } => truth.provenance == Provenance::Returned(pc),

@@ -1,6 +1,6 @@
 //! Handlers that a program installs after barewalk's.
 
-use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report};
+use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report, Target};
 
 use crate::scene::{Mode, Scene, ending};
 
@@ -46,34 +46,16 @@ fn a_preloaded_program_sees_only_its_own_actions_and_its_crash_is_reported() {
 }
 
 #[test]
-fn a_handler_may_throw() {
-    let program = Build::new("linux/throwing_handler.cpp")
-        .tables(true)
-        .flags(["-fnon-call-exceptions"])
-        .build();
-    let outcome = Scene::new().command(Mode::Preloaded, &program.path).finish().succeeded();
-    assert_eq!(outcome.stdout, "caught 11\ncaught 11\n");
-}
-
-#[test]
 fn a_signal_that_a_handler_raises_is_reported_as_its_fault() {
     for case in ["aborting", "aborting_with_all_blocked", "aborting_after_a_probe"] {
-        [Mode::Direct, Mode::Preloaded, Mode::Run]
-            .into_iter()
-            .for_each(|mode| assert_real_fault(mode, case));
+        // docs/limits.md: musl's `abort` runs no handler while its signal is blocked.
+        let is_unseen = Target::chosen().is_musl() && case == "aborting_with_all_blocked";
+        let modes = [Mode::Direct, Mode::Preloaded, Mode::Run];
+        modes[usize::from(is_unseen)..].iter().for_each(|&mode| assert_real_fault(mode, case));
     }
     [Mode::Preloaded, Mode::Run]
         .into_iter()
         .for_each(|mode| assert_real_fault(mode, "raising_again"));
-}
-
-#[test]
-fn a_watchdogs_abort_is_no_fault() {
-    for case in ["watchdog", "watchdog_after_a_probe"] {
-        for mode in [Mode::Direct, Mode::Preloaded, Mode::Run].repeat(3) {
-            assert_eq!(report(mode, case).json["crash"]["name"], "SIGABRT", "{mode:?} {case}");
-        }
-    }
 }
 
 #[test]
@@ -92,4 +74,27 @@ fn a_stack_that_cannot_take_the_handlers_frame_is_reported() {
 #[test]
 fn threads_that_recover_leak_nothing() {
     assert_eq!(watched(Mode::Preloaded, "many_threads_recover", 0).1.stdout, "steady\n");
+}
+
+mod not_musl {
+    use super::*;
+
+    #[test]
+    fn a_handler_may_throw() {
+        let program = Build::new("linux/throwing_handler.cpp")
+            .tables(true)
+            .flags(["-fnon-call-exceptions"])
+            .build();
+        let outcome = Scene::new().command(Mode::Preloaded, &program.path).finish().succeeded();
+        assert_eq!(outcome.stdout, "caught 11\ncaught 11\n");
+    }
+
+    #[test]
+    fn a_watchdogs_abort_is_no_fault() {
+        for case in ["watchdog", "watchdog_after_a_probe"] {
+            for mode in [Mode::Direct, Mode::Preloaded, Mode::Run].repeat(3) {
+                assert_eq!(report(mode, case).json["crash"]["name"], "SIGABRT", "{mode:?} {case}");
+            }
+        }
+    }
 }

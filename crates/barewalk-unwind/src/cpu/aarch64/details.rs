@@ -1,7 +1,7 @@
 //! The memory that an A64 instruction touches, and the ways in which it can fault.
 
-use super::lower::Word;
 use crate::{
+    cpu::word::Word,
     flow::{Access, Details},
     instruction::Address,
 };

@@ -4,8 +4,9 @@
 use super::{LR, SP};
 use crate::{
     Register,
+    cpu::word::Word,
     instruction::{
-        Address, Condition, Effect, Effects, Expression, Instruction, Operand, Transfer,
+        Address, Condition, Effect, Effects, Entries, Expression, Instruction, Operand, Transfer,
     },
     program::Program,
 };
@@ -15,26 +16,7 @@ const BR_X17: u32 = 0xd61f_0220;
 /// `stp x16, x30, [sp, #-16]!`, four instructions before the jump of a PLT's first entry.
 const PLT_HEADER: u32 = 0xa9bf_7bf0;
 
-#[derive(Clone, Copy)]
-pub(super) struct Word(pub(super) u32);
-
 impl Word {
-    pub(super) fn bits(self, low: u32, count: u32) -> u32 {
-        self.0 >> low & ((1 << count) - 1)
-    }
-
-    pub(super) fn signed(self, low: u32, count: u32) -> i64 {
-        ((self.0 << (32 - low - count)) as i32 >> (32 - count)).into()
-    }
-
-    pub(super) fn has(self, bit: u32) -> bool {
-        self.bits(bit, 1) == 1
-    }
-
-    pub(super) fn matches(self, mask: u32, value: u32) -> bool {
-        self.0 & mask == value
-    }
-
     /// The register at `low`, where 31 is the stack pointer.
     pub(super) fn register(self, low: u32) -> Register {
         Register(self.bits(low, 5) as u8)
@@ -62,7 +44,7 @@ impl Word {
                 return (Some(Condition::Other), Transfer::Jump(target(5, 14)));
             }
             _ if self.matches(0xff00_0000, 0x5400_0000) => {
-                return (condition(self.bits(0, 4)), Transfer::Jump(target(5, 19)));
+                return (Condition::coded(self.bits(0, 4) as u8), Transfer::Jump(target(5, 19)));
             }
             // br, blr and ret, each also in the forms that authenticate the target.
             _ if self.matches(0xfeff_f000, 0xd61f_0000) => Transfer::Jump(self.operand(5)),
@@ -80,19 +62,6 @@ impl Word {
         };
         (None, always)
     }
-}
-
-fn condition(code: u32) -> Option<Condition> {
-    Some(match code {
-        0 => Condition::Equal,
-        1 => Condition::NotEqual,
-        2 => Condition::AboveOrEqual,
-        3 => Condition::Below,
-        8 => Condition::Above,
-        9 => Condition::BelowOrEqual,
-        14 | 15 => return None,
-        _ => Condition::Other,
-    })
 }
 
 pub(super) fn lower(
@@ -119,8 +88,8 @@ pub(super) fn lower(
         Transfer::Next => match word.bits(25, 4) {
             0b1000 | 0b1001 => with_immediate(word, address, effects),
             0b0101 | 0b1101 => with_registers(word, effects),
-            0b0100 | 0b0110 | 0b1100 | 0b1110 => load_or_store(word, effects),
-            _ => from_other_units(word, effects),
+            0b0100 | 0b0110 | 0b1100 | 0b1110 => load_or_store(program, word, address, effects),
+            _ => from_other_units(program, word, effects),
         },
         _ => {}
     }
@@ -167,6 +136,26 @@ fn with_immediate(word: Word, address: u64, effects: &mut Effects) {
                 Operand::Constant(i64::from(word.bits(5, 16)) << (16 * word.bits(21, 2))),
             );
         }
+        // movn, movk
+        5 if word.bits(29, 2) == 0 => {
+            let value = !(i64::from(word.bits(5, 16)) << (16 * word.bits(21, 2)));
+            effects.copy(to, Operand::Constant(if is_wide { value } else { value & 0xffff_ffff }));
+        }
+        5 if is_wide && to != Operand::Constant(0) => {
+            let (low, field) = (16 * word.bits(21, 2) as u8, word.bits(5, 16) as u16);
+            effects.add(Effect::Set(to, Expression::WithField(word.register(0), low, field)));
+        }
+        // lsl by 2 or 3; sbfiz and ubfiz, which do so to a half
+        6 if is_wide
+            && matches!(word.bits(16, 6), 61 | 62)
+            && word.bits(10, 6) < word.bits(16, 6) =>
+        {
+            effects.add(Effect::Set(to, Expression::Shifted(64 - word.bits(16, 6) as u8)));
+        }
+        // sxtw
+        6 if word.matches(0xffff_fc00, 0x9340_7c00) => {
+            effects.add(Effect::Set(to, Expression::Half(word.operand(5))));
+        }
         _ => forget(effects, to),
     }
 }
@@ -185,13 +174,28 @@ fn with_registers(word: Word, effects: &mut Effects) {
         let (to, left) = (named(0, is_extended && !sets_flags), named(5, is_extended));
         let is_whole =
             if is_extended { word.bits(10, 5) == 0b11000 } else { word.bits(10, 6) == 0 };
+        let shift =
+            if is_extended { word.bits(10, 3) } else { word.bits(22, 2) << 6 | word.bits(10, 6) };
+        let indexed = match (left, right) {
+            (Operand::Register(base), Operand::Register(index)) if is_wide && shift < 8 => {
+                Some(Address { index: Some((index, 1 << shift)), ..Address::at(base, 0) })
+            }
+            _ => None,
+        };
         let right = if is_wide && is_whole { right } else { Operand::Opaque };
         effects.add(match to {
             Operand::Constant(_) => {
                 Effect::Compare(left, if word.has(30) { right } else { Operand::Opaque })
             }
             _ if word.has(30) => Effect::Set(to, Expression::Subtract(left, right)),
-            _ => Effect::Set(to, Expression::Add(left, right)),
+            _ => Effect::Set(
+                to,
+                match indexed.filter(|_| !is_whole) {
+                    Some(address) if is_extended => Expression::Extended(address, word.has(15)),
+                    Some(address) => Expression::AddressOf(address),
+                    None => Expression::Add(left, right),
+                },
+            ),
         });
     } else if word.matches(0x1fe0_0000, 0x1a40_0000) {
         // ccmp, ccmn
@@ -202,14 +206,27 @@ fn with_registers(word: Word, effects: &mut Effects) {
     }
 }
 
-fn load_or_store(word: Word, effects: &mut Effects) {
-    // ldr with a scaled index, as from a table of addresses.
-    if word.matches(0xffe0_1c00, 0xf860_1800) {
-        let element =
-            Address { index: Some((word.register(16), 8)), ..Address::at(word.register(5), 0) };
-        return effects.copy(word.operand(0), Operand::Memory(element));
+fn load_or_store(program: &Program, word: Word, address: u64, effects: &mut Effects) {
+    // ldr of a constant among the code, as in a linker's veneer.
+    if word.matches(0xff00_0000, 0x5800_0000) {
+        let literal = program.word(address.wrapping_add_signed(4 * word.signed(5, 19)));
+        let value = literal.map_or(Operand::Opaque, |value| Operand::Constant(value as i64));
+        return effects.copy(word.operand(0), value);
     }
-    let (base, is_vector, size) = (word.register(5), word.has(26), word.bits(30, 2));
+    // A load with an index register, as from a table.
+    let (size, kind) = (word.bits(30, 2), word.bits(22, 2));
+    if word.matches(0x3f20_0c00, 0x3820_0800) && kind != 0 && (size, kind) != (3, 2) {
+        let index = (word.operand(16) != Operand::Constant(0))
+            .then(|| (word.register(16), 1 << (size * word.bits(12, 1))));
+        let element = Address { index, ..Address::at(word.register(5), 0) };
+        // The other forms extend a 32-bit index.
+        let value = match size == 3 && word.has(13) {
+            true => Expression::Word(Operand::Memory(element)),
+            false => Expression::Entry(element, Entries::new(1 << size, kind >= 2)),
+        };
+        return effects.add(Effect::Set(word.operand(0), value));
+    }
+    let (base, is_vector) = (word.register(5), word.has(26));
     let mut transfer = |low: u32, is_load: bool, is_word: bool, offset: Option<i64>| {
         let place =
             offset.map_or(Operand::Opaque, |offset| Operand::Memory(Address::at(base, offset)));
@@ -260,6 +277,11 @@ fn load_or_store(word: Word, effects: &mut Effects) {
         }
         // With an index register; atomic operations, which all load.
         0b111 => transfer(0, word.bits(22, 2) != 0 || word.bits(10, 2) != 2, false, None),
+        // The tags of memory, which a prologue may set as it moves the stack pointer.
+        0b011 if word.matches(0xff20_0000, 0xd920_0000) => {
+            transfer(0, word.has(22) && word.bits(10, 2) == 0, false, None);
+            written_back = word.has(10).then_some(16 * word.signed(12, 9));
+        }
         // Literals; stores that release, and loads that acquire, with an offset.
         0b011 if !word.has(24) => transfer(0, size != 3, false, None),
         0b011 => transfer(0, word.bits(22, 2) != 0 && !word.has(21), false, None),
@@ -274,6 +296,9 @@ fn load_or_store(word: Word, effects: &mut Effects) {
                 transfer(10, is_pair, false, None);
             }
             transfer(16, swaps || !(is_load || is_ordered), false, None);
+            if swaps && !is_ordered {
+                effects.add(Effect::Forget(2 << word.bits(16, 5) & !(1 << SP.0)));
+            }
         }
     }
     if let Some(offset) = written_back {
@@ -282,12 +307,13 @@ fn load_or_store(word: Word, effects: &mut Effects) {
 }
 
 /// System, floating-point and vector instructions, of which few write a general register.
-fn from_other_units(word: Word, effects: &mut Effects) {
+fn from_other_units(program: &Program, word: Word, effects: &mut Effects) {
     let is_from_float =
         word.matches(0x5f20_fc00, 0x1e20_0000) || word.matches(0x5f20_0000, 0x1e00_0000);
     if word.matches(0xffa0_f800, 0x0420_5000) {
         // addvl, addpl
-        forget(effects, Operand::Register(word.register(0)));
+        let unit = program.vector_bytes() / if word.has(22) { 8 } else { 1 };
+        effects.offset(word.register(0), word.register(16), word.signed(5, 6) * unit);
     } else if word.matches(0xffe0_0000, 0xd520_0000) // mrs
         || (is_from_float && !matches!(word.bits(16, 3), 2 | 3 | 7))
         || word.matches(0xbfe0_ec00, 0x0e00_2c00) // smov, umov

@@ -5,20 +5,17 @@ mod lower;
 
 use core::{fmt, ops::Range};
 
-use lower::Word;
-
 use super::{
     Register, WindowsContext,
     context::{Layout, Layouts},
-    description::{Convention, Cpu, Formats, InstructionSet, SignalReturn},
+    description::{Alignment, Convention, Cpu, Decoder, Formats, SignalReturn},
+    word::Word,
 };
 use crate::{
     call_site::{Callee, Site},
     instruction::{Operand, Transfer},
     program::Program,
 };
-
-pub(super) use details::details;
 
 const FP: Register = Register(29);
 const LR: Register = Register(30);
@@ -33,7 +30,7 @@ const AAPCS64: Convention = Convention {
     callee_saved: &[29, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
     arguments: &[0, 1, 2, 3],
     results: &[0, 1],
-    system_call: Some((4, [0, 1, 2, 3])),
+    system_call_arguments: Some([0, 1, 2, 3]),
     addresses_by_got: false,
     call_alignment_bytes: 16,
     home_bytes: 0,
@@ -58,15 +55,20 @@ pub(super) static AARCH64: Cpu = Cpu {
     sp: SP,
     fp: FP,
     link: Some(LR),
+    saves_link_on_top: false,
+    mode: None,
+    alignment: Alignment { instruction_bytes: 4, function_bytes: 16 },
     // The sizes of user address space that kernels are built with. No register records which.
     signed_address_bits: &[52, 48, 47, 42, 39],
     formats: Formats {
         elf_machine: 183,
-        pe_machine: 0xaa64,
+        pe_machine: Some(0xaa64),
         minidump_processor: 12,
         dwarf_numbers: IN_ORDER,
         dwarf_vendor: gimli::Vendor::AArch64,
-        pdata: None,
+        dwarf_vector_granules: Some(46),
+        has_pdata: false,
+        elf_index_segment: None,
     },
     contexts: Layouts {
         windows: Layout { start_bytes: 8, pc: 32, registers: IN_ORDER },
@@ -86,17 +88,21 @@ pub(super) static AARCH64: Cpu = Cpu {
     ],
     linux: AAPCS64,
     windows: Convention { exit_calls: None, ..AAPCS64 },
-    code: InstructionSet {
-        alignment_bytes: 4,
-        function_alignment_bytes: 16,
-        lower: lower::lower,
-        call_before,
-        may_end_code: |&[_, _, last @ ..]| {
-            let (condition, transfer) = Word(u32::from_le_bytes(last)).transfer(0);
-            condition.is_none() && transfer != Transfer::Next
-        },
-        each_long_jump,
+};
+
+pub(super) static DECODER: Decoder = Decoder {
+    lead_bytes: 0,
+    lower: lower::lower,
+    details: |_, bytes, _| details::details(bytes),
+    call_before,
+    may_end_code: |&[_, _, last @ ..], _| {
+        let (condition, transfer) = Word(u32::from_le_bytes(last)).transfer(0);
+        condition.is_none() && transfer != Transfer::Next
     },
+    each_long_jump,
+    is_literal: |_, _| false,
+    settled_condition: |_, _| None,
+    look_up: None,
 };
 
 fn call_before(program: &Program, return_address: u64) -> Site {

@@ -18,30 +18,36 @@ use core::fmt;
 use super::{
     Register, WindowsContext,
     context::{Layout, Layouts},
-    description::{Convention, Cpu, Formats, InstructionSet, Popping, SignalReturn},
+    description::{Alignment, Convention, Cpu, Decoder, Formats, Popping, SignalReturn},
 };
 use crate::program::Program;
-pub(super) use details::details;
 
 const AX: Register = Register(0);
 const BX: Register = Register(3);
 const SP: Register = Register(4);
 const BP: Register = Register(5);
 
-const INSTRUCTIONS: InstructionSet = InstructionSet {
-    alignment_bytes: 1,
-    function_alignment_bytes: 16,
+const ALIGNMENT: Alignment = Alignment { instruction_bytes: 1, function_bytes: 16 };
+
+const DECODER: Decoder = Decoder {
+    lead_bytes: 0,
     lower: lower::lower,
+    details: details::details,
     call_before: backwards::call_before,
-    may_end_code: backwards::may_end_code,
+    may_end_code: |tail, _| backwards::may_end_code(tail),
     each_long_jump: backwards::each_long_jump,
+    is_literal: |_, _| false,
+    settled_condition: |_, _| None,
+    look_up: None,
 };
+pub(super) static DECODER_32: Decoder = DECODER;
+pub(super) static DECODER_64: Decoder = Decoder { look_up: Some(pdata::look_up), ..DECODER };
 
 const SYSTEM_V_32: Convention = Convention {
     callee_saved: &[5, 3, 6, 7],
     arguments: &[],
     results: &[0, 2],
-    system_call: Some((2, [3, 1, 2, 6])),
+    system_call_arguments: Some([3, 1, 2, 6]),
     addresses_by_got: true,
     call_alignment_bytes: 16,
     must_align_calls: true,
@@ -62,14 +68,19 @@ pub(super) static X86: Cpu = Cpu {
     sp: SP,
     fp: BP,
     link: None,
+    saves_link_on_top: true,
+    mode: None,
+    alignment: ALIGNMENT,
     signed_address_bits: &[],
     formats: Formats {
         elf_machine: 3,
-        pe_machine: 0x14c,
+        pe_machine: Some(0x14c),
         minidump_processor: 0,
         dwarf_numbers: &[0, 1, 2, 3, 4, 5, 6, 7],
         dwarf_vendor: gimli::Vendor::Default,
-        pdata: None,
+        dwarf_vector_granules: None,
+        has_pdata: false,
+        elf_index_segment: None,
     },
     contexts: Layouts {
         windows: Layout { start_bytes: 156, pc: 7, registers: &[5, 4, 3, 2, 10, 6, 1, 0] },
@@ -96,7 +107,7 @@ pub(super) static X86: Cpu = Cpu {
     linux: SYSTEM_V_32,
     windows: Convention {
         must_align_calls: false,
-        system_call: None,
+        system_call_arguments: None,
         addresses_by_got: false,
         popping: Some(Popping { is_common: true, estimate: pops::on_windows }),
         exit_calls: None,
@@ -104,13 +115,12 @@ pub(super) static X86: Cpu = Cpu {
         has_exact_tables: false,
         ..SYSTEM_V_32
     },
-    code: INSTRUCTIONS,
 };
 
 const SYSTEM_V_64: Convention = Convention {
     callee_saved: &[5, 3, 12, 13, 14, 15],
     arguments: &[7, 6, 2, 1],
-    system_call: Some((2, [7, 6, 2, 10])),
+    system_call_arguments: Some([7, 6, 2, 10]),
     addresses_by_got: false,
     has_red_zone: true,
     popping: None,
@@ -129,14 +139,19 @@ pub(super) static X86_64: Cpu = Cpu {
     sp: SP,
     fp: BP,
     link: None,
+    saves_link_on_top: true,
+    mode: None,
+    alignment: ALIGNMENT,
     signed_address_bits: &[],
     formats: Formats {
         elf_machine: 62,
-        pe_machine: 0x8664,
+        pe_machine: Some(0x8664),
         minidump_processor: 9,
         dwarf_numbers: &[0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15],
         dwarf_vendor: gimli::Vendor::Default,
-        pdata: Some(pdata::look_up),
+        dwarf_vector_granules: None,
+        has_pdata: true,
+        elf_index_segment: None,
     },
     contexts: Layouts {
         windows: Layout {
@@ -172,13 +187,12 @@ pub(super) static X86_64: Cpu = Cpu {
     windows: Convention {
         callee_saved: &[5, 3, 6, 7, 12, 13, 14, 15],
         arguments: &[1, 2, 8, 9],
-        system_call: None,
+        system_call_arguments: None,
         home_bytes: 32,
         has_nop_before_epilogue: true,
         exit_calls: None,
         ..SYSTEM_V_64
     },
-    code: INSTRUCTIONS,
 };
 
 pub(super) fn spell(program: &Program, address: u64, out: &mut fmt::Formatter<'_>) -> fmt::Result {

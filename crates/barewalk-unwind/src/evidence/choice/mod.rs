@@ -49,6 +49,7 @@ enum Standing {
     /// Of two rules for one slot, the one that assumed less knows the saved registers better.
     Proved {
         assumes_much: bool,
+        is_chain: bool,
     },
     /// It would be proved if it were not disputed.
     Disputed,
@@ -101,9 +102,10 @@ impl Evidence {
         let is_discharged = self.left_open_by(F::all()).is_empty();
         let has_bad_word = self.facts.intersects(F::BAD_WORD);
         Some(match self.finder {
-            _ if self.is_proved() => {
-                Standing::Proved { assumes_much: !self.assumptions.are_safe() }
-            }
+            _ if self.is_proved() => Standing::Proved {
+                assumes_much: !self.assumptions.are_safe(),
+                is_chain: self.finder == Finder::Chain,
+            },
             _ if self.facts.intersects(F::ILL_FORMED | F::LACKS_REGISTER) => return None,
             _ if has_bad_word && self.has_sure_rule() => Standing::SureRuleBadWord,
             finder if has_bad_word && is_discharged && finder != Finder::Start => {

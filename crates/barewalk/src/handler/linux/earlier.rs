@@ -11,7 +11,7 @@ use barewalk_unwind::{Memory, Registers};
 
 use super::hooks;
 use crate::capture;
-use crate::sys::platform::c_library::{ABORT_CODE_BYTES, RAISE_STACK_BYTES};
+use crate::sys::platform::c_library::{ABORT_CODE_BYTES, ABORT_UNBLOCKS, RAISE_STACK_BYTES};
 use crate::sys::platform::signal::{Action, Mask, Signal};
 use crate::sys::platform::switch;
 use crate::sys::{self, PAGE_BYTES, Pages, since_1970};
@@ -57,7 +57,12 @@ pub(super) fn give_turn(signal: &Signal) -> Verdict {
         hooks::forget_earlier_handler(number);
     }
     let own = if earlier.has(libc::SA_NODEFER) { Mask(0) } else { Mask::of(&[number]) };
-    Mask(signal.interrupted_mask().0 | earlier.mask.0 | own.0).set();
+    let asked = if ABORT_UNBLOCKS {
+        earlier.mask
+    } else {
+        Mask(earlier.mask.0 & Mask::all_but(&[libc::SIGABRT]).0)
+    };
+    Mask(signal.interrupted_mask().0 | asked.0 | own.0).set();
     let (was_claimed, was_on_top) = (signal.is_claimed(), hooks::is_on_top(number));
     // One that came later may be a linked-in barewalk of an old release, with options of its own.
     signal.set_claimed(was_claimed || hooks::is_hooked() && !hooks::came_later(number));
@@ -149,7 +154,7 @@ pub(super) fn signal_being_handled(registers: &Registers) -> Option<Signal> {
         return None;
     }
     let call = capture::nearest_frame(registers, &|frame| {
-        switch::is_call_of_handler(frame.registers.pc() as usize)
+        switch::is_call_of_handler(frame.registers.marked_pc() as usize)
     })?;
     let mut words = stack_words(&call.registers).skip(switch::HANDLER_ARGUMENTS_WORD);
     let mut pointer = || Some(std::ptr::with_exposed_provenance_mut::<c_void>(words.next()?));

@@ -8,9 +8,7 @@ mod last_words;
 mod stand_in;
 mod uninformed;
 
-use std::ffi::{c_int, c_void};
-use std::sync::OnceLock;
-use std::{io, ptr};
+use std::io;
 
 pub use crash::report;
 pub(crate) use hooks::{hook, unhook};
@@ -27,21 +25,7 @@ pub(crate) fn prepare() -> io::Result<()> {
     signal_stacks::thread_init()
 }
 
-/// Has `action` called with the status that the process exits with.
-pub(crate) fn at_exit(action: fn(i32)) {
-    static ACTION: OnceLock<fn(i32)> = OnceLock::new();
-    extern "C" fn exiting(status: c_int, _: *mut c_void) {
-        ACTION.get().inspect(|action| action(status));
-    }
-    unsafe extern "C" {
-        fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
-    }
-    // Only glibc tells the status.
-    if cfg!(target_env = "gnu") && ACTION.set(action).is_ok() {
-        // SAFETY: `prepare` has made sure that `exiting` stays mapped.
-        unsafe { on_exit(exiting, ptr::null_mut()) };
-    }
-}
+pub(crate) use crate::sys::platform::exit::at_exit;
 
 /// A panic that aborts reaches the handler as SIGABRT, so there is nothing to do.
 pub(crate) fn panic_reported(_: &std::panic::PanicHookInfo<'_>) {}

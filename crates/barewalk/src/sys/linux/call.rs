@@ -43,7 +43,7 @@ pub(crate) fn map(bytes: usize, protection: c_int) -> io::Result<NonNull<u8>> {
     // SAFETY: a new mapping disturbs no other.
     let start = unsafe {
         cfg_select! {
-            target_arch = "x86" => { syscall!(SYS_mmap2, 0, bytes, protection, flags, -1isize, 0) }
+            target_pointer_width = "32" => { syscall!(SYS_mmap2, 0, bytes, protection, flags, -1isize, 0) }
             _ => { syscall!(SYS_mmap, 0, bytes, protection, flags, -1isize, 0) }
         }
     };
@@ -83,7 +83,7 @@ pub(crate) fn status(descriptor: c_int) -> io::Result<libc::stat64> {
     unsafe {
         let mut status: libc::stat64 = std::mem::zeroed();
         cfg_select! {
-            target_arch = "x86" => { syscall!(SYS_fstat64, descriptor, &raw mut status)?; }
+            target_pointer_width = "32" => { syscall!(SYS_fstat64, descriptor, &raw mut status)?; }
             _ => { syscall!(SYS_fstat, descriptor, &raw mut status)?; }
         }
         Ok(status)

@@ -6,6 +6,7 @@ mod capture;
 mod copy;
 pub(crate) mod cpu;
 pub(crate) mod descriptors;
+pub(crate) mod exit;
 mod folder;
 pub(crate) mod guard;
 mod interpose;
@@ -89,9 +90,9 @@ pub(crate) fn start_thread<T>(spawn: impl FnOnce() -> T) -> T {
     spawn()
 }
 
-/// The C library needs every thread to answer its own two, as for `setuid`.
 fn block_programs_signals() -> signal::SavedMask {
-    let [not_fatal, not_own] = [&signal::FATAL[..], &[32, 33]].map(signal::Mask::all_but);
+    let [not_fatal, not_own] =
+        [&signal::FATAL[..], c_library::OWN_SIGNALS].map(signal::Mask::all_but);
     signal::SavedMask::adding(signal::Mask(not_fatal.0 & not_own.0))
 }
 

@@ -117,13 +117,36 @@ impl Action {
 
     /// # Safety
     /// The handler and the restorer are fit for the signal.
-    pub(crate) unsafe fn set(&self, signal: c_int) {
+    pub(crate) unsafe fn set(&self, signal: c_int) -> io::Result<()> {
         // SAFETY: the kernel only reads the action.
-        _ = unsafe { syscall!(SYS_rt_sigaction, signal, ptr::from_ref(self), 0, 8) };
+        unsafe { syscall!(SYS_rt_sigaction, signal, ptr::from_ref(self), 0, 8) }.map(drop)
+    }
+
+    /// With code for the handler to return to, where the C library would supply some.
+    pub(super) fn with_own_restorer(self) -> Self {
+        cfg_select! {
+            any(target_arch = "x86_64", all(target_arch = "aarch64", target_env = "musl")) => {
+                #[unsafe(naked)]
+                extern "C" fn return_from_signal() {
+                    cfg_select! {
+                        target_arch = "x86_64" => { std::arch::naked_asm!("mov rax, 15", "syscall") }
+                        _ => { std::arch::naked_asm!("mov x8, 139", "svc 0") }
+                    }
+                }
+                let restorer = return_from_signal as extern "C" fn() as usize;
+                Self { flags: self.flags | SA_RESTORER as usize, restorer, ..self }
+            }
+            _ => { self }
+        }
     }
 
     /// Through the C library, which supplies the code that a handler returns to.
     pub(crate) fn set_by_library(self, signal: c_int) -> io::Result<()> {
+        // musl has no inner name, and a preloaded barewalk stands in for the usual one.
+        if cfg!(target_env = "musl") {
+            // SAFETY: as below.
+            return unsafe { self.with_own_restorer().set(signal) };
+        }
         unsafe extern "C" {
             /// Under glibc's inner name, no sanitizer and no preloaded barewalk stands in for it. They
             /// would keep the action in a table of their own, and show another than the kernel has.
@@ -351,16 +374,16 @@ impl Signal {
     /// Resumes at the `int3` or the forbidden system call that the thread has already passed. For
     /// such a call, the kernel has put its number and arguments back.
     pub(crate) fn repeat_trap(&self) {
+        let Some(mut registers) = self.registers() else { return };
+        let is_thumb = registers.marked_pc() != registers.pc();
         let instruction_bytes = match (self.number, self.code) {
-            (libc::SIGSYS, _) if cfg!(target_arch = "aarch64") => 4,
+            (libc::SIGSYS, _) if ARCH.link().is_some() && !is_thumb => 4,
             (libc::SIGSYS, _) => 2,
             (libc::SIGTRAP, libc::SI_KERNEL) => 1,
             _ => return,
         };
-        if let Some(mut registers) = self.registers() {
-            registers.set_pc(registers.pc().wrapping_sub(instruction_bytes));
-            self.resume_with(&registers);
-        }
+        registers.set_pc(registers.marked_pc().wrapping_sub(instruction_bytes));
+        self.resume_with(&registers);
     }
 
     pub(crate) fn crash(&self) -> Option<(Crash<'static>, Registers)> {

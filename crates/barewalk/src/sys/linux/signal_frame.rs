@@ -33,7 +33,7 @@ pub(crate) unsafe fn move_to_interrupted_stack(
     let is_from_kernel = cfg_select! {
         target_arch = "x86" => { info.addr() == sp + 16 }
         target_arch = "x86_64" => { context.addr() == sp + 8 && info.addr() == sp + 312 }
-        target_arch = "aarch64" => { info.addr() == sp && context.addr() == sp + 128 }
+        any(target_arch = "aarch64", target_arch = "arm") => { info.addr() == sp && context.addr() == sp + 128 }
     };
     // SAFETY: both lie in the kernel's frame.
     let Some(signal) = is_from_kernel.then(|| unsafe { Signal::new(info, context) }).flatten()
@@ -99,9 +99,12 @@ unsafe fn each_inner_pointer(sp: usize, context: *mut c_void, visit: impl Fn(usi
             [sp, sp + 8, sp + 12, machine + offset_of!(libc::mcontext_t, fpregs)].into_iter().for_each(visit);
         }
         target_arch = "x86_64" => {
+            /// The pointer to the floating-point registers follows the general ones.
+            const GENERAL_BYTES: usize = 23 * 8;
             _ = sp;
-            visit(machine + offset_of!(libc::mcontext_t, fpregs));
+            visit(machine + GENERAL_BYTES);
         }
+        target_arch = "arm" => { _ = (sp, machine, visit); }
         target_arch = "aarch64" => {
             /// Records follow the registers. This one points to those for which there was no room.
             const EXTRA_MAGIC: u32 = 0x4558_5401;
@@ -149,6 +152,13 @@ macro_rules! movable_handler {
                         "add rsi, rax", "add rdx, rax",
                         "lea rsp, [rsp+rax+24]", ".cfi_def_cfa_offset 8", "jmp {}",
                         ".cfi_endproc",
+                        sym $place, sym $handler,
+                    )
+                }
+                target_arch = "arm" => {
+                    std::arch::naked_asm!(
+                        "mov r3, sp", "push {{r0-r2, lr}}", "bl {}", "mov r12, r0", "pop {{r0-r2, lr}}",
+                        "add r1, r12", "add r2, r12", "add sp, r12", "b {}",
                         sym $place, sym $handler,
                     )
                 }

@@ -8,9 +8,7 @@ use barewalk_unwind::{Context, Memory, Registers};
 
 use super::c_library::STOP_SIGNAL;
 use super::call::{File, KeptError, Timespec, syscall, with_c_string};
-use super::signal::{
-    self, Action, FATAL, Handler, KeptAction, Mask, SA_RESTORER, SavedMask, Signal,
-};
+use super::signal::{self, Action, FATAL, Handler, KeptAction, Mask, SavedMask, Signal};
 use super::{cpu, guard, switch};
 use crate::sys::MAX_THREADS;
 use crate::sys::MAX_WAIT;
@@ -46,15 +44,13 @@ pub(crate) struct Claim(());
 
 impl Claim {
     pub(crate) fn new() -> Self {
-        const RESTORES: c_int = if cfg!(target_arch = "x86_64") { SA_RESTORER } else { 0 };
         let (found, handler) = (Action::of(STOP_SIGNAL), on_signal as Handler as usize);
         if found.handler != handler {
             LIBRARY_ACTION.set(found);
-            let flags =
-                (libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART | RESTORES) as usize;
-            let restorer = return_from_signal as extern "C" fn() as usize;
-            // SAFETY: the handler passes on what is not ours, and the restorer is the usual one.
-            unsafe { Action { handler, flags, restorer, mask: Mask::ALL }.set(STOP_SIGNAL) };
+            let flags = (libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_RESTART) as usize;
+            let action = Action { handler, flags, restorer: 0, mask: Mask::ALL };
+            // SAFETY: the handler passes on what is not ours.
+            _ = unsafe { action.with_own_restorer().set(STOP_SIGNAL) };
         }
         Self(())
     }
@@ -66,17 +62,8 @@ impl Drop for Claim {
         let library = LIBRARY_ACTION.get();
         if library.is_function() && ROUND.load(SeqCst).is_multiple_of(2) {
             // SAFETY: it is the action that the signal had.
-            unsafe { library.set(STOP_SIGNAL) };
+            _ = unsafe { library.set(STOP_SIGNAL) };
         }
-    }
-}
-
-/// Only x86-64 needs one: elsewhere the kernel has its own.
-#[unsafe(naked)]
-extern "C" fn return_from_signal() {
-    cfg_select! {
-        target_arch = "x86_64" => { std::arch::naked_asm!("mov rax, 15", "syscall") }
-        _ => { std::arch::naked_asm!("") }
     }
 }
 

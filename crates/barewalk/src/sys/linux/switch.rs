@@ -72,6 +72,17 @@ unsafe extern "C-unwind" fn switch(
                 ".cfi_endproc",
             )
         }
+        target_arch = "arm" => {
+            naked_asm!(
+                ".fnstart", ".fpu vfpv3-d16",
+                "push {{r4-r12, lr}}", ".save {{r4-r12, lr}}", "vpush {{d8-d15}}", ".vsave {{d8-d15}}",
+                "mov r11, sp", ".setfp r11, sp", "str r11, [r3]",
+                "cmp r2, 0", "it eq", "moveq r2, r11", "mov sp, r2",
+                "blx r1",
+                "mov r0, 1", "mov sp, r11", "vpop {{d8-d15}}", "pop {{r4-r12, pc}}",
+                ".fnend",
+            )
+        }
     }
 }
 
@@ -101,6 +112,9 @@ pub(crate) unsafe extern "C" fn abandon(resume: usize) -> ! {
                 "ldp d10, d11, [sp, 112]", "ldp d12, d13, [sp, 128]", "ldp d14, d15, [sp, 144]",
                 "ldp x29, x30, [sp], 160", "mov x0, 0", "ret",
             )
+        }
+        target_arch = "arm" => {
+            naked_asm!(".fpu vfpv3-d16", "mov sp, r0", "mov r0, 0", "vpop {{d8-d15}}", "pop {{r4-r12, pc}}")
         }
     }
 }
@@ -147,16 +161,30 @@ pub(crate) unsafe extern "C-unwind" fn call_handler(
                 ".cfi_endproc",
             )
         }
+        target_arch = "arm" => {
+            naked_asm!(
+                ".fnstart",
+                // The high registers make the push four bytes long in Thumb too.
+                "push {{r0-r2, r8, r12, lr}}", ".save {{r8, r12, lr}}", ".pad #12", "blx r3",
+                "pop {{r0-r2, r8, r12, pc}}",
+                ".fnend",
+            )
+        }
     }
 }
 
 /// On x86 they are our own arguments, since a handler may change those that it is given.
 pub(crate) const HANDLER_ARGUMENTS_WORD: usize = if cfg!(target_arch = "x86") { 5 } else { 1 };
 
-/// Whether a frame with this return address is that of [`call_handler`].
+/// Whether a frame with this marked return address is that of [`call_handler`].
 pub(crate) fn is_call_of_handler(pc: usize) -> bool {
-    let returns_to = if cfg!(target_arch = "aarch64") { 12 } else { 16 };
-    pc == call_handler as *const () as usize + returns_to
+    let start = call_handler as *const () as usize;
+    let returns_to = cfg_select! {
+        target_arch = "aarch64" => { 12 }
+        target_arch = "arm" => { if start % 2 == 1 { 6 } else { 8 } }
+        _ => { 16 }
+    };
+    pc == start + returns_to
 }
 
 /// Defines a function that calls `$prepare(&mut its first argument)`, and then jumps to the
@@ -197,6 +225,12 @@ macro_rules! frameless {
                         "ldp x0, x30, [sp], 16", ".cfi_def_cfa_offset 0", ".cfi_restore x30",
                         "br x16",
                         ".cfi_endproc",
+                        sym $prepare,
+                    )
+                }
+                target_arch = "arm" => {
+                    std::arch::naked_asm!(
+                        "push {{r0, lr}}", "mov r0, sp", "bl {}", "mov r12, r0", "pop {{r0, lr}}", "bx r12",
                         sym $prepare,
                     )
                 }

@@ -1,6 +1,6 @@
 //! A fiber's stack ends at the address that `makecontext` put there.
 
-use barewalk_tests::{Build, Launch, Link, Target, hex};
+use barewalk_tests::{Build, Launch, Link, hex};
 
 use crate::scene::*;
 
@@ -8,7 +8,7 @@ const PLACES: [&str; 3] = ["static", "heap", "local"];
 const LINKS: [&str; 2] = ["linked", "alone"];
 
 fn builds() -> impl Iterator<Item = Build> {
-    let choices = Target::chosen().table_choices().iter();
+    let choices = [true, false].iter();
     choices.map(|&tables| Build::new("runtimes/makecontext.c").tables(tables))
 }
 

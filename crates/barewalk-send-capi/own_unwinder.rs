@@ -1,0 +1,1 @@
+../barewalk-capi/own_unwinder.rs
