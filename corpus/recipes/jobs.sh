@@ -4,6 +4,8 @@
 clang_mingw32=(clang-19 --target=i686-w64-mingw32 -L/usr/lib/gcc/i686-w64-mingw32/12-win32)
 clang_mingw64=(clang-19 --target=x86_64-w64-mingw32 -L/usr/lib/gcc/x86_64-w64-mingw32/12-win32)
 clang_linux32=(clang-19 --target=i686-linux-gnu)
+clang_arm32=(clang-19 --target=armv7-linux-gnueabihf)
+clang_arm64=(clang-19 --target=aarch64-linux-gnu)
 
 # These take a compiler and its options.
 

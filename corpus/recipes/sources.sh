@@ -39,14 +39,20 @@ conda() {
 # debian ARCH PACKAGE...: sets $root to a folder with those packages of Debian 12
 debian() {
   root=$programs/$1-$2
+  # An emulated program cannot use the system's libraries.
+  [[ $1 != arm* ]] || set -- "$@" libc6 libgcc-s1
   once "$root" unpack_debs "$@"
 }
-unpack_debs() { "$tools/debs" "$1" bookworm "${!#}" "${@:2:$#-2}"; }
+unpack_debs() { "$tools/../scripts/lib/debs" "$1" bookworm "${!#}" "${@:2:$#-2}"; }
 
 # record_debian [OPTION...] -- PATH [ARG...]: records a program of $root, with its libraries before the system's
 record_debian() {
   local options=() libraries
   while [[ $1 != -- ]]; do options+=("$1") && shift; done
+  if [[ $set == arm* ]]; then
+    QEMU_LD_PREFIX=$root record "${options[@]}" -- "$root/$2" "${@:3}"
+    return
+  fi
   libraries=$(find "$root" -type d -name '*-linux-gnu' -printf '%p:')
   LD_LIBRARY_PATH=${libraries%:} record "${options[@]}" -- "$root/$2" "${@:3}"
 }

@@ -27,9 +27,14 @@ def frame_bytes(sample: Sample, frame: int) -> range:
     return range(start, sample.slots[frame] + sample.word)
 
 
+def stored_frames(sample: Sample) -> list[int]:
+    """Those whose return address is on the stack, and not just in a register."""
+    return [frame for frame in range(len(sample.slots)) if frame_bytes(sample, frame)]
+
+
 def choose(sample: Sample, dice: random.Random) -> Damage:
     """The damage changes at least one byte."""
-    frame, kind = dice.randrange(len(sample.slots)), dice.choice(KINDS)
+    frame, kind = dice.choice(stored_frames(sample)), dice.choice(KINDS)
     span = frame_bytes(sample, frame)
     while True:
         if kind == "byte":

@@ -15,7 +15,7 @@ class Sample:
     stack: bytes
     # The pc, then the return addresses from the innermost out.
     truth: tuple[int, ...]
-    # Where each return address lies. Empty on ARM, where that is not recorded.
+    # Where each return address lies. For one that is in a register, the slot before it, or the word below `sp`.
     slots: tuple[int, ...]
     # In the form of /proc/PID/maps.
     maps: str

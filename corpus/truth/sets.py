@@ -49,7 +49,7 @@ class SetWriter:
         whole = {f"{number:04}.dmp": sample for number, sample in enumerate(samples)}
         slots = {name: [hex(slot) for slot in sample.slots] for name, sample in whole.items()}
         dice = random.Random(self.out.name)
-        chosen = [name for name, sample in whole.items() if sample.slots][::DAMAGE_ONE_IN]
+        chosen = [name for name, sample in whole.items() if damage.stored_frames(sample)][::DAMAGE_ONE_IN]
         damages = {name: damage.choose(whole[name], dice) for name in chosen}
         damaged = {name: damage.apply(whole[name], one) for name, one in damages.items()}
         described = {

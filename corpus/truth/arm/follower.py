@@ -62,12 +62,20 @@ class Follower:
         maps, stack_end = guest_maps(self.pid, self.cpu, sp)
         base = sp - BYTES_BELOW_SP
         stack = self.read(base, min(calls[0].sp + BYTES_ABOVE_LAST_CALL, stack_end) - base)
-        words = (word for (word,) in struct.iter_unpack("<I" if self.cpu.word == 4 else "<Q", stack[BYTES_BELOW_SP:]))
-        callers = [call.return_address for call in reversed(calls)]
-        # A return address that is no longer anywhere cannot be asked of a walker.
-        if not {value & ADDRESS_MASK for value in (*registers, *words)}.issuperset(callers):
-            return None
-        return Sample(self.cpu.word, registers, sp, base, stack, (registers[self.cpu.pc], *callers), (), maps)
+        word, callers = self.cpu.word, [call.return_address for call in reversed(calls)]
+        values = struct.iter_unpack("<I" if word == 4 else "<Q", stack[BYTES_BELOW_SP:])
+        words = [value & ADDRESS_MASK for (value,) in values]
+        slots: list[int] = []
+        start = sp
+        for call in reversed(calls):
+            own = (at for at in range(call.sp - word, start - 1, -word) if words[(at - sp) // word] == call.return_address)
+            slot = next(own, None)
+            # A return address that is neither in its frame nor in a register cannot be asked of a walker.
+            if slot is None and call.return_address not in {value & ADDRESS_MASK for value in registers}:
+                return None
+            slots.append(slot or (slots[-1] if slots else sp - word))
+            start = call.sp
+        return Sample(word, registers, sp, base, stack, (registers[self.cpu.pc], *callers), tuple(slots), maps)
 
     def samples(self, wanted: list[int], seconds: int) -> Iterator[Sample]:
         """`wanted` is in the order in which the program reaches it."""

@@ -15,7 +15,7 @@ class Shadow:
     def __init__(self, instruction_length: Callable[[int, int], int]) -> None:
         self.instruction_length = instruction_length
         self.calls: list[Call] = []
-        self.pc = self.flags = 0
+        self.pc = self.lr = self.flags = 0
         # `longjmp` or a throw has raised sp, and has not yet jumped.
         self.is_leaving = False
 
@@ -23,7 +23,8 @@ class Shadow:
         calls = self.calls
         if self.pc and pc != self.pc:
             following = self.pc + self.instruction_length(self.pc, self.flags)
-            if pc != following and lr & ~1 == following:
+            # A call that never returns may be of the very next instruction.
+            if lr & ~1 == following and (pc != following or lr != self.lr):
                 calls.append(Call(following, sp))
             elif calls and calls[-1] == (pc, sp):
                 calls.pop()
@@ -31,4 +32,4 @@ class Shadow:
                 self.is_leaving = pc == following
                 while not self.is_leaving and calls and calls[-1].sp <= sp:
                     calls.pop()
-        self.pc, self.flags = pc, flags
+        self.pc, self.lr, self.flags = pc, lr, flags

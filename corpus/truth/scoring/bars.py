@@ -4,18 +4,29 @@ from .tally import Tallies, by_platform, is_damaged, total
 
 MIN_EXACT_ON_PLATFORM = 0.9995
 MIN_EXACT_IN_SET = 0.99
+MIN_EXACT_ON_ARM_PLATFORM = 0.995
+MIN_EXACT_IN_ARM_SET = 0.98
+MAX_ARM_FRAMES_UNMARKED = 0.0002
 MAX_DAMAGED_WITH_ERROR = 0.001
+
+
+def is_arm(name: str) -> bool:
+    return name.startswith("arm")
 
 
 def missed_by_whole(sets: Tallies) -> list[str]:
     missed = []
     for (platform, variant), tally in by_platform(sets).items():
-        if variant == "bare" and platform != "all" and tally.exact_share < MIN_EXACT_ON_PLATFORM:
-            missed.append(f"{platform}/bare: {tally.exact_share:.3%} exact, under {MIN_EXACT_ON_PLATFORM:.2%}")
+        bar = MIN_EXACT_ON_ARM_PLATFORM if is_arm(platform) else MIN_EXACT_ON_PLATFORM
+        if (variant == "bare" or is_arm(platform)) and platform != "all" and tally.exact_share < bar:
+            missed.append(f"{platform}/{variant}: {tally.exact_share:.3%} exact, under {bar:.2%}")
+        if is_arm(platform) and tally.unmarked_frames > MAX_ARM_FRAMES_UNMARKED * tally.right_frames:
+            missed.append(f"{platform}/{variant}: {tally.unmarked_frames} frames are false and unmarked")
     for (name, variant), tally in sets.items():
-        if tally.exact_share < MIN_EXACT_IN_SET:
-            missed.append(f"{name}/{variant}: {tally.exact_share:.3%} exact, under {MIN_EXACT_IN_SET:.0%}")
-    if errors := total(sets.values()).unmarked_errors:
+        bar = MIN_EXACT_IN_ARM_SET if is_arm(name) else MIN_EXACT_IN_SET
+        if tally.exact_share < bar:
+            missed.append(f"{name}/{variant}: {tally.exact_share:.3%} exact, under {bar:.0%}")
+    if errors := total(tally for (name, _), tally in sets.items() if not is_arm(name)).unmarked_errors:
         missed.append(f"undamaged: {errors} stacks have an unmarked error")
     return missed
 

@@ -31,6 +31,8 @@ class Verdict:
     # Of callers only: the innermost frame is the pc, which every walker has right.
     right_frames: int
     right_but_marked: int
+    # False callers that are not marked as guesses.
+    unmarked_frames: int = 0
 
 
 def common_depth(walk: Walk, truth: Sequence[int]) -> int:
@@ -85,7 +87,9 @@ def judge(walk: Walk, truth: list[int], reaches_root: bool) -> Verdict:
     if walk.pcs == truth:
         return Verdict(True, None, len(truth) - 1, sum(walk.guesses[1:]))
     right = right_callers(walk, truth)
-    return Verdict(False, unmarked_error(walk, truth), len(right), sum(walk.guesses[depth] for depth in right))
+    marked = sum(walk.guesses[depth] for depth in right)
+    unmarked = walk.guesses[1:].count(False) - (len(right) - marked)
+    return Verdict(False, unmarked_error(walk, truth), len(right), marked, unmarked)
 
 
 def loses_inner_frame(damaged: Walk, whole: Walk, truth: Sequence[int], frame: int) -> bool:

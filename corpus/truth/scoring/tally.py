@@ -14,6 +14,7 @@ class Tally:
     right_frames: int = 0
     right_but_marked: int = 0
     lost_inner: int = 0
+    unmarked_frames: int = 0
 
     def count(self, verdict: Verdict, lost_inner: bool) -> None:
         self.stacks += 1
@@ -22,6 +23,7 @@ class Tally:
         self.right_frames += verdict.right_frames
         self.right_but_marked += verdict.right_but_marked
         self.lost_inner += lost_inner
+        self.unmarked_frames += verdict.unmarked_frames
 
     @property
     def exact_share(self) -> float:
