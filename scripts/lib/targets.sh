@@ -6,7 +6,8 @@ cross_targets=(
   i686-unknown-linux-gnu aarch64-unknown-linux-gnu armv7-unknown-linux-gnueabihf
   x86_64-unknown-linux-musl aarch64-unknown-linux-musl x86_64-pc-windows-gnu i686-pc-windows-gnu
 )
-# These can be checked but not linked, since Microsoft's libraries are not free to install.
+# Microsoft's libraries are not free to install. So of these, only the C libraries are linked and run,
+# against stand-ins, among the tests of the MinGW targets.
 checked_targets=(x86_64-pc-windows-msvc i686-pc-windows-msvc)
 
 # Where scripts/setup installs the tools that Debian lacks.

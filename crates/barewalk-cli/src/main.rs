@@ -76,7 +76,12 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    match Command::parse() {
+    // `cmd.exe` leaves wildcards to each program. Those after `run` are the other program's.
+    let command = match std::env::args_os().nth(1) {
+        Some(word) if word == "run" => Command::parse(),
+        _ => Command::parse_from(wild::args_os()),
+    };
+    match command {
         Command::Run(arguments) => run::main(arguments),
         Command::Pid(arguments) => pid::main(arguments),
         Command::Dump(arguments) => dump::main(arguments),

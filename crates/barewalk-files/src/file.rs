@@ -87,3 +87,14 @@ mod tests {
         }
     }
 }
+
+/// The same for a loaded module. To a 32-bit program on 64-bit Windows, `System32` means `SysWOW64`,
+/// and the true one is `Sysnative`. Either the reporter or the reader may be such a program.
+pub fn local_module_paths(recorded: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    const SYSTEM: &str = r"\system32\";
+    let respelt = recorded.to_ascii_lowercase().find(SYSTEM).map(|at| {
+        let (before, after) = (&recorded[..at], &recorded[at + SYSTEM.len()..]);
+        ["SysWOW64", "Sysnative"].map(|folder| local_path(&format!(r"{before}\{folder}\{after}")))
+    });
+    local_path(recorded).into_iter().chain(respelt.into_iter().flatten().flatten())
+}

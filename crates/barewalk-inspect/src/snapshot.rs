@@ -93,6 +93,7 @@ pub(crate) struct LoadedModule {
     pub(crate) code_id: Option<CodeId>,
     pub(crate) debug_id: Option<DebugId>,
     pub(crate) debug_file: Option<String>,
+    pub(crate) version: Option<barewalk_unwind::FileVersion>,
     /// The dump has no identity, and the one given here is that of a file that fits.
     pub(crate) identity_is_assumed: bool,
     /// Other names by which this machine may open the very file that is mapped.
@@ -209,6 +210,7 @@ impl LoadedModule {
             code_id: image.code_id(memory),
             debug_id: image.debug_id(memory),
             debug_file,
+            version: image.file_version(memory),
             ..Self::default()
         })
     }
@@ -221,6 +223,7 @@ impl LoadedModule {
             code_id: self.code_id.map(|id| id.to_string().into()),
             debug_id: self.debug_id.map(|id| id.to_string().into()),
             debug_file: self.debug_file.clone().map(Into::into),
+            version: self.version,
             _later_fields: (),
         }
     }

@@ -86,6 +86,7 @@ fn crash(out: &mut Formatter<'_>, os: Os, crash: &Crash<'_>) -> fmt::Result {
         .text("subcode_name", cause.map(|cause| cause.name))
         .text("subcode_description", cause.map(|cause| cause.description))
         .hex("fault_address", crash.fault_address)
+        .array("parameters", &crash.parameters, |out, value| write!(out, "\"0x{value:x}\""))
         .field("sender", &OrNull(crash.sender))
         .text("message", crash.message.as_deref())
         .end()
@@ -184,6 +185,10 @@ fn module(out: &mut Formatter<'_>, os: Os, module: &Module<'_>) -> fmt::Result {
         .text("code_id", module.code_id.as_deref())
         .text("debug_id", module.debug_id.as_deref())
         .text("debug_file", module.debug_file.as_deref())
+        .nested("version", &|out| match module.version {
+            Some(version) => write!(out, "\"{version}\""),
+            None => out.write_str("null"),
+        })
         .end()
 }
 

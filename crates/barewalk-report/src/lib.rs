@@ -43,9 +43,9 @@ pub mod signature;
 mod text;
 mod time;
 
-pub use barewalk_unwind::{Arch, End, Method, Os, Registers};
+pub use barewalk_unwind::{Arch, End, FileVersion, Method, Os, Registers};
 pub use cause::{Access, Cause, CauseKind, Origin, OriginKind};
-pub use fault::Meaning;
+pub use fault::{Meaning, Parameters};
 pub use json::{FORMAT, Json};
 pub use model::{
     Breadcrumb, Crash, Frame, Id, Module, Place, Process, Report, State, Symbol, Thread,

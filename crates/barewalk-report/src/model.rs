@@ -5,9 +5,9 @@
 use alloc::{borrow::Cow, boxed::Box, string::String, vec::Vec};
 use core::fmt;
 
-use barewalk_unwind::{Arch, End, Method, Os, Registers};
+use barewalk_unwind::{Arch, End, FileVersion, Method, Os, Registers};
 
-use crate::Cause;
+use crate::{Cause, Parameters};
 
 /// The stacks of one process at one moment.
 #[derive(Clone, Debug, PartialEq)]
@@ -130,6 +130,8 @@ pub struct Crash<'a> {
     pub address: u64,
     /// The memory that a bad access tried to reach.
     pub fault_address: Option<u64>,
+    /// All of a Windows exception's parameters.
+    pub parameters: Parameters,
     /// The id of the crashed thread.
     pub thread: u64,
     /// The process that sent the signal, if it was another. 0 is one outside the pid namespace.
@@ -230,6 +232,8 @@ pub struct Module<'a> {
     pub debug_id: Option<Cow<'a, str>>,
     /// The PDB's name or path, as the linker recorded it.
     pub debug_file: Option<Cow<'a, str>>,
+    /// A Windows file's own version.
+    pub version: Option<FileVersion>,
     #[doc(hidden)]
     pub _later_fields: (),
 }

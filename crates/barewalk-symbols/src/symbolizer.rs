@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use barewalk_files::{Event, Finder, Sources, Wanted, file::local_path};
+use barewalk_files::{Event, Finder, Sources, Wanted, file::local_module_paths};
 use barewalk_report::{Module, Os, Report, Symbol};
 
 use crate::{formats::Address, search::Search};
@@ -100,7 +100,7 @@ impl Symbolizer {
         let recorded = [Some(&module.path), module.debug_file.as_ref()].into_iter().flatten();
         let recorded = recorded.filter(|_| self.finder.takes_recorded_paths());
         let mut known = lock(&shared);
-        if known.search.run(given.chain(recorded.filter_map(|path| local_path(path)))) {
+        if known.search.run(given.chain(recorded.flat_map(|path| local_module_paths(path)))) {
             known.symbols.clear();
         }
         drop(known);

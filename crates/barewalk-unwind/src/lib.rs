@@ -34,6 +34,7 @@ pub use target::{Memory, Target};
 pub use walk::{Scratch, Walk};
 
 // For barewalk's other crates. What is hidden may change in any release.
+pub use image::FileVersion;
 #[doc(hidden)]
 pub use {
     cpu::{Context, Decoder, WindowsContext, decoder},

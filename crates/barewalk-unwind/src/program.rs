@@ -48,8 +48,8 @@ pub(crate) struct Module {
     pub(crate) base: u64,
     pub(crate) image: Image,
     pub(crate) table: Option<Table>,
-    /// ntdll's `KiUserExceptionDispatcher`.
-    pub(crate) exception_dispatcher: Option<u64>,
+    /// Only `ntdll.dll` has them.
+    pub(crate) dispatchers: Option<crate::signal::windows::Dispatchers>,
 }
 
 impl<'a> Program<'a> {
@@ -140,11 +140,8 @@ impl<'a> Program<'a> {
         }
         let memory = self.memory();
         let image = Image::at(memory, base).filter(|image| image.arch() == self.arch)?;
-        let exception_dispatcher = image
-            .is_named(memory, "ntdll.dll")
-            .then(|| image.export(memory, "KiUserExceptionDispatcher"))
-            .flatten();
-        let module = Module { base, image, table: image.table(memory), exception_dispatcher };
+        let dispatchers = crate::signal::windows::Dispatchers::of(memory, &image, base);
+        let module = Module { base, image, table: image.table(memory), dispatchers };
         let index = self.next_module.get();
         self.next_module.set((index + 1) % REMEMBERED_MODULES);
         modules[index] = Some(module.clone());

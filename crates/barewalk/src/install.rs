@@ -118,7 +118,12 @@ impl Builder {
         if let Some(store) = store.as_mut().filter(|_| is_wanted_now) {
             store.prepare();
         }
-        handler::set_reporter(Some(Reporter::new(store, options.minidump, &options.version)?));
+        let reporter = Reporter::new(store, options.minidump, &options.version)?;
+        #[cfg(windows)]
+        let reporter = reporter.with_spare_store(|| {
+            Store::new(&sys::platform::folder_for_loss_of_stderr()?, options.cap).ok()
+        });
+        handler::set_reporter(Some(reporter));
         let hook_panics = options.hook_panics.filter(|_| options.handlers);
         panics::watch(hook_panics.is_some());
         hook_panics.inspect(|hook| hook());

@@ -137,6 +137,7 @@ pub(crate) fn owned(report: &Report<'_>) -> Report<'static> {
         code_id: optional(&module.code_id),
         debug_id: optional(&module.debug_id),
         debug_file: optional(&module.debug_file),
+        version: module.version,
         _later_fields: (),
     });
     let mut owned = Report::new(report.os, report.arch);

@@ -6,7 +6,7 @@
 use core::fmt::{self, Write};
 
 use barewalk_report::Frame;
-use barewalk_unwind::{Memory, Registers, flow::Code};
+use barewalk_unwind::{Memory, Os, Registers, flow::Code};
 
 use super::{c_string, type_name};
 
@@ -20,11 +20,13 @@ const MAX_INHERITANCE_DEPTH: u32 = 16;
 struct Runtime<'a> {
     memory: &'a dyn Memory,
     word: u64,
+    is_windows: bool,
 }
 
 /// The fields of a `__cxa_exception` that a handler has.
 struct Thrown {
     header: u64,
+    is_handled: bool,
     terminate_handler: u64,
     /// The one that was being handled when this one was thrown.
     next: u64,
@@ -38,7 +40,7 @@ pub(super) fn write(
     frames: &[Frame],
     out: &mut dyn Write,
 ) -> Option<fmt::Result> {
-    let runtime = Runtime { memory: code.target(), word: registers.arch().word_bytes() };
+    let runtime = Runtime::of(code, registers.arch().word_bytes());
     let sp = registers.sp()?;
     let stack = (sp..sp.checked_add(MAX_SEARCHED_BYTES)?)
         .step_by(runtime.word as usize)
@@ -46,10 +48,30 @@ pub(super) fn write(
     let candidates =
         registers.named().map(|(_, value)| value).chain(stack).filter_map(|it| runtime.thrown(it));
     let thrown = candidates
+        .filter(|it| it.is_handled)
         .reduce(|latest, other| if other.next == latest.header { other } else { latest })?;
     // Without this, it is an abort within a `catch` block.
     frames.iter().find(|frame| code.is_call_in(thrown.terminate_handler, frame.pc))?;
+    describe(code, runtime, &thrown, out)
+}
 
+/// For the exception whose `_Unwind_Exception` is at `address`.
+pub(super) fn write_at(
+    code: &Code<'_>,
+    word: u64,
+    address: u64,
+    out: &mut dyn Write,
+) -> Option<fmt::Result> {
+    let runtime = Runtime::of(code, word);
+    describe(code, runtime, &runtime.thrown(address)?, out)
+}
+
+fn describe(
+    code: &Code<'_>,
+    runtime: Runtime<'_>,
+    thrown: &Thrown,
+    out: &mut dyn Write,
+) -> Option<fmt::Result> {
     let name = type_name::at(runtime.memory, runtime.field(thrown.type_info, 1)?);
     let what = || {
         const WHAT: u64 = 2;
@@ -66,7 +88,11 @@ pub(super) fn write(
     })
 }
 
-impl Runtime<'_> {
+impl<'a> Runtime<'a> {
+    fn of(code: &Code<'a>, word: u64) -> Self {
+        Self { memory: code.target(), word, is_windows: code.target().os() == Os::Windows }
+    }
+
     #[inline(never)]
     fn field(self, address: u64, index: u64) -> Option<u64> {
         self.memory.word(self.word, address.wrapping_add(index * self.word))
@@ -77,7 +103,9 @@ impl Runtime<'_> {
         let class = self.memory.word(8, Some(address).filter(|&at| at > 0xffff && at % 8 == 0)?)?;
         // Arm's own ABI has the class as text, and other sizes.
         let (class, header_bytes, unwind_bytes, count_bytes) = match class & !1 {
-            CLASS if address.is_multiple_of(16) => {
+            // It has room for the state of Windows' own unwinder.
+            CLASS if self.is_windows && self.word == 8 => (class, 80, 64, 16),
+            CLASS if self.is_windows || address.is_multiple_of(16) => {
                 (class, if self.word == 8 { 80 } else { 48 }, 32, 16)
             }
             _ if class.swap_bytes() & !1 == CLASS && self.word == 4 => {
@@ -92,8 +120,9 @@ impl Runtime<'_> {
         let is_live = (1..0x1_0000).contains(&self.field(primary.checked_sub(count_bytes)?, 0)?);
         let is_handled = self.memory.u32(header + 5 * self.word)? as i32 > 0;
         let (terminate_handler, next) = (self.field(header, 3)?, self.field(header, 4)?);
-        (is_live && is_handled).then_some(Thrown {
+        is_live.then_some(Thrown {
             header,
+            is_handled,
             terminate_handler,
             next,
             type_info: self.field(primary, 0)?,

@@ -1,7 +1,9 @@
-//! Why a Linux program aborts, in its C or C++ library's words. None of its code is run.
+//! Why a program gives up, in its C or C++ library's words. None of its code is run.
 
 mod exception;
+mod microsoft;
 mod type_name;
+mod windows;
 
 use core::fmt::{self, Display, Write};
 
@@ -40,34 +42,46 @@ pub fn abort_message(memory: &dyn Memory, word_bytes: u64, symbol: u64) -> Optio
 }
 
 impl Fault<'_> {
-    /// Writes the message of an abort, or nothing.
+    /// Writes the message of an abort or of a Windows exception, or nothing.
     pub fn write_message(&self, code: &mut Code<'_>, modules: &[Module<'_>], out: &mut dyn Write) {
         const SIGABRT: u32 = 6;
-        if (code.target().os(), self.crash.code, self.crash.sender) != (Os::Linux, SIGABRT, None) {
-            return;
-        }
-        let memory: &dyn Memory = code.target();
-        let is_glibc = |module: &&Module<'_>| {
-            ["libc.so", "libc-2"].iter().any(|it| module.name(Os::Linux).starts_with(it))
-        };
-        let last_words = modules.iter().filter(is_glibc).find_map(|glibc| {
-            let image = Image::at(memory, glibc.base)?;
-            abort_message(
-                memory,
-                image.arch().word_bytes(),
-                dynamic_symbol(memory, &image, "__abort_msg")?,
-            )
-        });
+        const FATAL_APP_EXIT: u32 = 0x4000_0015;
+        const FAIL_FAST: u32 = 0xc000_0409;
         let proved =
             self.frames.iter().take(MAX_FRAMES_SEARCHED).take_while(|it| !it.guess).count();
         let frames = self.frames.get(..proved).unwrap_or_default();
-        _ = match last_words {
-            Some(words) => write!(out, "{words}"),
-            None => library_message(code, frames, out)
-                .or_else(|| exception::write(code, self.registers, frames, out))
-                .unwrap_or(Ok(())),
+        let written = match (code.target().os(), self.crash.code, self.crash.sender) {
+            (Os::Linux, SIGABRT, None) => last_words(code, modules, out),
+            (Os::Windows, FATAL_APP_EXIT | FAIL_FAST, _) => {
+                windows::assertion(code, frames, modules, out)
+            }
+            (Os::Windows, ..) => {
+                let word = self.registers.arch().word_bytes();
+                windows::of_parameters(code, word, self.crash, out);
+                return;
+            }
+            _ => return,
         };
+        _ = written
+            .or_else(|| library_message(code, frames, out))
+            .or_else(|| exception::write(code, self.registers, frames, out));
     }
+}
+
+fn last_words(code: &Code<'_>, modules: &[Module<'_>], out: &mut dyn Write) -> Option<fmt::Result> {
+    let memory: &dyn Memory = code.target();
+    let is_glibc = |module: &&Module<'_>| {
+        ["libc.so", "libc-2"].iter().any(|it| module.name(Os::Linux).starts_with(it))
+    };
+    let words = modules.iter().filter(is_glibc).find_map(|glibc| {
+        let image = Image::at(memory, glibc.base)?;
+        abort_message(
+            memory,
+            image.arch().word_bytes(),
+            dynamic_symbol(memory, &image, "__abort_msg")?,
+        )
+    })?;
+    Some(write!(out, "{words}"))
 }
 
 /// libstdc++ and musl only print these, so their functions are known by the text that they print.

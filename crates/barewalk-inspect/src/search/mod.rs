@@ -9,7 +9,11 @@ use std::{
     sync::{Arc, Mutex, OnceLock, PoisonError},
 };
 
-use barewalk_files::{Finder, Verdict, Wanted as Sought, file::local_path, layout};
+use barewalk_files::{
+    Finder, Verdict, Wanted as Sought,
+    file::{local_module_paths, local_path},
+    layout,
+};
 use barewalk_report::Module;
 
 pub(crate) use identity::Wanted;
@@ -55,7 +59,7 @@ impl Binaries {
         });
         // The cheap places come first, and the user's folders before the recorded path.
         let keys = layout::binaries(&sought);
-        let recorded = local_path(&module.path).filter(|path| path.is_absolute());
+        let recorded = local_module_paths(&module.path).filter(|path| path.is_absolute());
         let shared =
             self.finder.stored(&keys).chain(recorded).chain(in_sources.flatten()).chain(fetched);
         // Such a path means another file in another process, so it is not remembered.

@@ -25,6 +25,7 @@ impl Crash<'_> {
             fault_address: address.filter(|_| matches!(number, SIGBUS | SIGSEGV)),
             thread,
             sender: None,
+            parameters: super::Parameters::default(),
             message: None,
             _later_fields: (),
         }

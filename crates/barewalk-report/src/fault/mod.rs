@@ -4,6 +4,8 @@ mod exception;
 mod linux;
 mod windows;
 
+pub use exception::Parameters;
+
 use crate::{Crash, Os};
 
 /// A code's name, and its meaning in plain words.

@@ -180,7 +180,8 @@ impl Plan<'_, '_> {
             let stamp = stamp.and_then(|id| u32::from_str_radix(id.get(..8)?, 16).ok());
             out.u64s(&[module.base]);
             out.u32s(&[module.size.min(u32::MAX.into()) as u32, 0, stamp.unwrap_or(0), name_at]);
-            out.zeros(52);
+            out.u32s(&module.version.map_or([0; 4], |version| version.fixed_info()));
+            out.zeros(36);
             out.u32s(&[codeview_bytes, if codeview_bytes == 0 { 0 } else { codeview_at }]);
             out.zeros(24);
             name_at = (codeview_at + codeview_bytes).next_multiple_of(4);
@@ -191,7 +192,10 @@ impl Plan<'_, '_> {
         let Some(crash) = &self.report.crash else { return };
         let subcode = crash.subcode.unwrap_or(0) as u32;
         let mut parameters = [0; 15];
-        let (flags, count) = if self.report.os == Os::Windows {
+        let (flags, count) = if !crash.parameters.is_empty() {
+            parameters.iter_mut().zip(&*crash.parameters).for_each(|(to, from)| *to = *from);
+            (0, crash.parameters.len() as u64)
+        } else if self.report.os == Os::Windows {
             [parameters[0], parameters[1]] = [subcode.into(), crash.fault_address.unwrap_or(0)];
             (0, if crash.fault_address.is_some() { 2 } else { crash.subcode.is_some().into() })
         } else {

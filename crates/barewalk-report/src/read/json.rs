@@ -103,6 +103,8 @@ struct Crash {
     address: Option<Hex>,
     fault_address: Option<Hex>,
     thread: Option<u64>,
+    #[serde(default)]
+    parameters: Vec<Hex>,
     sender: Option<u32>,
     message: Option<String>,
 }
@@ -219,6 +221,7 @@ struct Module {
     code_id: Option<String>,
     debug_id: Option<String>,
     debug_file: Option<String>,
+    version: Option<String>,
 }
 
 impl Report<'_> {
@@ -256,6 +259,7 @@ impl Report<'_> {
             address: crash.address.unwrap_or_default().0,
             fault_address: crash.fault_address.map(|address| address.0),
             thread: crash.thread.unwrap_or(first_thread),
+            parameters: crash.parameters.iter().map(|value| value.0).collect(),
             sender: crash.sender,
             message: crash.message.map(Into::into),
             _later_fields: (),
@@ -348,6 +352,7 @@ impl Module {
             code_id: self.code_id.map(Into::into),
             debug_id: self.debug_id.map(Into::into),
             debug_file: self.debug_file.map(Into::into),
+            version: self.version.as_deref().and_then(crate::FileVersion::parse),
             _later_fields: (),
         }
     }

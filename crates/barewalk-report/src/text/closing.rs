@@ -17,14 +17,16 @@ impl Report<'_> {
 }
 
 impl Text<'_, '_> {
-    pub(super) fn named_modules(&self, out: &mut dyn Write) -> fmt::Result {
-        writeln!(out, "Modules:")?;
+    fn listed_modules(&self) -> impl Iterator<Item = &Module<'_>> {
         let is_of_cause = |module: &Module<'_>| {
             self.report.cause.iter().flat_map(Cause::code_addresses).any(|at| module.contains(at))
         };
-        for module in
-            self.report.modules.iter().filter(|it| self.report.names(it) || is_of_cause(it))
-        {
+        self.report.modules.iter().filter(move |it| self.report.names(it) || is_of_cause(it))
+    }
+
+    pub(super) fn named_modules(&self, out: &mut dyn Write) -> fmt::Result {
+        writeln!(out, "Modules:")?;
+        for module in self.listed_modules() {
             let (digits, end) = (self.digits(), module.base.saturating_add(module.size));
             write!(out, "{:0digits$x}-{end:0digits$x}   {}", module.base, Harmless(&module.path))?;
             write!(out, "  code_id={}", Harmless(module.code_id.as_deref().unwrap_or("none")))?;
@@ -49,6 +51,11 @@ impl Text<'_, '_> {
         ] {
             if let Some(value) = value {
                 writeln!(out, "{label}: {}", Harmless(value))?;
+            }
+        }
+        for module in self.listed_modules() {
+            if let Some(version) = module.version {
+                writeln!(out, "File version: {version} {}", Harmless(module.name(*os)))?;
             }
         }
         if let Some(pid) = process.pid {
@@ -101,6 +108,11 @@ impl Text<'_, '_> {
         }
         if self.report.implied_crash_address() != Some(crash.address) {
             writeln!(out, "Crash address: {:#x}", crash.address)?;
+        }
+        if !crash.parameters.is_empty() {
+            out.write_str("Parameters:")?;
+            crash.parameters.iter().try_for_each(|value| write!(out, " {value:#x}"))?;
+            writeln!(out)?;
         }
         Ok(())
     }

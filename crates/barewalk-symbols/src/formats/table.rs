@@ -24,6 +24,8 @@ struct Entry<'a> {
     name: &'a str,
     is_local: bool,
     is_weak: bool,
+    /// It marks where an object file's section begins, and may have no name.
+    is_section: bool,
 }
 
 impl Entry<'_> {
@@ -32,6 +34,7 @@ impl Entry<'_> {
         // Functions that were merged for having the same code are no aliases, and keep their order.
         let is_mangled = ["_Z", "_R", "?"].iter().any(|start| self.name.starts_with(start));
         (
+            self.is_section.then_some(self.name.is_empty()),
             is_mangled,
             (!is_mangled).then(|| {
                 (self.is_local, self.name.starts_with('_'), self.is_weak, self.name.len())
@@ -115,14 +118,21 @@ impl Table {
                 };
             // GNU ld puts these lists among the code. They only end the function before them.
             let is_data = entry.name.ends_with("TOR_LIST__");
-            (is_inside && !is_data).then(|| entry.name.into())
+            (is_inside && !is_data && !entry.name.is_empty()).then(|| entry.name.into())
         })
     }
 }
 
 fn export<'a>(&(start, name): &(u64, &'a str)) -> Entry<'a> {
     let name = if name.starts_with('?') { name } else { without_argument_bytes(name) };
-    Entry { code: start..u64::MAX, is_sized: false, name, is_local: false, is_weak: false }
+    Entry {
+        code: start..u64::MAX,
+        is_sized: false,
+        name,
+        is_local: false,
+        is_weak: false,
+        is_section: false,
+    }
 }
 
 fn symbols<'a>(
@@ -138,24 +148,31 @@ fn symbols<'a>(
     let entries = all.filter_map(|symbol| {
         let &(_, section_end) =
             ends.iter().find(|(index, _)| Some(*index) == symbol.section_index())?;
+        let name = symbol.name().ok()?;
+        // In MinGW's libraries, cold code has no other symbol than that of its section.
+        let is_section = !is_elf && name.starts_with(".text");
         // Assembly code often gives its functions no type.
-        if symbol.kind() != SymbolKind::Text && !symbol.is_global() {
+        if symbol.kind() != SymbolKind::Text && !symbol.is_global() && !is_section {
             return None;
         }
-        let name = match symbol.name().ok()? {
+        let name = match name {
             "" => return None,
+            name if is_section => name.find("_Z").map_or("", |at| &name[at..]),
             name if is_elf => name.split('@').next()?,
             name if file.architecture() == Architecture::I386 => undecorate(name),
             name => name,
         };
         let is_sized = is_elf && symbol.size() > 0;
-        let end = if is_sized { symbol.address().checked_add(symbol.size())? } else { section_end };
+        // An odd address marks a Thumb function.
+        let start = symbol.address() & !u64::from(file.architecture() == Architecture::Arm);
+        let end = if is_sized { start.checked_add(symbol.size())? } else { section_end };
         Some(Entry {
-            code: symbol.address().checked_sub(base)?..end.checked_sub(base)?,
+            code: start.checked_sub(base)?..end.checked_sub(base)?,
             is_sized,
             name,
             is_local: symbol.is_local(),
             is_weak: symbol.is_weak(),
+            is_section,
         })
     });
     entries.collect()

@@ -15,7 +15,12 @@
 static pthread_t thread;
 #define start_thread(body, argument) pthread_create(&thread, 0, (void *)body, argument)
 #define join_thread() pthread_join(thread, 0)
+#if defined __arm__ || defined __aarch64__
+// An emulator translates the library anew each time.
+enum { UNLOADS = 200 };
+#else
 enum { UNLOADS = 2000 };
+#endif
 
 // What docs/rust.md promises that a capture needs at most.
 enum { CAPTURE_STACK_BYTES = 48 << 10, STACK_BYTES = 1 << 20, PAINT = 0xa5 };

@@ -45,7 +45,8 @@ fn recurse(depth: usize) -> usize {
 #[inline(never)]
 #[unsafe(no_mangle)]
 fn fail() {
-    if black_box(true) {
+    // On Arm, LLVM loses the return address of a function whose only call cannot return.
+    if std::process::id() != 0 {
         panic!("the kettle is {}", black_box("empty"));
     }
 }

@@ -12,6 +12,14 @@ FRAME HANDLE start(char *line, DWORD flags) {
     return child.hProcess;
 }
 
+FRAME BOOL may_debug(HANDLE token) {
+    PRIVILEGE_SET wanted = {.PrivilegeCount = 1};
+    BOOL is_enabled = FALSE;
+    LookupPrivilegeValueA(NULL, "SeDebugPrivilege", &wanted.Privilege[0].Luid);
+    require(PrivilegeCheck(token, &wanted, &is_enabled), "PrivilegeCheck");
+    return is_enabled;
+}
+
 int main(int argc, char **argv) {
     require(argc > 1, "a case");
     if (!strcmp(argv[1], "echo")) {
@@ -40,6 +48,12 @@ int main(int argc, char **argv) {
         WaitForSingleObject(child, INFINITE);
         GetExitCodeProcess(child, &code);
         return code;
+    }
+    if (!strcmp(argv[1], "privilege")) {
+        HANDLE child = start(argv[2], 0), own, childs;
+        require(OpenProcessToken(child, TOKEN_QUERY, &childs) && OpenProcessToken(GetCurrentProcess(), TOKEN_QUERY, &own), "tokens");
+        WaitForSingleObject(child, INFINITE);
+        printf("own %d, child's %d", may_debug(own), may_debug(childs));
     }
     if (!strcmp(argv[1], "parent")) WaitForSingleObject(start(argv[2], 0), argc > 3 ? INFINITE : 200);
     if (!strcmp(argv[1], "daemon")) {

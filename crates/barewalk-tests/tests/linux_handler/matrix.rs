@@ -369,6 +369,7 @@ fn static_programs() {
         assert_eq!(report.frames(0)[first].method, "table", "{case}: {outcome:?}");
         let found = outline(&report, 0, &[&program]);
         // The last frame's name differs between CPUs. musl's entry point for AArch64 leaves none.
+        let found = found.replace("__libc_start_main_impl", "__libc_start_main");
         let last = found.strip_prefix(&stack).map(str::trim_start);
         assert!(last.is_some_and(|it| !it.contains([' ', '~', '.'])), "{found}: {outcome:?}");
         assert!(last != Some("") || Target::chosen() == Target::MUSL_ARM_64, "{found}");

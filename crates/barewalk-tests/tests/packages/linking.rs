@@ -5,12 +5,24 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use barewalk_tests::{Launch, Target, product::output_of};
+use barewalk_tests::{Launch, Target, product::output_of, workspace};
 
 use crate::support::*;
 
 /// MinGW's own DLLs are not on Wine's path.
 const MINGW_RUNTIME: &str = "-static-libgcc -static-libstdc++";
+
+/// It does without Microsoft's libraries. `lld-link` has `/SAFESEH` on for x86.
+const CLANG_CL_PROJECT: &str = "cmake_minimum_required(VERSION 3.20)
+set(CMAKE_TRY_COMPILE_TARGET_TYPE STATIC_LIBRARY)
+project(user C)
+set(CMAKE_C_STANDARD_LIBRARIES \"\")
+find_package(barewalk REQUIRED)
+add_executable(user user.c)
+target_compile_options(user PRIVATE /GS-)
+target_link_options(user PRIVATE /entry:start /nodefaultlib /manifest:no)
+target_link_libraries(user barewalk::barewalk)
+";
 
 /// A prefix, and a folder in which programs are built against it.
 pub(crate) struct Bench<'a> {
@@ -53,6 +65,33 @@ impl<'a> Bench<'a> {
         for name in ["c-barewalk", "cpp-barewalk", "c-static", "cpp-static"] {
             self.check_program(name, name.ends_with("barewalk"));
         }
+        if self.target.is_windows() {
+            self.check_cmake_with_clang_cl();
+        }
+    }
+
+    fn check_cmake_with_clang_cl(&self) {
+        let folder = self.folder.join("clang-cl");
+        let program = workspace().join("crates/barewalk-tests/programs/windows/visual_studio.c");
+        fs::create_dir(&folder).unwrap();
+        fs::copy(program, folder.join("user.c")).unwrap();
+        fs::copy(self.prefix.join("bin/barewalk.dll"), folder.join("barewalk.dll")).unwrap();
+        fs::write(folder.join("CMakeLists.txt"), CLANG_CL_PROJECT).unwrap();
+        let mut cmake = tool("cmake", &folder);
+        cmake.args([".", "-DCMAKE_SYSTEM_NAME=Windows", "-DCMAKE_BUILD_TYPE=Release"]);
+        cmake.args([
+            "-DCMAKE_C_COMPILER=clang-cl-19",
+            "-DCMAKE_LINKER=lld-link-19",
+            "-DCMAKE_C_COMPILER_WORKS=1",
+        ]);
+        cmake.arg(format!(
+            "-DCMAKE_C_COMPILER_TARGET={}",
+            self.target.triple.replace("gnu", "msvc")
+        ));
+        output_of(cmake.arg(format!("-DCMAKE_PREFIX_PATH={}", self.prefix.display())));
+        output_of(tool("cmake", &folder).args(["--build", "."]));
+        let outcome = self.target.command(folder.join("user.exe")).finish();
+        assert!(outcome.stderr.contains("Version: from clang-cl"), "{outcome:?}");
     }
 
     fn check_program(&self, name: &str, is_shared: bool) {

@@ -158,6 +158,10 @@ fn visual_studios_tools_take_the_header_and_the_import_library() {
     let (folder, library) = (scratch(), product::shared_library(target()));
     let file = |name: &str| folder.path().join(name);
     fs::copy(&library, file("barewalk.dll")).unwrap();
+    let script = workspace().join("scripts/lib/import-library");
+    product::output_of(
+        Command::new(script).arg(target().triple).args([&library, &file("barewalk.lib")]),
+    );
     let triple = target().triple.replace("-gnu", "-msvc");
     for language in ["/TC", "/TP"] {
         product::output_of(
@@ -181,8 +185,8 @@ fn visual_studios_tools_take_the_header_and_the_import_library() {
             Command::new("lld-link-19")
                 .current_dir(folder.path())
                 .args(["visual_studio.obj", "/entry:start", "/subsystem:console", "/debug:symtab"])
-                .args((!is_64_bit()).then_some("/safeseh:no"))
-                .arg(library.with_file_name("libbarewalk.dll.a")),
+                .args((!is_64_bit()).then_some("/safeseh"))
+                .arg("barewalk.lib"),
         );
         let (outcome, reports) =
             finish_with_reports(launcher().arg(target().path(&file("visual_studio.exe"))));

@@ -5,12 +5,15 @@
 //! ```
 
 mod crashes;
+mod desktop;
 mod files;
 mod languages;
 mod lifecycle;
+mod msvc;
 mod pdata;
 mod pid;
 mod reference;
 mod run;
+mod soak;
 mod support;
 mod unloaded;

@@ -12,7 +12,7 @@ use crate::{
     Method, Register, Rule,
     call_site::Callee,
     evidence::{Assumptions, Candidate, Facts, Finder},
-    instruction::Transfer,
+    instruction::{Effect, Operand, Transfer},
     position::{Pc, Position},
     program::Program,
     rule::Ending,
@@ -174,6 +174,12 @@ pub(super) fn at_goal(
     position: &Position,
 ) -> Option<Path> {
     let program = machine.program;
+    if let (Pc::Interrupted(pc), Some(_)) = (position.pc, program.cpu.link)
+        && is_probing_stack(machine, pc)
+    {
+        // The path has made one round, and no return address on the stack would show that up.
+        search.path.state.set(program, program.cpu.sp, Term::UNKNOWN.into());
+    }
     let (Pc::Return(end), Ending::Lost | Ending::Pops(_)) = (position.pc, position.callee_ending())
     else {
         return Some(search.path);
@@ -194,6 +200,33 @@ pub(super) fn at_goal(
         inner.path.state.set(program, program.cpu.sp, search.path.state.sp(program).into());
     }
     is_through.then_some(inner.path)
+}
+
+/// Whether `pc` is in a short loop that moves the stack pointer.
+fn is_probing_stack(machine: &mut Machine, pc: u64) -> bool {
+    const MAX_LOOP_BYTES: u64 = 24;
+    let sp = Operand::Register(machine.program.cpu.sp);
+    let (mut address, mut is_in_loop) = (pc, false);
+    for _ in 0..MAX_LOOP_BYTES / 2 {
+        let Some(instruction) = machine.decode(address) else { break };
+        let moves_sp =
+            machine.effects().iter().any(|it| matches!(*it, Effect::Set(to, _) if to == sp));
+        address = match instruction.transfer {
+            Transfer::Jump(Operand::Constant(to))
+                if pc.wrapping_sub(to as u64) < MAX_LOOP_BYTES =>
+            {
+                if core::mem::replace(&mut is_in_loop, true) {
+                    break;
+                }
+                to as u64
+            }
+            Transfer::Next if is_in_loop && moves_sp => return true,
+            Transfer::Call(_) => break,
+            _ if instruction.runs_on() => address.wrapping_add(instruction.length.into()),
+            _ => break,
+        };
+    }
+    false
 }
 
 /// The rules that a path from `entry` to `pc` gives: one for each way of finding the entry's stack

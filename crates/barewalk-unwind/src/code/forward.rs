@@ -92,10 +92,15 @@ impl Forward {
 
     /// Whether the frame's function may end in a jump to code that it worked out, as a resolver does.
     pub(crate) fn leaves_by_jump(machine: &mut Machine, position: &Position) -> bool {
+        Self::first(machine, position).is_some_and(|it| it.rule.ending == Ending::Unknown)
+    }
+
+    /// The path that assumes least.
+    pub(crate) fn first(machine: &mut Machine, position: &Position) -> Option<Candidate> {
         let mut forward = Self::at(machine, position);
         let first = forward.next(machine, position);
         machine.close_lane(forward.search.lane);
-        first.is_some_and(|it| it.rule.ending == Ending::Unknown)
+        first
     }
 
     pub(crate) fn has_met_system_call(&self) -> bool {

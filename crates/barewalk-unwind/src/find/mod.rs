@@ -13,11 +13,12 @@ pub(crate) use fiber::is_made_by_hand;
 use switch::Switch;
 
 use crate::{
-    End, Method, Rule,
+    Arch, End, Method, Os, Rule,
     call_site::Site,
     code::{Forward, Machine, start},
     evidence::{Assumptions, Candidate, Choice, Evidence, Facts, Finder, Record},
     position::{Pc, Position, Step},
+    signal::windows,
     table::{self, Answer, EntryBuffer},
 };
 
@@ -77,6 +78,18 @@ impl<'a> Inquiry<'a> {
         if let Some(&rule) = known {
             self.propose(Candidate::new(Finder::Known, rule, Assumptions::empty()));
         }
+        // The kernel has kept the caller's registers to itself, and has pushed no return address.
+        if (program.os, program.arch) == (Os::Windows, Arch::X86)
+            && windows::dispatcher(program, self.position) == Some(windows::Dispatcher::Callback)
+        {
+            self.by_scan();
+            return match self.record.choose() {
+                Choice::Proved(index) | Choice::Guess(index) => {
+                    self.carry_out(Choice::Guess(index))
+                }
+                _ => Err(End::NoCaller.into()),
+            };
+        }
         let turns = [
             Self::by_wild_call,
             Self::by_exact_table,
@@ -132,9 +145,26 @@ impl<'a> Inquiry<'a> {
     }
 
     fn by_exact_table(&mut self) {
-        if self.machine.program.convention.has_exact_tables {
+        if self.machine.program.convention.has_exact_tables && !self.table_lags() {
             self.by_table();
         }
+    }
+
+    /// A table need only hold at calls, and clang's for `-Oz` passes over prologues and epilogues.
+    /// With the return address in a register, nothing on the stack would show that up.
+    fn table_lags(&mut self) -> bool {
+        let (program, position) = (self.machine.program, self.position);
+        let frame_bytes = |rule: &Rule| rule.cfa.minus(program.sp());
+        if program.cpu.link.is_some()
+            && matches!(position.pc, Pc::Interrupted(_))
+            && let Some(Answer::Rule(rule)) = table::look_up(program, self.entries, position)
+            && let Some(stated) = frame_bytes(&rule)
+            && let Some(path) = Forward::first(&mut self.machine, position)
+        {
+            return path.evidence.assumptions.are_safe()
+                && frame_bytes(&path.rule).is_some_and(|bytes| bytes != stated);
+        }
+        false
     }
 
     fn by_inexact_table(&mut self) {

@@ -5,7 +5,7 @@ use crate::{
     Method, Os, Rule,
     code::{Machine, start},
     evidence::{Assumptions, Candidate, Finder},
-    instruction::{Effect, Expression, Operand, Transfer},
+    instruction::{Effect, Effects, Expression, Operand, Transfer},
     position::{Pc, Position, Step},
     program::Program,
 };
@@ -61,8 +61,10 @@ fn runs_straight(machine: &mut Machine, mut address: u64, pc: u64) -> bool {
         address = address.wrapping_add(instruction.length.into());
         match instruction.transfer {
             // musl's entry point is followed by the function that it calls.
-            Transfer::Call(Operand::Constant(callee)) if callee as u64 == address => {
-                return address > pc;
+            Transfer::Call(Operand::Constant(callee))
+                if (address..=pc).contains(&(callee as u64)) =>
+            {
+                return false;
             }
             // Nothing marks the end of the code, but a call of `abort` or a constant.
             Transfer::Call(_) if follows_call || machine.program.is_literal(address) => {
@@ -123,23 +125,42 @@ pub(super) fn starts_thread(program: &Program, position: &Position, step: &Step)
     step.return_address() == 0
         && !is_argument
         && step.method != Method::FramePointer
-        && (is_in_windows_itself(program, position.pc) == Some(true)
-            || is_linked_to_nothing(program, step))
-        && is_nothing_above(program, step.caller.sp())
+        && (is_linked_to_nothing(program, step)
+            || is_in_windows_itself(program, position.pc) == Some(true)
+                && is_nothing_above(program, step.caller.sp()))
 }
 
 /// An entry point may clear the link register and the frame pointer, and go on by jumps, as musl's does.
 fn is_linked_to_nothing(program: &Program, step: &Step) -> bool {
-    let sp = step.caller.sp();
-    // The kernel starts a program with the count of its arguments there, and their list after it.
-    let ends_arguments = |count: u64| {
-        let [last, end] =
-            [count, count + 1].map(|it| program.word(program.words_from(sp, it as i64)));
-        last.is_some_and(|text| text > sp) && end == Some(0)
+    let first_transfer = |mut address: u64| {
+        (0..MAX_START_BYTES).find_map(|_| {
+            let instruction = program.decode(address, &mut Effects::new())?;
+            address = address.wrapping_add(instruction.length.into());
+            Some(instruction.transfer).filter(|it| !matches!(it, Transfer::Next | Transfer::Nop))
+        })
     };
     program.cpu.link.is_some()
         && step.caller.fp() == Some(0)
-        && program.word(sp).is_some_and(|count| count < 1 << 20 && ends_arguments(count))
+        && matches!(
+            started_at(program, step.caller.sp()).and_then(first_transfer),
+            Some(Transfer::Jump(_))
+        )
+}
+
+/// The program's entry point, if `sp` is the stack pointer that the kernel gave it. There lie the
+/// count of its arguments, their list, the environment's list and the auxiliary vector.
+fn started_at(program: &Program, sp: u64) -> Option<u64> {
+    const MAX_WORDS: i64 = 1 << 16;
+    const AT_ENTRY: u64 = 9;
+    let mut words = (0..MAX_WORDS).map_while(|index| program.word(program.words_from(sp, index)));
+    let count = words.next()?;
+    let mut skip_list = || words.by_ref().take_while(|&text| text > sp).count() as u64;
+    if skip_list() != count {
+        return None;
+    }
+    skip_list();
+    let mut pairs = core::iter::from_fn(|| words.next().filter(|&tag| tag != 0).zip(words.next()));
+    pairs.find_map(|(tag, value)| (tag == AT_ENTRY).then_some(value))
 }
 
 /// Whether the frame record of two zeros at `fp` may be that of a thread's first function.

@@ -2,7 +2,7 @@
 
 use super::Code;
 use crate::{
-    Register, Registers,
+    Arch, Os, Register, Registers,
     instruction::{Address, Effect, Effects, Expression, Instruction, Operand, Transfer},
     program::Program,
 };
@@ -14,6 +14,8 @@ const MAX_GETTER_INSTRUCTIONS: usize = 64;
 const MAX_STUB_INSTRUCTIONS: usize = 5;
 /// A function that only prints a message and aborts is no longer than this.
 const MAX_SHORT_FUNCTION_BYTES: u64 = 160;
+/// A function may load constants before it saves the link register.
+const MAX_LEAD_BYTES: u64 = 8;
 const MAX_ARGUMENT_INSTRUCTIONS: usize = 16;
 
 struct Evaluation<'a> {
@@ -138,6 +140,10 @@ impl Code<'_> {
     pub fn result_of_getter(&self, entry: u64, object: u64) -> Option<u64> {
         let mut run = Evaluation::at(&self.program, entry);
         run.write(run.argument(0, self.program.call_bytes()), Some(object));
+        // Windows' `thiscall`.
+        if (self.program.os, self.program.arch) == (Os::Windows, Arch::X86) {
+            run.registers.set(Register(1), object);
+        }
         let mut depth = 0;
         for _ in 0..MAX_GETTER_INSTRUCTIONS {
             let (instruction, target) =
@@ -189,15 +195,23 @@ impl Code<'_> {
     /// Whether the short function that has made the call before `return_address` takes the address
     /// of this C string. `outer` is where that function returns to.
     pub fn has_used_text(&mut self, return_address: u64, outer: Option<u64>, text: &[u8]) -> bool {
-        let entry = self
+        let known = self
             .entry_by_table(return_address.wrapping_sub(1))
-            .or_else(|| self.entry_by_call(self.marked(outer?)))
-            .or_else(|| self.save_of_link_before(self.marked(return_address)));
-        let Some(entry) =
-            entry.filter(|entry| return_address.wrapping_sub(*entry) <= MAX_SHORT_FUNCTION_BYTES)
-        else {
-            return false;
+            .or_else(|| self.entry_by_call(self.marked(outer?)));
+        let (latest, lead_bytes) = match known {
+            Some(entry) => (Some(entry), 0),
+            None => (self.save_of_link_before(self.marked(return_address)), MAX_LEAD_BYTES),
         };
+        latest
+            .filter(|it| return_address.wrapping_sub(*it) <= MAX_SHORT_FUNCTION_BYTES)
+            .is_some_and(|latest| {
+                (0..=lead_bytes)
+                    .step_by(self.program.cpu.alignment.instruction_bytes as usize)
+                    .any(|lead| self.passes_text(latest.wrapping_sub(lead), return_address, text))
+            })
+    }
+
+    fn passes_text(&self, entry: u64, return_address: u64, text: &[u8]) -> bool {
         let mut run = self.lenient_evaluation(entry);
         let is_text = |address: u64| {
             (0..).zip(text.iter().chain([&0])).all(|(at, &byte)| {

@@ -4,11 +4,14 @@ mod elf;
 mod exports;
 mod identity;
 mod pe;
+mod version;
 
 pub use exports::{Export, Exports};
 pub use identity::{CodeId, DebugId};
 
 use core::ops::Range;
+
+pub use version::FileVersion;
 
 use crate::{Arch, Memory};
 
@@ -93,6 +96,15 @@ impl Image {
         match &self.headers {
             Headers::Elf(_) => None,
             Headers::Pe(pe) => pe.codeview(memory, self.base),
+        }
+    }
+
+    /// The version in a PE module's resources.
+    #[doc(hidden)]
+    pub fn file_version(&self, memory: &dyn Memory) -> Option<FileVersion> {
+        match &self.headers {
+            Headers::Elf(_) => None,
+            Headers::Pe(pe) => pe.file_version(memory, self.base),
         }
     }
 

@@ -1,9 +1,10 @@
 use core::ops::Range;
 
-use super::{Segment, Table, field};
+use super::{FileVersion, Segment, Table, field};
 use crate::{Arch, Memory};
 
 const EXPORT_DIRECTORY: u64 = 0;
+const RESOURCE_DIRECTORY: u64 = 2;
 const EXCEPTION_DIRECTORY: u64 = 3;
 const DEBUG_DIRECTORY: u64 = 6;
 const IAT_DIRECTORY: u64 = 12;
@@ -93,6 +94,21 @@ impl Headers {
                     && matches!(first(), Some([1..=255, 0, 0, 0, 0, 0, 0, 0, 1 | 3, b'z'])))
         };
         self.sections(memory).find(is_eh_frame).map(|it| Table::EhFrame(section_span(base, &it)))
+    }
+
+    pub(super) fn file_version(&self, memory: &dyn Memory, base: u64) -> Option<FileVersion> {
+        const RT_VERSION: u32 = 16;
+        const MAX_TYPES: u16 = 256;
+        /// `VS_FIXEDFILEINFO` follows a header and the key "VS_VERSION_INFO".
+        const FIXED_INFO_OFFSET: u64 = 40;
+        let root = self.directory(memory, base, RESOURCE_DIRECTORY)?.start;
+        let child = |entry: u64| Some(root + u64::from(memory.u32(entry + 4)? & 0x7fff_ffff));
+        let count = memory.u16(root + 12)?.saturating_add(memory.u16(root + 14)?).min(MAX_TYPES);
+        let mut types = (0..u64::from(count)).map(|index| root + 16 + 8 * index);
+        let names = child(types.find(|&entry| memory.u32(entry) == Some(RT_VERSION))?)?;
+        // The first name, in its first language.
+        let data = child(child(names + 16)? + 16)?;
+        FileVersion::of(&memory.array(base + u64::from(memory.u32(data)?) + FIXED_INFO_OFFSET)?)
     }
 
     pub(super) fn codeview(&self, memory: &dyn Memory, base: u64) -> Option<Range<u64>> {

@@ -1,7 +1,7 @@
 //! Frames in which the system saved the registers of the code that it interrupted.
 
 pub(crate) mod linux;
-mod windows;
+pub(crate) mod windows;
 
 use crate::{
     Context, Method, Os, Registers,
@@ -26,6 +26,19 @@ pub(crate) fn resume(program: &Program, position: &Position) -> Option<Step> {
         is_proved: true,
         rule: None,
     })
+}
+
+/// The method that a report names for `step`. Windows also saves registers around callbacks, APCs
+/// and `catch` blocks. There the caller has made a call, and nothing has interrupted it.
+pub(crate) fn reported_method(program: &Program, position: &Position, step: &Step) -> Method {
+    if (program.os, step.method) != (Os::Windows, Method::Signal) {
+        return step.method;
+    }
+    match windows::dispatcher(program, position) {
+        Some(windows::Dispatcher::Exception) => Method::Signal,
+        _ if step.rule.is_none() => Method::Code,
+        _ => Method::Table,
+    }
 }
 
 /// Whether a signal handler returns to `address`.

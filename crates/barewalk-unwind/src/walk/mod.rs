@@ -217,8 +217,8 @@ impl<'a> Walk<'a> {
         } else if has_left_the_stack {
             self.next = Err(End::UnreadableStack);
         } else {
-            found.position = step.caller;
-            (found.method, found.is_proved) = (step.method, found.is_proved && step.is_proved);
+            found.method = signal::reported_method(&self.program, &found.position, step);
+            (found.position, found.is_proved) = (step.caller, found.is_proved && step.is_proved);
         }
         step.frame
     }

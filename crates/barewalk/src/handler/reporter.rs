@@ -23,6 +23,9 @@ pub(crate) struct Reporter {
     /// For a crash at which no more memory can be mapped.
     reserve: Arena,
     pub(super) settings: Settings,
+    /// For a program that has no folder, and loses its standard error after install.
+    #[cfg(windows)]
+    spare_store: Option<Store>,
 }
 
 #[derive(Clone)]
@@ -35,13 +38,27 @@ pub(super) struct Settings {
 impl Reporter {
     pub(crate) fn new(store: Option<Store>, minidump: bool, version: &str) -> io::Result<Self> {
         let settings = Settings::new(store, minidump, version);
-        Ok(Self { reserve: Arena::reserve(snapshot::RESERVE_BYTES)?, settings })
+        Ok(Self {
+            reserve: Arena::reserve(snapshot::RESERVE_BYTES)?,
+            settings,
+            #[cfg(windows)]
+            spare_store: None,
+        })
+    }
+
+    #[cfg(windows)]
+    pub(crate) fn with_spare_store(self, make: impl FnOnce() -> Option<Store>) -> Self {
+        Self { spare_store: self.settings.store.is_none().then(make).flatten(), ..self }
     }
 
     pub(super) fn report(&mut self, fault: &Fault<'_>) {
         breadcrumbs::freeze(true);
         self.reserve.clear();
-        let Self { reserve, settings } = &*self;
+        #[cfg(windows)]
+        if let Some(store) = self.spare_store.take_if(|_| sys::platform::lacks_stderr()) {
+            self.settings.store = Some(store);
+        }
+        let Self { reserve, settings, .. } = &*self;
         let crashed = fault.crash.thread;
         let given = fault.crash.message.as_deref();
         let message = panics::message(reserve, crashed).or(given).map(Cow::from);

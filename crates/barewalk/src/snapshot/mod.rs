@@ -88,6 +88,25 @@ impl<'a> Snapshot<'a> {
     /// Adds the cause, and the message if there is none yet. The crashed thread must be walked.
     pub(crate) fn explain_crash(&mut self) {
         (self.guard)(&mut || _ = self.try_to_explain());
+        #[cfg(windows)]
+        (self.guard)(&mut || _ = self.name_unloaded_modules());
+    }
+
+    #[cfg(windows)]
+    fn name_unloaded_modules(&mut self) -> Option<()> {
+        let pc = self.threads.first()?.frames.first()?.pc;
+        let data = self.facts.crash.as_ref()?.fault_address.filter(|&address| address != pc);
+        for at in [pc].into_iter().chain(data) {
+            if !self.view.modules().iter().any(|module| module.contains(at)) {
+                self.process.each_unloaded_at(at, &mut |name, base| {
+                    let offset = at.wrapping_sub(base);
+                    self.warn(self.arena.text(&format_args!(
+                        "{at:#x} was {name}+{offset:#x}, which has been unloaded"
+                    )));
+                });
+            }
+        }
+        Some(())
     }
 
     fn try_to_explain(&mut self) -> Option<()> {
@@ -174,7 +193,7 @@ impl<'a> Snapshot<'a> {
         waits::keep_known_holders(&mut self.threads);
     }
 
-    fn warn(&mut self, warning: &'static str) {
+    fn warn(&mut self, warning: &'a str) {
         if !self.warnings.iter().any(|given| given == warning) {
             self.warnings.push(warning.into());
         }

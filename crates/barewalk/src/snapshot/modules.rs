@@ -36,6 +36,7 @@ pub(super) fn describe<'a>(
         code_id: image.code_id(memory).map(|id| spell(&id)),
         debug_id: image.debug_id(memory).map(|id| spell(&id)),
         debug_file,
+        version: image.file_version(memory),
         _later_fields: (),
     })
 }

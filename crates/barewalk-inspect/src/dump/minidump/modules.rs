@@ -1,4 +1,4 @@
-use barewalk_unwind::{Arch, CodeId, DebugId, Os};
+use barewalk_unwind::{Arch, CodeId, DebugId, FileVersion, Os};
 
 use super::{Stream, Streams, address};
 use crate::{
@@ -9,7 +9,6 @@ use crate::{
 const MODULE_BYTES: u64 = 108;
 /// Breakpad's CodeView record for an ELF build id.
 const BUILD_ID_SIGNATURE: &[u8] = b"LEpB";
-const VERSION_SIGNATURE: u32 = 0xfeef_04bd;
 
 pub(super) fn read(streams: &Streams<'_>, os: Os, arch: Arch) -> Vec<LoadedModule> {
     let module = |record: &[u8]| {
@@ -20,6 +19,7 @@ pub(super) fn read(streams: &Streams<'_>, os: Os, arch: Arch) -> Vec<LoadedModul
             base: address(record, 0, arch)?,
             size: size.into(),
             debug_id: DebugId::of_codeview(codeview),
+            version: version(record),
             ..LoadedModule::default()
         };
         if let Some(build_id) = codeview.strip_prefix(BUILD_ID_SIGNATURE) {
@@ -75,8 +75,9 @@ fn joined(mut modules: Vec<LoadedModule>) -> Vec<LoadedModule> {
 
 /// The file version in the first module's `VS_FIXEDFILEINFO`.
 pub(super) fn program_version(streams: &Streams<'_>) -> Option<String> {
-    let info = streams.list(Stream::Modules, MODULE_BYTES).next()?.rest(24);
-    let [major, minor, patch, build] = [10, 8, 14, 12].map(|at| info.u16_at(at).unwrap_or(0));
-    let is_set = info.u32_at(0)? == VERSION_SIGNATURE && major | minor | patch | build != 0;
-    is_set.then(|| format!("{major}.{minor}.{patch}.{build}"))
+    version(streams.list(Stream::Modules, MODULE_BYTES).next()?).map(|it| it.to_string())
+}
+
+fn version(record: &[u8]) -> Option<FileVersion> {
+    FileVersion::of(record.rest(24).first_chunk()?)
 }

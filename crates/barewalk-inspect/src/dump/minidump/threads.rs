@@ -15,8 +15,6 @@ use crate::{
 const THREAD_BYTES: u64 = 48;
 const THREAD_CONTEXT_AT: u64 = 40;
 const EXCEPTION_CONTEXT_AT: u64 = 160;
-const ACCESS_VIOLATION: u32 = 0xc000_0005;
-const IN_PAGE_ERROR: u32 = 0xc000_0006;
 const CONTEXT_CONTROL: u32 = 1;
 const CONTEXT_INTEGER: u32 = 2;
 /// The codes with which Breakpad and Crashpad mark a dump that was asked for.
@@ -103,15 +101,8 @@ fn valid_registers(context: &[u8], arch: Arch) -> Option<Registers> {
 
 fn windows_crash(record: &[u8], arch: Arch, thread: u64) -> Option<Crash<'static>> {
     let (code, count) = (record.u32_at(0)?, record.size_at(24)?);
-    let parameter = |index| address(record, 32 + 8 * index, arch).filter(|_| index < count);
-    Some(Crash {
-        code,
-        subcode: parameter(0).map(|kind| kind as i32),
-        address: address(record, 16, arch)?,
-        fault_address: parameter(1).filter(|_| matches!(code, ACCESS_VIOLATION | IN_PAGE_ERROR)),
-        thread,
-        ..Crash::default()
-    })
+    let parameters = (0..count).map_while(|index| address(record, 32 + 8 * index, arch));
+    Some(Crash::of_exception(code, address(record, 16, arch)?, parameters, thread))
 }
 
 fn linux_crash(record: &[u8], arch: Arch, thread: u64, pc: u64) -> Option<Crash<'static>> {

@@ -5,6 +5,7 @@ mod freeze;
 mod interrupts;
 mod paths;
 mod pid;
+mod privilege;
 mod process;
 mod run;
 mod thread;

@@ -89,6 +89,7 @@ fn open(pid: u32) -> Result<Process, Error> {
     if pid == std::process::id() {
         return Err(Error::Unsupported(format!("process {pid} is barewalk itself")));
     }
+    _ = super::privilege::enable_debugging();
     // Nothing is written, but Wine attaches a debug object only with the right to.
     let for_wine = if under_wine() { PROCESS_VM_WRITE } else { 0 };
     let access = PROCESS_QUERY_INFORMATION | PROCESS_VM_READ | PROCESS_SUSPEND_RESUME | for_wine;

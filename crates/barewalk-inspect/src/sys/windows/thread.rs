@@ -66,7 +66,18 @@ impl Thread {
         }
         let flags_second_byte = &mut context.0[self.eflags_at() + 1];
         *flags_second_byte = *flags_second_byte & !TRAP_FLAG | u8::from(single_step);
-        let buffer = &raw const context;
+        self.set_context(&context)
+    }
+
+    /// Sets those registers of a held thread that `registers` has.
+    pub(super) fn set_registers(&self, registers: &Registers) -> io::Result<()> {
+        let mut context = self.context()?;
+        Context::Windows.write(registers, &mut context.0);
+        self.set_context(&context)
+    }
+
+    fn set_context(&self, context: &RawContext) -> io::Result<()> {
+        let buffer = ptr::from_ref(context);
         // SAFETY: the buffer is aligned, and holds what the system gave for this thread.
         succeeded(unsafe {
             match self.arch {

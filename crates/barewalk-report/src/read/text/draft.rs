@@ -7,8 +7,8 @@ use super::{
     line::{is_gap, unescape, word},
 };
 use crate::{
-    Arch, Breadcrumb, Crash, End, FORMAT, Frame, Id, Method, Milliseconds, Module, Os, Place,
-    Report, State, Symbol, Thread, Utc,
+    Arch, Breadcrumb, Crash, End, FORMAT, FileVersion, Frame, Id, Method, Milliseconds, Module, Os,
+    Place, Report, State, Symbol, Thread, Utc,
     read::{Error, Saved, cover, hex, registers},
 };
 
@@ -140,11 +140,27 @@ impl Draft {
     fn add_facts(self, report: &mut Report<'static>) {
         let process = &mut report.process;
         let mut address = None;
+        let mut modules_by_name = BTreeMap::<String, Vec<usize>>::new();
+        for (index, module) in report.modules.iter().enumerate().rev() {
+            modules_by_name.entry(module.name(report.os).into()).or_default().push(index);
+        }
         let (mut saved_registers, mut note_indexes) = (String::new(), BTreeMap::new());
         for (label, value) in self.facts {
             match label {
                 "Registers" => saved_registers.extend([" ", &value]),
                 "Crash address" => address = hex(&value),
+                "Parameters" => {
+                    if let Some(crash) = &mut report.crash {
+                        crash.parameters = value.split(is_gap).filter_map(hex).collect();
+                    }
+                }
+                "File version" => {
+                    let (version, name) = word(&value);
+                    // Modules of one name come in the order of the list.
+                    if let Some(index) = modules_by_name.get_mut(name).and_then(Vec::pop) {
+                        report.modules.to_mut()[index].version = FileVersion::parse(version);
+                    }
+                }
                 "Program" => process.program = Some(value.into()),
                 "Version" => process.version = Some(value.into()),
                 "System" => process.system = Some(value.into()),
@@ -328,5 +344,5 @@ fn module((base, end, rest): &(u64, u64, String)) -> Module<'static> {
         (value != "none").then(|| unescape(value).into())
     });
     let (path, size) = (unescape(rest).into(), end.saturating_sub(*base));
-    Module { path, base: *base, size, code_id, debug_id, debug_file, _later_fields: () }
+    Module { path, base: *base, size, code_id, debug_id, debug_file, ..Module::default() }
 }

@@ -60,7 +60,9 @@ pub(super) enum Kind<'a> {
     },
 }
 
-const FACTS: [&str; 12] = [
+const FACTS: [&str; 14] = [
+    "Parameters",
+    "File version",
     "Registers",
     "Crash address",
     "Program",

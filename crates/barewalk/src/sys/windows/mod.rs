@@ -13,8 +13,10 @@ mod private;
 mod process;
 pub(crate) mod stack;
 mod stderr;
+pub(crate) mod stderr_handle;
 mod system;
 mod threads;
+pub(crate) mod unloaded;
 
 use std::ffi::c_void;
 use std::path::PathBuf;
@@ -62,10 +64,16 @@ pub(crate) fn trusts_environment() -> bool {
 
 /// Runs at install.
 pub(crate) fn folder_for_lack_of_stderr() -> Option<PathBuf> {
-    if stderr::exists() {
-        return None;
-    }
+    folder_for_loss_of_stderr().filter(|_| lacks_stderr())
+}
+
+/// Runs at install. A program may give its console up later.
+pub(crate) fn folder_for_loss_of_stderr() -> Option<PathBuf> {
     users_report_folder(&env::current_exe().ok()?)
+}
+
+pub(crate) fn lacks_stderr() -> bool {
+    stderr_handle::get().is_none()
 }
 
 /// Where a program's reports go if it has named no folder.

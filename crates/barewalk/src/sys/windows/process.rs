@@ -41,6 +41,15 @@ impl<'a> Process<'a> {
         modules::each(&self.pages, &mut |base, path| visit(base as u64, self.arena.text(path)));
     }
 
+    /// Visits the name and the base of each unloaded module that held `address`.
+    pub(crate) fn each_unloaded_at(
+        &self,
+        address: u64,
+        visit: &mut dyn FnMut(&dyn std::fmt::Display, u64),
+    ) {
+        super::unloaded::each_at(self, address, visit);
+    }
+
     pub(crate) fn program(&self) -> Option<&'a str> {
         let (wanted, mut program) = (modules::program_base(), None);
         modules::each(&self.pages, &mut |base, path| {

@@ -7,15 +7,11 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering::SeqCst};
 use std::{io, ptr};
 
-use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
-use windows_sys::Win32::Storage::FileSystem::{
-    FILE_TYPE_CHAR, FILE_TYPE_DISK, FILE_TYPE_UNKNOWN, GetFileType,
-};
-use windows_sys::Win32::System::Console::{
-    GetConsoleMode, GetStdHandle, STD_ERROR_HANDLE, WriteConsoleW,
-};
+use windows_sys::Win32::Storage::FileSystem::FILE_TYPE_DISK;
+use windows_sys::Win32::System::Console::WriteConsoleW;
 use windows_sys::Win32::System::Threading::SwitchToThread;
 
+use super::stderr_handle::{file_type, get as handle, is_console};
 use super::{helper, milliseconds, nt, pause};
 
 const PIECE_BYTES: usize = 4096;
@@ -67,21 +63,6 @@ impl Mailbox {
     }
 }
 
-fn handle() -> Option<HANDLE> {
-    // SAFETY: it has no precondition.
-    let handle = unsafe { GetStdHandle(STD_ERROR_HANDLE) };
-    (!handle.is_null() && handle != INVALID_HANDLE_VALUE).then_some(handle)
-}
-
-fn file_type(handle: HANDLE) -> u32 {
-    // SAFETY: any handle may be asked about.
-    unsafe { GetFileType(handle) }
-}
-
-pub(super) fn exists() -> bool {
-    handle().is_some_and(|handle| file_type(handle) != FILE_TYPE_UNKNOWN)
-}
-
 pub(crate) fn write_stderr(bytes: &[u8]) -> io::Result<()> {
     let mut text = str::from_utf8(bytes).map_err(|_| io::ErrorKind::InvalidData)?;
     while !text.is_empty() {
@@ -128,8 +109,7 @@ pub(super) fn write_what_is_waiting() {
 
 fn write(piece: &[u8]) -> io::Result<()> {
     let handle = handle().ok_or(io::ErrorKind::NotFound)?;
-    // SAFETY: any handle may be asked about.
-    if file_type(handle) != FILE_TYPE_CHAR || unsafe { GetConsoleMode(handle, &mut 0) } == 0 {
+    if !is_console(handle) {
         return nt::write_all(handle, piece);
     }
     // A console would read bytes in its own code page.

@@ -98,7 +98,24 @@ impl Suspended {
         self.registers();
     }
 
+    /// Under Wine, a thread whose maker we have stopped half way would never give its registers.
+    fn is_unborn(&self) -> bool {
+        const BASIC_INFORMATION: i32 = 0;
+        // The thread block's address is the second of its words.
+        let mut words = [usize::MAX; 5 + 8 / size_of::<usize>()];
+        let (buffer, bytes) = (words.as_mut_ptr().cast(), size_of_val(&words) as u32);
+        // SAFETY: the handle is open, and the size is that of the buffer.
+        unsafe {
+            NtQueryInformationThread(self.0.0, BASIC_INFORMATION, buffer, bytes, ptr::null_mut())
+        };
+        // For a 32-bit thread, Wine adds an offset even to null.
+        words[1] < 64 << 10
+    }
+
     pub(super) fn registers(&self) -> Option<Registers> {
+        if self.is_unborn() {
+            return None;
+        }
         let AlignedContext(context) = &mut AlignedContext::default();
         context.ContextFlags = cpu::GENERAL_REGISTERS;
         // SAFETY: the handle is open, and the context is aligned.

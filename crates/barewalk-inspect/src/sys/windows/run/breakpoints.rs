@@ -12,6 +12,8 @@ const INT3: u8 = 0xcc;
 pub(super) enum Function {
     SetUnhandledExceptionFilter,
     UnhandledExceptionFilter,
+    /// Not a function, but where a call of the last one returns to.
+    AfterFilter,
     Abort,
     Raise,
     /// Every way out of a process leads through it.
@@ -57,7 +59,7 @@ impl Breakpoints {
     }
 
     pub(super) fn add(&mut self, address: u64, function: Function, module: u64) {
-        self.by_address.insert(address, Breakpoint { function, module, replaced: None });
+        self.by_address.entry(address).or_insert(Breakpoint { function, module, replaced: None });
         // Exits matter only after a crash, so a healthy program's are left alone.
         if function != Function::NtTerminateProcess {
             self.arm(address);

@@ -1,6 +1,7 @@
 //! Running a program as its debugger, while it behaves as if it had none.
 
 mod breakpoints;
+mod command_line;
 mod debuggee;
 mod notice;
 mod verdict;
@@ -9,8 +10,6 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::windows::io::{BorrowedHandle, OwnedHandle};
-use std::os::windows::process::CommandExt;
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use debuggee::Debuggee;
@@ -24,7 +23,7 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
     EXIT_PROCESS_DEBUG_EVENT, EXIT_THREAD_DEBUG_EVENT, LOAD_DLL_DEBUG_EVENT,
     OUTPUT_DEBUG_STRING_EVENT, UNLOAD_DLL_DEBUG_EVENT, WaitForDebugEvent,
 };
-use windows_sys::Win32::System::Threading::{DEBUG_PROCESS, INFINITE};
+use windows_sys::Win32::System::Threading::INFINITE;
 
 use super::interrupts::IgnoredInterrupts;
 use super::process::Process;
@@ -46,10 +45,8 @@ pub(crate) fn run(
 ) -> Result<i32, Error> {
     // Ctrl-C goes to the whole console, and is the program's to act on.
     let _interrupts = IgnoredInterrupts::new();
-    let mut command = Command::new(program);
-    // A debugged process would get a heap that is slower, and laid out otherwise.
-    command.args(arguments).env("_NO_DEBUG_HEAP", "1").creation_flags(DEBUG_PROCESS);
-    let child = command.spawn().map_err(|cause| not_started(program, &cause))?;
+    let child =
+        command_line::start(program, arguments).map_err(|cause| not_started(program, &cause))?;
     let mut session = Session { debuggees: HashMap::new(), on_crash, parting: false };
     session.watch(child.id()).map_err(|cause| Error::io("debug the program", &cause))
 }

@@ -65,7 +65,9 @@ fn examine(exception: &EXCEPTION_POINTERS, code: i32, own_stack: Range<usize>) -
     }
     // SAFETY: the system's pointers are valid for as long as its handlers run.
     let context = unsafe { &*exception.ContextRecord };
-    let is_lost = || is_fault(code) && !cpu::dispatch_finds_a_handler(context, own_stack.clone());
+    let is_lost = || {
+        is_fault(code) && !cpu::dispatch_finds_a_handler(context, own_stack.clone(), under_wine())
+    };
     if code == STATUS_STACK_OVERFLOW && under_wine() {
         if stack_below(exception).checked_sub(cpu::WINE_DISPATCH_BYTES).is_none() || is_lost() {
             return finish_overflow_for_wine(exception);

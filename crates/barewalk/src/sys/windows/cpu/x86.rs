@@ -58,7 +58,11 @@ pub(crate) fn resume_at(context: &mut CONTEXT, [pc, sp]: [usize; 2]) {
 
 /// Whether the system's search will come upon any exception handler. Its chain of records lies on
 /// the stack, and if an overrun has hit the first, the process ends with no filter called.
-pub(crate) fn dispatch_finds_a_handler(_context: &CONTEXT, stack: Range<usize>) -> bool {
+pub(crate) fn dispatch_finds_a_handler(
+    _context: &CONTEXT,
+    stack: Range<usize>,
+    _is_wine: bool,
+) -> bool {
     // SAFETY: the block is this thread's, and the record is read only where it is on its stack.
     unsafe {
         let first = (*thread_block()).ExceptionList;
@@ -67,3 +71,6 @@ pub(crate) fn dispatch_finds_a_handler(_context: &CONTEXT, stack: Range<usize>) 
             && (*first).Handler.is_some_and(|handler| memory::is_executable(handler as usize))
     }
 }
+
+/// Runs at install.
+pub(crate) fn prepare() {}

@@ -2,7 +2,8 @@
 
 use std::arch::{asm, naked_asm};
 use std::ops::Range;
-use std::ptr;
+use std::sync::OnceLock;
+use std::{mem, ptr};
 
 use windows_sys::Win32::System::Diagnostics::Debug::{
     CONTEXT_CONTROL_AMD64, CONTEXT_INTEGER_AMD64, RtlLookupFunctionEntry, RtlVirtualUnwind,
@@ -16,6 +17,18 @@ use super::stack::{Step, run_step};
 pub(crate) const GENERAL_REGISTERS: u32 = CONTEXT_CONTROL_AMD64 | CONTEXT_INTEGER_AMD64;
 /// Wine's search for a handler overflows the stack again where less than this is left.
 pub(crate) const WINE_DISPATCH_BYTES: usize = 8 << 10;
+
+/// Windows 11 has it. On Arm, an x64 process also holds ARM64EC code, whose tables have another form.
+static IS_ARM_CODE: OnceLock<extern "system" fn(u64) -> u8> = OnceLock::new();
+
+/// Runs at install.
+pub(crate) fn prepare() {
+    if let Some(function) = nt::system_function(c"ntdll.dll", c"RtlIsEcCode") {
+        // SAFETY: that is the function's documented type.
+        _ = IS_ARM_CODE
+            .set(unsafe { mem::transmute::<*const _, extern "system" fn(_) -> _>(function) });
+    }
+}
 
 pub(crate) fn thread_block() -> *mut NT_TIB {
     let block;
@@ -81,10 +94,15 @@ pub(crate) fn resume_at(context: &mut CONTEXT, [pc, sp]: [usize; 2]) {
 
 /// Whether the system's search will come upon any exception handler. It takes code without
 /// `.pdata` for leaf functions, and if that leads it astray the process ends with no filter called.
+/// Where the tables are of an unknown form the answer is yes, since a no makes a report.
 ///
 /// This makes the calls that the search is about to make, so it risks no other lock or fault.
 #[inline(never)]
-pub(crate) fn dispatch_finds_a_handler(context: &CONTEXT, stack: Range<usize>) -> bool {
+pub(crate) fn dispatch_finds_a_handler(
+    context: &CONTEXT,
+    stack: Range<usize>,
+    is_wine: bool,
+) -> bool {
     let AlignedContext(frame) = &mut AlignedContext(*context);
     let on_stack = |address: u64| stack.contains(&(address as usize));
     // Wine keeps its own handlers in a chain on the stack, as x86 does. Windows has none there.
@@ -97,17 +115,27 @@ pub(crate) fn dispatch_finds_a_handler(context: &CONTEXT, stack: Range<usize>) -
             let handler = unsafe { (*(*thread_block()).ExceptionList).Handler };
             return handler.is_some_and(|handler| super::memory::is_executable(handler as usize));
         }
+        if IS_ARM_CODE.get().is_some_and(|is_arm_code| is_arm_code(frame.Rip) != 0) {
+            return true;
+        }
         // SAFETY: any address may be looked up. An entry that is found is valid, as is the unwind
         // information that it names, and the stack and frame pointers are checked to be in range.
         unsafe {
             let Some(entry) =
                 RtlLookupFunctionEntry(frame.Rip, &mut base, ptr::null_mut()).as_ref()
             else {
-                (frame.Rip, frame.Rsp) = (*(sp as *const u64), sp + 8);
+                // Windows gives up where a leaf would return to itself, as after an overrun. Wine goes on.
+                if mem::replace(&mut frame.Rip, *(sp as *const u64)) == frame.Rip && !is_wine {
+                    return false;
+                }
+                frame.Rsp = sp + 8;
                 continue;
             };
-            let [_, prologue_bytes, _, frame_register] =
+            let [version, prologue_bytes, _, frame_register] =
                 *((base + u64::from(entry.Anonymous.UnwindData)) as *const [u8; 4]);
+            if !matches!(version & 7, 1 | 2) {
+                return true;
+            }
             let number = barewalk_unwind::Register(frame_register & 0xf);
             let frame_pointer = nt::registers(frame).and_then(|registers| registers.get(number));
             let in_prologue =
@@ -149,4 +177,53 @@ fn ignores_faults(handler: usize) -> bool {
     #[cfg(not(target_env = "gnu"))]
     let own = None;
     own == Some(handler)
+}
+
+#[cfg(test)]
+mod tests {
+    use windows_sys::Win32::System::Diagnostics::Debug::{
+        IMAGE_RUNTIME_FUNCTION_ENTRY, RtlAddFunctionTable,
+    };
+
+    use super::*;
+
+    /// An address in a made-up function with this unwind information.
+    fn function(unwind_info: [u8; 4]) -> u64 {
+        let image = Box::leak(Box::new([0_u32; 64]));
+        // The handler's offset follows, and any will do.
+        (image[4], image[5]) = (u32::from_le_bytes(unwind_info), 32);
+        let mut entry = IMAGE_RUNTIME_FUNCTION_ENTRY {
+            BeginAddress: 64,
+            EndAddress: 128,
+            ..Default::default()
+        };
+        entry.Anonymous.UnwindData = 16;
+        let base = image.as_ptr().expose_provenance() as u64;
+        // SAFETY: the entry and the image are never freed.
+        assert!(unsafe { RtlAddFunctionTable(Box::leak(Box::new(entry)), 1, base) });
+        base + 96
+    }
+
+    fn finds_a_handler(pc: u64, stack: &[u64]) -> bool {
+        let stack = Vec::from_iter(stack.iter().copied().chain([0; 4]));
+        let words = stack.as_ptr_range();
+        let sp = words.start.expose_provenance();
+        let context = CONTEXT { Rip: pc, Rsp: sp as u64, ..Default::default() };
+        dispatch_finds_a_handler(&context, sp..words.end.addr(), false)
+    }
+
+    #[test]
+    fn the_search_ends_at_a_leaf_that_would_return_to_itself() {
+        const OVERRUN: u64 = 0x4141_4141_4141_4141;
+        let with_handler = function([1 | (UNW_FLAG_EHANDLER as u8) << 3, 0, 0, 0]);
+        assert!(finds_a_handler(OVERRUN, &[OVERRUN + 1, with_handler]));
+        assert!(!finds_a_handler(OVERRUN, &[OVERRUN, with_handler]));
+    }
+
+    #[test]
+    fn unwind_information_of_a_later_version_makes_no_report() {
+        // In version 1, the last byte names a frame register, which is 0 here.
+        assert!(!finds_a_handler(function([1, 0, 0, 5]), &[]));
+        assert!(finds_a_handler(function([3, 0, 0, 5]), &[]));
+    }
 }

@@ -6,7 +6,9 @@ use windows_sys::Win32::Foundation::{
     STATUS_BREAKPOINT, STATUS_FATAL_APP_EXIT, STATUS_HEAP_CORRUPTION, STATUS_STACK_OVERFLOW,
     STATUS_WX86_BREAKPOINT,
 };
-use windows_sys::Win32::System::Diagnostics::Debug::EXCEPTION_DEBUG_INFO;
+use windows_sys::Win32::System::Diagnostics::Debug::{
+    EXCEPTION_CONTINUE_SEARCH, EXCEPTION_DEBUG_INFO, EXCEPTION_EXECUTE_HANDLER,
+};
 use windows_sys::Win32::System::Threading::TerminateProcess;
 
 use super::super::super::process::Fields;
@@ -15,12 +17,17 @@ use super::super::verdict::Stage;
 use super::{Debuggee, Function, Next, OnCrash, Thread};
 
 const SIGABRT: u32 = 22;
+const FAULT_SIGNALS: [(u32, &str); 3] =
+    [(4, "raise(SIGILL)"), (8, "raise(SIGFPE)"), (11, "raise(SIGSEGV)")];
+const RAX: Register = Register(0);
 const RCX: Register = Register(1);
 /// With less of its stack left, 64-bit Wine ends the thread before it gets to any handler.
 const WINE_DISPATCH_BYTES: u64 = 16 << 10;
 
-/// A call of `abort` or `raise(SIGABRT)`. It is a crash if the process ends before it returns.
+/// A call of `abort`, or of `raise` for a fault. It is a crash if the process ends before it returns.
+#[derive(Clone, Copy)]
 pub(super) struct Abort {
+    message: Option<&'static str>,
     registers: Registers,
     return_address: Option<u64>,
 }
@@ -57,29 +64,43 @@ impl Debuggee {
                 if let Some((crash, registers)) = self.exception_at(id, argument) {
                     self.report(crash, registers, Stage::BeforeHandlers, on_crash);
                 }
+                self.await_filters_answer(id, sp);
                 // The system would skip the filter, for our sake. It has the same signature.
                 if self.process.region(self.filter).is_some_and(|code| code.is_executable()) {
                     return Next::JumpTo(self.filter);
                 }
             }
-            Function::Raise if argument as u32 != SIGABRT => {}
+            Function::AfterFilter => {
+                // Only because of us does the system answer "continue the search".
+                if self.filtering.remove(&(id, sp))
+                    && registers.get(RAX).map(|it| it as i32) == Some(EXCEPTION_CONTINUE_SEARCH)
+                {
+                    registers.set(RAX, EXCEPTION_EXECUTE_HANDLER as u64);
+                    _ = self.threads.get(&id).map(|thread| thread.set_registers(&registers));
+                }
+            }
             Function::Abort | Function::Raise => {
-                if self.abort_in_progress(id, sp).is_none() {
-                    self.aborts
-                        .insert(id, Abort { registers, return_address: self.process.word(sp) });
+                let signal = if function == Function::Raise { argument as u32 } else { SIGABRT };
+                let message = FAULT_SIGNALS.iter().find(|it| it.0 == signal).map(|it| it.1);
+                if (signal == SIGABRT || message.is_some())
+                    && self.abort_in_progress(id, sp).is_none()
+                {
+                    let return_address = self.process.word(sp);
+                    self.aborts.insert(id, Abort { message, registers, return_address });
                     self.breakpoints.watch_exits();
                 }
             }
             Function::NtTerminateProcess if !ends_process => {}
             Function::NtTerminateProcess => {
                 self.settle_postponed(on_crash);
-                if let Some(registers) = self.abort_in_progress(id, sp) {
+                if let Some(Abort { message, registers, .. }) = self.abort_in_progress(id, sp) {
                     let crash = Crash::of_exception(
                         STATUS_FATAL_APP_EXIT as u32,
                         registers.pc(),
                         [].into_iter(),
                         id.into(),
                     );
+                    let crash = Crash { message: message.map(Into::into), ..crash };
                     self.report(crash, registers, Stage::Fatal, on_crash);
                 }
             }
@@ -87,11 +108,21 @@ impl Debuggee {
         Next::RunFunction
     }
 
-    /// The registers at the call, if its frame is still on the stack above `sp`.
-    fn abort_in_progress(&self, id: u32, sp: u64) -> Option<Registers> {
+    fn await_filters_answer(&mut self, id: u32, sp: u64) -> Option<()> {
+        let return_address = self.process.word(sp)?;
+        let module =
+            self.process.region(return_address).filter(|it| it.is_executable())?.allocation();
+        // On x86 it also pops its one argument.
+        self.filtering.insert((id, sp + 8));
+        self.breakpoints.add(return_address, Function::AfterFilter, module);
+        Some(())
+    }
+
+    /// The call, if its frame is still on the stack above `sp`.
+    fn abort_in_progress(&self, id: u32, sp: u64) -> Option<Abort> {
         let abort = self.aborts.get(&id)?;
         let slot = abort.registers.sp().filter(|&slot| sp < slot)?;
-        (self.process.word(slot) == abort.return_address).then_some(abort.registers)
+        (self.process.word(slot) == abort.return_address).then_some(*abort)
     }
 
     /// Reads the program's `EXCEPTION_POINTERS`.

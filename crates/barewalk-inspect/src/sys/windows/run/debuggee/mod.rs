@@ -1,9 +1,10 @@
 //! One debugged process: its threads, and stepping them past our breakpoints.
 
 mod crashes;
+mod history;
 mod reports;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::os::windows::io::OwnedHandle;
 
@@ -44,7 +45,10 @@ pub(super) struct Debuggee {
     held: Vec<u32>,
     /// The program's top-level filter, or 0.
     filter: u64,
+    /// Each thread that is in `UnhandledExceptionFilter`, and its stack pointer once that has returned.
+    filtering: HashSet<(u32, u64)>,
     aborts: HashMap<u32, crashes::Abort>,
+    history: history::History,
     verdict: Verdict,
     postponed: Option<reports::Postponed>,
 }
@@ -76,7 +80,9 @@ impl Debuggee {
             stepped_to: HashMap::new(),
             held: Vec::new(),
             filter: 0,
+            filtering: HashSet::new(),
             aborts: HashMap::new(),
+            history: history::History::new(),
             verdict: Verdict::new(process.id),
             postponed: None,
             process,
@@ -93,12 +99,14 @@ impl Debuggee {
         self.threads.remove(&id);
         self.thread_blocks.remove(&id);
         self.aborts.remove(&id);
+        self.filtering.retain(|&(thread, _)| thread != id);
         self.stepped_to.remove(&id);
     }
 
     pub(super) fn module_loaded(&mut self, base: u64) {
         let memory = Cached::of(&self.process);
         let Some(image) = Image::at(&memory, base) else { return };
+        self.history.loaded(&self.process, base, image.size());
         let Some(exports) = image.exports(&memory) else { return };
         let name = String::from_utf8_lossy(exports.module_name(&mut [0; 64])).to_ascii_lowercase();
         if name == "ntdll.dll" {
@@ -116,6 +124,7 @@ impl Debuggee {
 
     pub(super) fn module_unloaded(&mut self, base: u64) {
         self.breakpoints.forget_module(base);
+        self.history.unloaded(base);
     }
 
     pub(super) fn debug_string_written(&mut self, thread: u32, address: u64) {

@@ -70,6 +70,7 @@ impl Debuggee {
         let stacks = snapshot.threads.iter().filter_map(|thread| thread.registers?.sp());
         snapshot.saved = stacks.filter_map(|sp| self.process.copy_stack(sp)).collect();
         snapshot.crash = Some(crash);
+        snapshot.unloaded = self.history.gone();
         snapshot.live = Some(Box::new(self.breakpoints.clone()));
         snapshot
     }
