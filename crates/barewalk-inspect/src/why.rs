@@ -73,6 +73,7 @@ fn explain_crash(report: &mut Report<'static>, code: &mut Code<'_>, view: &View<
     if crash.message.is_none() {
         let mut words = String::new();
         Fault { crash, registers, frames, is_readable }.write_message(
+            report.os,
             code,
             &report.modules,
             &mut words,

@@ -11,7 +11,7 @@
 //! | any other | the host |
 //!
 //! A module named `native_only` is left out for an emulated target, and one named `not_musl` for
-//! musl, which lacks C++, `makecontext` and glibc's checks. A test never returns early to pass
+//! musl, which lacks C++, `makecontext`, unloading and glibc's checks. A test never returns early to pass
 //! where it cannot run.
 //!
 //! `tests/all_kit.rs` shows the kit in use. Every function panics where it fails.

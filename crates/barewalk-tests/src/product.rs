@@ -42,7 +42,7 @@ pub fn shared_library(target: Target) -> PathBuf {
 }
 
 fn c_library(target: Target, name: &str) -> PathBuf {
-    artifact(target, "barewalk-capi", if target.is_windows() { "whole" } else { "release" }, name)
+    artifact(target, "barewalk-capi", if target.is_windows() { "whole" } else { "small" }, name)
 }
 
 /// `libbarewalk.a`, as `scripts/install` makes it.
@@ -59,9 +59,9 @@ pub fn static_library(target: Target) -> PathBuf {
     slim
 }
 
-/// `libbarewalk_preload.so`, in release.
+/// `libbarewalk_preload.so`, as `scripts/install` makes it.
 pub fn preload_library(target: Target) -> PathBuf {
-    artifact(target, "barewalk-preload", "release", "libbarewalk_preload.so")
+    artifact(target, "barewalk-preload", "small", "libbarewalk_preload.so")
 }
 
 /// The `barewalk` crate, in release.

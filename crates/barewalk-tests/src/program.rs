@@ -187,8 +187,7 @@ impl Build {
             cc.args(own.split(' ').flat_map(|folder| ["-idirafter", folder]));
             // Debian's helpers for atomics ask glibc about the CPU.
             cc.args((self.target.arch == "aarch64").then_some("-mno-outline-atomics"));
-            cc.arg("-Wl,--eh-frame-hdr")
-                .args((self.link == Link::Static).then(|| product::musl_unwinder(self.target)));
+            cc.arg("-Wl,--eh-frame-hdr");
         }
         if self.target.is_windows() {
             // MinGW's own DLLs are not on Wine's path.

@@ -15,7 +15,9 @@ fn another_rust_library_in_the_program_keeps_its_panics() {
 
     let build = Build::new("neighbour/neighbour.c").link(Link::Static);
     let needed = product::WINDOWS_LIBRARIES.into_iter().filter(|_| target.is_windows());
-    let outcome = build.flags(archive.to_str()).flags(needed).build().command().finish();
+    let unwinder = target.is_musl().then(|| product::musl_unwinder(target).display().to_string());
+    let outcome =
+        build.flags(archive.to_str()).flags(needed).flags(unwinder).build().command().finish();
     let line = if target.is_windows() { "caught\r\n" } else { "caught\n" };
     assert_eq!(outcome.stdout, line, "{outcome:?}");
     assert!(outcome.stderr.contains("the neighbour's own message"), "{outcome:?}");

@@ -28,11 +28,6 @@ fn a_frame_that_failed_on_one_stack_is_proved_on_another() {
 }
 
 #[test]
-fn memory_that_goes_just_after_its_probe_is_never_read_directly() {
-    passes("half-unloaded");
-}
-
-#[test]
 fn a_capture_leaves_no_descriptor_open() {
     passes("descriptors");
 }
@@ -69,6 +64,11 @@ fn generated_code_is_no_wild_call_when_no_descriptor_is_free() {
 
 mod not_musl {
     use super::*;
+
+    #[test]
+    fn memory_that_goes_just_after_its_probe_is_never_read_directly() {
+        passes("half-unloaded");
+    }
 
     #[test]
     fn registers_saved_across_a_page_boundary_of_a_coroutine_are_kept() {

@@ -37,10 +37,12 @@ pub(super) fn write(
         memory.u32(standard.wrapping_add(12)).filter(|&place| place == NOT_VIRTUAL)?;
         let object = object.wrapping_add(memory.u32(standard.wrapping_add(8))?.into());
         let second_word = |address: u64| memory.word(word, address.wrapping_add(word));
-        // The library's own `what()` has a branch. It gives the text that the constructor stored.
-        let text = code
-            .result_of_getter(second_word(memory.word(word, object)?)?, object)
-            .or_else(|| second_word(object))?;
+        let what = second_word(memory.word(word, object)?)?;
+        // The library's own has a branch. It gives the text that the constructor stored, if any.
+        let text = match code.may_return_text(what, b"Unknown exception") {
+            true => second_word(object)?,
+            false => code.result_of_getter(what, object)?,
+        };
         memory.array::<1>(text).map(|_| c_string(memory, text))
     };
     Some(match what() {

@@ -42,29 +42,65 @@ pub fn abort_message(memory: &dyn Memory, word_bytes: u64, symbol: u64) -> Optio
 }
 
 impl Fault<'_> {
-    /// Writes the message of an abort or of a Windows exception, or nothing.
-    pub fn write_message(&self, code: &mut Code<'_>, modules: &[Module<'_>], out: &mut dyn Write) {
+    /// Writes the message of an abort or of a Windows exception, or nothing. It is inlined, so that a
+    /// handler's constant `os` leaves the other system's code unlinked.
+    #[inline(always)]
+    pub fn write_message(
+        &self,
+        os: Os,
+        code: &mut Code<'_>,
+        modules: &[Module<'_>],
+        out: &mut dyn Write,
+    ) {
+        match os {
+            Os::Windows => self.write_on_windows(code, modules, out),
+            _ => self.write_on_linux(code, modules, out),
+        };
+    }
+
+    fn write_on_linux(
+        &self,
+        code: &mut Code<'_>,
+        modules: &[Module<'_>],
+        out: &mut dyn Write,
+    ) -> Option<fmt::Result> {
         const SIGABRT: u32 = 6;
+        if (self.crash.code, self.crash.sender) != (SIGABRT, None) {
+            return None;
+        }
+        last_words(code, modules, out).or_else(|| self.write_for_cpp(code, out))
+    }
+
+    fn write_on_windows(
+        &self,
+        code: &mut Code<'_>,
+        modules: &[Module<'_>],
+        out: &mut dyn Write,
+    ) -> Option<fmt::Result> {
         const FATAL_APP_EXIT: u32 = 0x4000_0015;
         const FAIL_FAST: u32 = 0xc000_0409;
+        if !matches!(self.crash.code, FATAL_APP_EXIT | FAIL_FAST) {
+            return windows::of_parameters(
+                code,
+                self.registers.arch().word_bytes(),
+                self.crash,
+                out,
+            );
+        }
+        windows::assertion(code, self.searched_frames(), modules, out)
+            .or_else(|| self.write_for_cpp(code, out))
+    }
+
+    fn write_for_cpp(&self, code: &mut Code<'_>, out: &mut dyn Write) -> Option<fmt::Result> {
+        let frames = self.searched_frames();
+        library_message(code, frames, out)
+            .or_else(|| exception::write(code, self.registers, frames, out))
+    }
+
+    fn searched_frames(&self) -> &[Frame] {
         let proved =
             self.frames.iter().take(MAX_FRAMES_SEARCHED).take_while(|it| !it.guess).count();
-        let frames = self.frames.get(..proved).unwrap_or_default();
-        let written = match (code.target().os(), self.crash.code, self.crash.sender) {
-            (Os::Linux, SIGABRT, None) => last_words(code, modules, out),
-            (Os::Windows, FATAL_APP_EXIT | FAIL_FAST, _) => {
-                windows::assertion(code, frames, modules, out)
-            }
-            (Os::Windows, ..) => {
-                let word = self.registers.arch().word_bytes();
-                windows::of_parameters(code, word, self.crash, out);
-                return;
-            }
-            _ => return,
-        };
-        _ = written
-            .or_else(|| library_message(code, frames, out))
-            .or_else(|| exception::write(code, self.registers, frames, out));
+        self.frames.get(..proved).unwrap_or_default()
     }
 }
 

@@ -19,6 +19,18 @@ fn the_samples_of_format_1_are_read_in_full() {
 }
 
 #[test]
+fn parameters_and_file_versions_survive_both_forms() {
+    let mut report = sample::full();
+    report.crash.as_mut().unwrap().parameters = (0..15).map(|it| u64::MAX >> it).collect();
+    for (module, build) in report.modules.to_mut().iter_mut().zip([0, 65535]) {
+        module.version = Some(barewalk_report::FileVersion([10, 0, build, 1]));
+    }
+    for form in [Text::new(&report).to_string(), Json(&report).to_string()] {
+        assert_eq!(read(&form), [report.clone()]);
+    }
+}
+
+#[test]
 fn random_reports_survive_both_forms() {
     for seed in 0..300 {
         let report = [sample::random(&mut Rng::with_seed(seed))];

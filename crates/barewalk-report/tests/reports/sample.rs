@@ -59,7 +59,7 @@ pub(crate) fn full() -> Report<'static> {
         code_id: Some("5F3A1C2B1c000".into()),
         debug_id: Some("5A9832E5287241C1838ED98914E9B7FF1".into()),
         debug_file: Some(r"D:\my build\app.pdb".into()),
-        _later_fields: (),
+        ..Module::default()
     };
     let path = r"C:\windows\system32\kernel32.dll".into();
     let kernel32 = Module { path, base: 0x7b60_0000, size: 0x6_0000, ..Module::default() };

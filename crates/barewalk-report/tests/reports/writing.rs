@@ -57,6 +57,7 @@ fn both_forms_match_their_samples() {
     for later in "id installation system uptime cause sender state waits_for".split(' ') {
         json = json.replace(&format!(r#""{later}":null,"#), "");
     }
+    json = json.replace(r#""parameters":[],"#, "").replace(r#","version":null}"#, "}");
     assert_eq!(json.replace(r#""breadcrumbs":[],"attachments":[],"#, ""), sample::JSON);
 }
 

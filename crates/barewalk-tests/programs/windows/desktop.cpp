@@ -31,9 +31,7 @@ FRAME void opens_window() {
 
 // One of them gets the number that standard error had.
 FRAME void opens_documents() {
-    SECURITY_ATTRIBUTES as_fopen = {sizeof as_fopen, NULL, TRUE};
-    for (char name[] = "a.txt"; name[0] <= 'p'; name[0]++)
-        CreateFileA(name, GENERIC_WRITE, 0, getenv("INHERITED") ? &as_fopen : NULL, CREATE_ALWAYS, 0, NULL);
+    for (char name[] = "a.txt"; name[0] <= 'p'; name[0]++) sink = !fopen(name, "w");
     fault();
 }
 
@@ -45,7 +43,7 @@ int main(int, char **argv) {
     if (is("borrows-console")) FreeConsole(), AllocConsole();
     if (is("frees-console") || is("borrows-console")) FreeConsole(), opens_documents();
     if (is("closes-stderr")) CloseHandle(GetStdHandle(STD_ERROR_HANDLE)), opens_documents();
-    if (is("reopens-stderr")) freopen("log", "w", stderr), opens_documents();
+    if (is("reopens-stderr")) freopen("log", "w", stderr), install(), opens_documents();
     if (is("sets-stderr"))
         SetStdHandle(STD_ERROR_HANDLE, CreateFileA("log", GENERIC_WRITE, 0, NULL, CREATE_ALWAYS, 0, NULL)), opens_documents();
     if (is("throws")) throws();

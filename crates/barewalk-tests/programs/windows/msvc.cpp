@@ -10,6 +10,8 @@ int strcpy_s(char *, size_t, const char *);
 void _wassert(const wchar_t *, const wchar_t *, unsigned);
 }
 
+static volatile int zero, sink;
+
 // As Microsoft's library lays it out.
 namespace std {
 class exception {
@@ -29,13 +31,15 @@ struct Counted {
 struct Full : Counted, std::exception {
     Full() : exception("disk is full") {}
 };
+struct Fickle : std::exception {
+    Fickle() : exception("not this") {}
+    const char *what() const override { return zero ? "one" : "other"; }
+};
 struct Own : std::exception {
     Own() : exception("not this") {}
     const char *what() const override { return "its own words"; }
 };
 }
-
-static volatile int zero, sink;
 
 FRAME void fails(const char *how) {
     auto is = [&](const char *name) { return !strcmp(how, name); };
@@ -45,6 +49,7 @@ FRAME void fails(const char *how) {
     if (is("invalid-parameter")) strcpy_s(nullptr, 1, how);
     if (is("throw")) throw app::Full();
     if (is("throw-own")) throw app::Own();
+    if (is("throw-fickle")) throw app::Fickle();
     if (is("throw-int")) throw 1;
     sink = 1;
 }

@@ -29,7 +29,7 @@ fn bugsink_shows_each_crash_with_its_names_and_one_issue_for_each_bug() {
         let is_linux = !program.target.is_windows();
         for (bug, functions, message) in [
             ("null", &["add_item", "scan", "main"][..], "null pointer read at 0x0"),
-            ("assert", &["pay", "main"], if is_linux { "`total > 0' failed" } else { "aborted" }),
+            ("assert", &["pay", "main"], "total > 0' failed"),
         ] {
             for version in ["1.0", "1.1"] {
                 let home = scratch();

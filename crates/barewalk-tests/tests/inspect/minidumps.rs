@@ -105,6 +105,7 @@ fn a_module_keeps_its_identity_when_its_headers_are_gone() {
         code_id: Some("5F3A1C2B1c000".into()),
         debug_id: Some("0123456789ABCDEF0011223344556677a1".into()),
         debug_file: Some(r"C:\build\app.pdb".into()),
+        version: Some(barewalk_report::FileVersion([1, 2, 3, 4])),
         _later_fields: (),
     };
     let report = Report { modules: vec![module].into(), ..stopped(Arch::X86) };

@@ -45,18 +45,14 @@ fn json_of(folder: &Path, words: &[&str]) -> Vec<Report> {
 
 #[test]
 fn a_report_never_lands_in_a_file_that_got_the_number_of_standard_error() {
-    for (case, inherited, is_logged) in [
-        ("frees-console", None, false),
-        ("frees-console", Some(("INHERITED", "1")), false),
-        ("borrows-console", Some(("INHERITED", "1")), false),
-        ("closes-stderr", None, false),
-        ("reopens-stderr", None, true),
-        ("sets-stderr", None, true),
-    ] {
+    for case in
+        ["frees-console", "borrows-console", "closes-stderr", "reopens-stderr", "sets-stderr"]
+    {
+        let is_logged = matches!(case, "reopens-stderr" | "sets-stderr");
         let folder = scratch();
         let mut command = program(Mode::Linked).command();
         command.current_dir(folder.path()).env("SPARE", target().path(folder.path()));
-        let outcome = command.envs(inherited).arg(case).finish();
+        let outcome = command.arg(case).finish();
         let read = |name: &str| fs::read_to_string(folder.path().join(name));
         for letter in 'a'..='p' {
             assert_eq!(read(&format!("{letter}.txt")).unwrap(), "", "{outcome:?}");

@@ -93,6 +93,7 @@ fn both_libraries_report_with_the_reason() {
         ("assert", "0x40000015", Some("disk.cpp:12: Assertion 'größe > 0' failed.")),
         ("throw", "0xe06d7363", Some("uncaught app::Full: disk is full")),
         ("throw-own", "0xe06d7363", Some("uncaught app::Own: its own words")),
+        ("throw-fickle", "0xe06d7363", Some("uncaught app::Fickle")),
         ("throw-int", "0xe06d7363", Some("uncaught int")),
     ] {
         for name in ["shared.exe", "static.exe"] {

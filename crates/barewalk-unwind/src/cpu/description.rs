@@ -110,6 +110,8 @@ pub(crate) struct Convention {
     pub(crate) callee_saved: &'static [u8],
     /// The registers of the first four arguments. Without any, all are on the stack.
     pub(crate) arguments: &'static [u8],
+    /// Where a method gets `this`, if that is not as its first argument.
+    pub(crate) object_register: Option<Register>,
     /// Those in which a function may return a pointer.
     pub(crate) results: &'static [u8],
     /// The registers of a system call's first arguments.

@@ -13,7 +13,7 @@ pub(crate) use fiber::is_made_by_hand;
 use switch::Switch;
 
 use crate::{
-    Arch, End, Method, Os, Rule,
+    End, Method, Rule,
     call_site::Site,
     code::{Forward, Machine, start},
     evidence::{Assumptions, Candidate, Choice, Evidence, Facts, Finder, Record},
@@ -79,9 +79,10 @@ impl<'a> Inquiry<'a> {
             self.propose(Candidate::new(Finder::Known, rule, Assumptions::empty()));
         }
         // The kernel has kept the caller's registers to itself, and has pushed no return address.
-        if (program.os, program.arch) == (Os::Windows, Arch::X86)
+        if !program.convention.has_exact_tables
             && windows::dispatcher(program, self.position) == Some(windows::Dispatcher::Callback)
         {
+            self.by_calls_on_stack();
             self.by_scan();
             return match self.record.choose() {
                 Choice::Proved(index) | Choice::Guess(index) => {

@@ -2,9 +2,11 @@
 
 use super::Code;
 use crate::{
-    Arch, Os, Register, Registers,
+    Register, Registers,
     instruction::{Address, Effect, Effects, Expression, Instruction, Operand, Transfer},
+    position::Pc,
     program::Program,
+    table,
 };
 
 /// The made-up stack lies in the null page, where no program has memory.
@@ -140,9 +142,8 @@ impl Code<'_> {
     pub fn result_of_getter(&self, entry: u64, object: u64) -> Option<u64> {
         let mut run = Evaluation::at(&self.program, entry);
         run.write(run.argument(0, self.program.call_bytes()), Some(object));
-        // Windows' `thiscall`.
-        if (self.program.os, self.program.arch) == (Os::Windows, Arch::X86) {
-            run.registers.set(Register(1), object);
+        if let Some(register) = self.program.convention.object_register {
+            run.registers.set(register, object);
         }
         let mut depth = 0;
         for _ in 0..MAX_GETTER_INSTRUCTIONS {
@@ -211,13 +212,27 @@ impl Code<'_> {
             })
     }
 
+    /// Whether the method at `entry` takes the address of this C string before it returns.
+    pub fn may_return_text(&self, entry: u64, text: &[u8]) -> bool {
+        let mut run = Evaluation::at(&self.program, entry);
+        (0..MAX_ARGUMENT_INSTRUCTIONS)
+            .map_while(|_| {
+                run.step().filter(|(it, _)| !matches!(it.transfer, Transfer::Return { .. }))?;
+                Some(run.registers.named().any(|(_, value)| self.is_text(value, text)))
+            })
+            .any(|is_found| is_found)
+    }
+
+    #[inline(never)]
+    fn is_text(&self, address: u64, text: &[u8]) -> bool {
+        (0..).zip(text.iter().chain([&0])).all(|(at, &byte)| {
+            self.program.memory().array(address.wrapping_add(at)) == Some([byte])
+        })
+    }
+
     fn passes_text(&self, entry: u64, return_address: u64, text: &[u8]) -> bool {
         let mut run = self.lenient_evaluation(entry);
-        let is_text = |address: u64| {
-            (0..).zip(text.iter().chain([&0])).all(|(at, &byte)| {
-                self.program.memory().array(address.wrapping_add(at)) == Some([byte])
-            })
-        };
+        let is_text = |address| self.is_text(address, text);
         while run.registers.marked_pc() < return_address && run.step().is_some() {
             if (0..4).any(|index| run.read(run.argument(index, 0)).is_some_and(is_text)) {
                 return true;
@@ -234,7 +249,9 @@ impl Code<'_> {
         outer: Option<u64>,
     ) -> Option<[Option<u64>; 4]> {
         let return_address = self.marked(return_address);
-        let (call, _) = self.explore_around(return_address.wrapping_sub(1), outer)?;
+        let around = self.explore_around(return_address.wrapping_sub(1), outer);
+        let call =
+            around.map(|(call, _)| call).or_else(|| self.explore_by_index(return_address))?;
         let mut path = [0; MAX_ARGUMENT_INSTRUCTIONS];
         let mut link = call;
         for address in path.iter_mut().rev() {
@@ -253,6 +270,15 @@ impl Code<'_> {
             }
         }
         Some([0, 1, 2, 3].map(|index| run.read(run.argument(index, 0))))
+    }
+
+    /// Arm's index lists where functions begin, though not all. Returns the node of the call.
+    fn explore_by_index(&mut self, return_address: u64) -> Option<u16> {
+        let inside = return_address.wrapping_sub(2);
+        let entry = table::rule_of_body(&self.program, Pc::Interrupted(inside))?.entry(inside)?;
+        self.explore(entry | self.program.cpu.mark_of(return_address));
+        let is_whole = self.graph.is_whole && self.graph.are_tail_callees_whole;
+        self.graph.ending_at(return_address).filter(|_| is_whole)
     }
 
     /// Near enough to the entry of a short function.

@@ -17,7 +17,7 @@ use crate::sys::{self, Arena, Fixed, List, MAX_THREADS, since_1970};
 /// Address space only: a page becomes resident when a report first uses it.
 pub(crate) const ARENA_BYTES: usize = if sys::IS_ROOMY { 64 } else { 16 } << 20;
 /// Holds the walker's memory, a crashed thread's stack and some dozens of others.
-pub(crate) const RESERVE_BYTES: usize = 1152 << 10;
+pub(crate) const RESERVE_BYTES: usize = 1120 << 10;
 const MAX_WARNINGS: usize = 8;
 /// A pointer's origin is sought in functions of up to so many instructions.
 const MAX_NODES: usize = 8192;
@@ -118,6 +118,7 @@ impl<'a> Snapshot<'a> {
         if crash.message.is_none() {
             let mut words = Fixed::<MAX_MESSAGE_BYTES>::of(&"");
             Fault { crash, registers, frames, is_readable }.write_message(
+                sys::OS,
                 code,
                 self.view.modules(),
                 &mut words,

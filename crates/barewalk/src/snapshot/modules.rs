@@ -36,7 +36,7 @@ pub(super) fn describe<'a>(
         code_id: image.code_id(memory).map(|id| spell(&id)),
         debug_id: image.debug_id(memory).map(|id| spell(&id)),
         debug_file,
-        version: image.file_version(memory),
+        version: cfg!(windows).then(|| image.file_version(memory)).flatten(),
         _later_fields: (),
     })
 }

@@ -29,6 +29,7 @@ const IN_ORDER: &[u8] = &[
 const AAPCS64: Convention = Convention {
     callee_saved: &[29, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
     arguments: &[0, 1, 2, 3],
+    object_register: None,
     results: &[0, 1],
     system_call_arguments: Some([0, 1, 2, 3]),
     addresses_by_got: false,

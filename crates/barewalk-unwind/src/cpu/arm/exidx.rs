@@ -36,7 +36,10 @@ pub(super) fn look_up(program: &Program, _base: u64, index: &Range<u64>, pc: Pc)
         _ => (data + 4, 1, memory.u32(data + 4)?.to_be_bytes()[0]),
     };
     let positions = skipped..4 * (u64::from(words) + 1);
-    run(program, positions.map(|at| memory.array(data + (at ^ 3)).map(|[byte]| byte)))
+    let rule = run(program, positions.map(|at| memory.array(data + (at ^ 3)).map(|[byte]| byte)))?;
+    // A linker merges equal entries, so a caller's rule does not claim to know its function's start.
+    let is_body = matches!(pc, Pc::Interrupted(_));
+    Some(if is_body { rule.entered_at(pointed(entry(row))? & !1, pc) } else { rule })
 }
 
 /// A byte that could not be read is `None`.

@@ -31,6 +31,7 @@ const IN_ORDER: &[u8] = &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 16];
 const AAPCS: Convention = Convention {
     callee_saved: &[11, 4, 5, 6, 7, 8, 9, 10],
     arguments: &[0, 1, 2, 3],
+    object_register: None,
     results: &[0, 1],
     system_call_arguments: Some([0, 1, 2, 3]),
     addresses_by_got: false,

@@ -46,6 +46,7 @@ pub(super) static DECODER_64: Decoder = Decoder { look_up: Some(pdata::look_up),
 const SYSTEM_V_32: Convention = Convention {
     callee_saved: &[5, 3, 6, 7],
     arguments: &[],
+    object_register: None,
     results: &[0, 2],
     system_call_arguments: Some([3, 1, 2, 6]),
     addresses_by_got: true,
@@ -106,6 +107,7 @@ pub(super) static X86: Cpu = Cpu {
     ],
     linux: SYSTEM_V_32,
     windows: Convention {
+        object_register: Some(Register(1)),
         must_align_calls: false,
         system_call_arguments: None,
         addresses_by_got: false,

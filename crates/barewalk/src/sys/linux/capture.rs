@@ -62,6 +62,8 @@ pub(crate) fn module_at(pages: &Pages, copier: &dyn Memory, address: usize) -> O
 }
 
 fn listed_module_at(pages: &Pages, copier: &dyn Memory, address: usize) -> Option<Module> {
+    // musl never unloads a library.
+    let copier = if cfg!(target_env = "musl") { pages } else { copier };
     let is_below = |base: &usize| *base <= address;
     let vdso = loader::auxiliary(libc::AT_SYSINFO_EHDR);
     let lasting = loader::lasting_libraries(pages).map(|(base, _)| base).chain([vdso]);

@@ -45,9 +45,9 @@ cfg_select! {
             ".balign 4",
             ".weak _Exit",
             ".type _Exit, %function",
-            #[cfg(target_arch = "x86_64")]
+            #[cfg(any(target_arch = "x86", target_arch = "x86_64"))]
             "_Exit: jmp {}",
-            #[cfg(not(target_arch = "x86_64"))]
+            #[cfg(not(any(target_arch = "x86", target_arch = "x86_64")))]
             "_Exit: b {}",
             ".popsection",
             sym end,

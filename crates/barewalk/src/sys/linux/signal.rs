@@ -95,13 +95,17 @@ impl Drop for SavedMask {
 
 /// The kernel's `struct sigaction`. The default value is the default action.
 #[derive(Clone, Copy, Default)]
-#[repr(C)]
+// 32-bit Arm would align the mask to 8, and the kernel does not.
+#[cfg_attr(target_arch = "arm", repr(C, packed(4)))]
+#[cfg_attr(not(target_arch = "arm"), repr(C))]
 pub(crate) struct Action {
     pub(crate) handler: usize,
     pub(crate) flags: usize,
     pub(crate) restorer: usize,
     pub(crate) mask: Mask,
 }
+
+const _: () = assert!(std::mem::offset_of!(Action, mask) == 3 * size_of::<usize>());
 
 impl Action {
     /// The default action where a sandbox forbids the question.
@@ -129,11 +133,13 @@ impl Action {
                 #[unsafe(naked)]
                 extern "C" fn return_from_signal() {
                     cfg_select! {
-                        target_arch = "x86_64" => { std::arch::naked_asm!("mov rax, 15", "syscall") }
-                        _ => { std::arch::naked_asm!("mov x8, 139", "svc 0") }
+                        target_arch = "x86_64" => { std::arch::naked_asm!("nop", "mov rax, 15", "syscall") }
+                        _ => { std::arch::naked_asm!("nop", "mov x8, 139", "svc 0") }
                     }
                 }
-                let restorer = return_from_signal as extern "C" fn() as usize;
+                // Unwinders look up the byte before it, which must be in no other function's table.
+                let nop_bytes = if cfg!(target_arch = "x86_64") { 1 } else { 4 };
+                let restorer = return_from_signal as extern "C" fn() as usize + nop_bytes;
                 Self { flags: self.flags | SA_RESTORER as usize, restorer, ..self }
             }
             _ => { self }

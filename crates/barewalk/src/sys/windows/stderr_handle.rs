@@ -3,11 +3,9 @@
 //! `FreeConsole` and `CloseHandle` leave the number in place, and the next file that the program opens
 //! may get it. A report that was written there would damage that file.
 
-use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
 
-use windows_sys::Win32::Foundation::{
-    GetHandleInformation, HANDLE, HANDLE_FLAG_INHERIT, INVALID_HANDLE_VALUE,
-};
+use windows_sys::Win32::Foundation::{HANDLE, INVALID_HANDLE_VALUE};
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_TYPE_CHAR, FILE_TYPE_DISK, FILE_TYPE_UNKNOWN,
     GetFileInformationByHandle, GetFileType,
@@ -20,14 +18,12 @@ use windows_sys::Win32::System::Console::{
 static ERROR: AtomicUsize = AtomicUsize::new(0);
 static INPUT: AtomicUsize = AtomicUsize::new(0);
 static IDENTITY: AtomicU64 = AtomicU64::new(0);
-static WAS_CONSOLE: AtomicBool = AtomicBool::new(false);
 
 /// Runs at install.
 pub(crate) fn remember() {
     let handle = standard(STD_ERROR_HANDLE);
     INPUT.store(standard(STD_INPUT_HANDLE).addr(), SeqCst);
     IDENTITY.store(identity(handle), SeqCst);
-    WAS_CONSOLE.store(file_type(handle) == FILE_TYPE_CHAR, SeqCst);
     ERROR.store(handle.addr(), SeqCst);
 }
 
@@ -42,19 +38,13 @@ fn is_stale(handle: HANDLE) -> bool {
     if !has_installed || is_console(handle) {
         return false;
     }
-    // SAFETY: it has no precondition.
-    let lacks_console = || unsafe { GetConsoleCP() } == 0;
-    if handle.addr() != ERROR.load(SeqCst) {
-        // A program that redirects its errors leaves its input alone. `AllocConsole` sets both.
-        return standard(STD_INPUT_HANDLE).addr() != INPUT.load(SeqCst) && lacks_console();
+    if handle.addr() == ERROR.load(SeqCst) {
+        // `freopen` may get the same number again, but nothing tells that from any other `fopen`.
+        return identity(handle) != IDENTITY.load(SeqCst);
     }
-    let mut flags = 0;
-    // SAFETY: any handle may be asked about.
-    unsafe { GetHandleInformation(handle, &mut flags) };
-    // `freopen` may get the same number again, and lets children inherit it.
-    let is_reopened =
-        || flags & HANDLE_FLAG_INHERIT != 0 && !(WAS_CONSOLE.load(SeqCst) && lacks_console());
-    identity(handle) != IDENTITY.load(SeqCst) && !is_reopened()
+    // A program that redirects its errors leaves its input alone. `AllocConsole` sets both.
+    // SAFETY: it has no precondition.
+    standard(STD_INPUT_HANDLE).addr() != INPUT.load(SeqCst) && unsafe { GetConsoleCP() } == 0
 }
 
 /// Never 0. A question about a pipe would wait behind another thread's blocked write.
