@@ -68,7 +68,9 @@ class Follower:
         slots: list[int] = []
         start = sp
         for call in reversed(calls):
-            own = (at for at in range(call.sp - word, start - 1, -word) if words[(at - sp) // word] == call.return_address)
+            own = (
+                at for at in range(call.sp - word, start - 1, -word) if words[(at - sp) // word] == call.return_address
+            )
             slot = next(own, None)
             # A return address that is neither in its frame nor in a register cannot be asked of a walker.
             if slot is None and call.return_address not in {value & ADDRESS_MASK for value in registers}:

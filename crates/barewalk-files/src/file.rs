@@ -58,6 +58,17 @@ pub fn local_path(recorded: &str) -> Option<PathBuf> {
     }
 }
 
+/// The same for a loaded module. To a 32-bit program on 64-bit Windows, `System32` means `SysWOW64`,
+/// and the true one is `Sysnative`. Either the reporter or the reader may be such a program.
+pub fn local_module_paths(recorded: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    const SYSTEM: &str = r"\system32\";
+    let respelt = recorded.to_ascii_lowercase().find(SYSTEM).map(|at| {
+        let (before, after) = (&recorded[..at], &recorded[at + SYSTEM.len()..]);
+        ["SysWOW64", "Sysnative"].map(|folder| local_path(&format!(r"{before}\{folder}\{after}")))
+    });
+    local_path(recorded).into_iter().chain(respelt.into_iter().flatten().flatten())
+}
+
 /// The last part of a path of any system, if it is safe to join to a folder.
 pub fn base_name(path: &str) -> Option<&str> {
     let name = path.rsplit(['/', '\\']).next()?;
@@ -80,21 +91,18 @@ mod tests {
     }
 
     #[test]
+    fn a_system_library_is_sought_under_each_name_of_its_folder() {
+        let paths =
+            ["System32", "SysWOW64", "Sysnative"].map(|it| format!(r"C:\Windows\{it}\a.dll"));
+        assert_eq!(Vec::from_iter(local_module_paths(&paths[0])), paths.map(PathBuf::from));
+        assert_eq!(local_module_paths(r"\\host\system32\a.dll").count(), 0);
+    }
+
+    #[test]
     fn a_name_cannot_leave_its_folder() {
         assert_eq!(base_name(r"..\../x\app.pdb"), Some("app.pdb"));
         for path in ["a/..", r"a\.. ", "a/", "C:app", "a\nb"] {
             assert_eq!(base_name(path), None, "{path}");
         }
     }
-}
-
-/// The same for a loaded module. To a 32-bit program on 64-bit Windows, `System32` means `SysWOW64`,
-/// and the true one is `Sysnative`. Either the reporter or the reader may be such a program.
-pub fn local_module_paths(recorded: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    const SYSTEM: &str = r"\system32\";
-    let respelt = recorded.to_ascii_lowercase().find(SYSTEM).map(|at| {
-        let (before, after) = (&recorded[..at], &recorded[at + SYSTEM.len()..]);
-        ["SysWOW64", "Sysnative"].map(|folder| local_path(&format!(r"{before}\{folder}\{after}")))
-    });
-    local_path(recorded).into_iter().chain(respelt.into_iter().flatten().flatten())
 }

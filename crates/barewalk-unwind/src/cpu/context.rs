@@ -95,7 +95,7 @@ impl Context {
         let (layout, mut registers) = (self.layout(arch), *registers);
         if let Some(Mode { status, flag }) = arch.cpu().mode {
             let others = registers.get(status).unwrap_or(0) & !flag;
-            registers.set(status, others | flag * arch.cpu().mark_of(registers.marked_pc()));
+            registers.set(status, others | (flag * arch.cpu().mark_of(registers.marked_pc())));
         }
         let general = (0..).zip(layout.registers);
         let known = general.filter_map(|(index, &at)| Some((at, registers.get(Register(index))?)));

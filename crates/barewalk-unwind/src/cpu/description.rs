@@ -155,7 +155,7 @@ pub(crate) struct UnknownCall {
     pub(crate) saw_all_pushes: bool,
 }
 
-/// Reads one CPU's code. It is no part of [`Cpu`], so that a program which walks only itself links
+/// Reads one CPU's code. It is no part of `Cpu`, so that a program which walks only itself links
 /// only its own.
 pub struct Decoder {
     /// So many bytes before an instruction can change its meaning.
