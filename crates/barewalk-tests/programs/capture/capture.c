@@ -41,11 +41,14 @@ static void repeated(void) {
     for (int round = 0; round < 40; round++) REQUIRE(descend(7, depth, 0) == base + 2 * depth);
 }
 
-static void short_buffer(void) {
+static NOINLINE void cut_short(void) {
   void *whole[ROOM], *cut[4] = {0};
   REQUIRE(barewalk_capture(whole, ROOM) > 3 && barewalk_capture(cut, 0) == 0 && !cut[0]);
   REQUIRE(barewalk_capture(cut, 3) == 3 && cut[1] == whole[1] && cut[2] == whole[2] && !cut[3]);
 }
+
+// Below `main` there may be just one frame.
+static NOINLINE void short_buffer(void) { cut_short(); }
 
 #ifdef _WIN32
 #include "on_windows.h"

@@ -50,8 +50,14 @@ int main(int count, char **given) {
     int seed = atoi(given[1]);
     plugin = given[2];
     srand(seed);
-    pthread_t threads[] = {spawn(allocates), spawn(loads), spawn(spawns), spawn(forks), spawn(notes)};
+    pthread_t threads[] = {spawn(allocates), spawn(loads), spawn(spawns), spawn(notes), spawn(forks)};
     usleep(rand() % 4000);
-    pthread_kill(threads[rand() % 5], fatal[seed % 7]);
+#if defined __arm__ || defined __aarch64__
+    /* QEMU copies a pending signal into a forked child, which then crashes too. */
+    const int targets = 4;
+#else
+    const int targets = 5;
+#endif
+    pthread_kill(threads[rand() % targets], fatal[seed % 7]);
     for (;;) pause();
 }

@@ -1,6 +1,7 @@
 //! `symbolize`, `triage`, and names in the text of the other commands.
 
 mod agreement;
+mod arm;
 mod common;
 mod edited;
 mod formats;

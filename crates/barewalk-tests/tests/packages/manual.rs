@@ -13,9 +13,19 @@ use barewalk_tests::{Build, Launch, Outcome, Target, TextReport, product::output
 use crate::{crates::PACKAGES, pages, prefix::PREFIX, support::*};
 
 /// Each page, with a part of each of its command lines, in order. The tests below run them, but
-/// for `scripts/test`, which runs those tests, and three that make what other tests here use.
+/// for the commands that run tests, and three that make what other tests here use.
 const COMMAND_LINES: [(&str, &[&str]); 7] = [
-    ("README.md", &["--path", "scripts/install", "scripts/demo", "demo windows", "scripts/test"]),
+    (
+        "README.md",
+        &[
+            "--path",
+            "scripts/install",
+            "scripts/demo",
+            "demo windows",
+            "cargo test",
+            "scripts/test",
+        ],
+    ),
     ("docs/install.md", &["--git", "completions", "man-pages", "DESTDIR=", "scripts/release"]),
     ("docs/rust.md", &[]),
     ("docs/c.md", &["export", "barewalk-static", "-rpath", "cmake -B", "LD_PRELOAD="]),

@@ -58,6 +58,12 @@ pub(super) fn words<'a>(
 ) -> impl Iterator<Item = Word> + 'a {
     let slots = (start.saturating_add(start.wrapping_neg() % program.cpu.word_bytes)..end)
         .step_by(program.cpu.word_bytes as usize);
+    // QEMU puts a library right above the stack.
+    let slots = slots.take_while(|&slot| {
+        !slot.is_multiple_of(HEADER_BYTES)
+            || program.is_running
+            || program.target.module(slot).is_none_or(|module| module.start != slot)
+    });
     let values = slots.map_while(|slot| Some((slot, program.word(slot)?)));
     values.filter_map(|(slot, value)| Word::new(program, slot, value))
 }

@@ -136,7 +136,7 @@ pub(crate) fn has_signature(address: usize, signature: u32) -> bool {
     super::holds_word(address, signature) == Some(true)
 }
 
-#[cfg(test)]
+#[cfg(all(test, target_env = "gnu"))]
 mod tests {
     use super::*;
 

@@ -184,6 +184,8 @@ fn eh_frame_of(file: &File) -> Option<Range<u64>> {
 mod tests {
     use super::*;
 
+    // A test for musl is static, and so has no library.
+    #[cfg(target_env = "gnu")]
     #[test]
     fn only_libraries_that_came_with_the_program_count_as_such() {
         let pages = crate::sys::Pages::new();
