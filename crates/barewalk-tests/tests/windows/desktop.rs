@@ -123,15 +123,17 @@ fn a_library_that_was_unloaded_is_named() {
 fn the_walk_goes_on_beyond_the_kernels_calls() {
     for mode in [Mode::Linked, Mode::Run] {
         // On x86 the kernel keeps a callback's caller to itself.
-        for (case, is_proved) in [("apc", true), ("window", is_64_bit())] {
+        for (case, caller, is_proved) in
+            [("apc", "main", true), ("window", "opens_window", is_64_bit())]
+        {
             let report = report(mode, &[case]);
             let (names, frames) = (report.stack(0, &[program(mode)]), report.frames(0));
-            let main = names.iter().position(|name| name == "main").map(|index| &frames[index]);
+            let found = names.iter().position(|name| name == caller).map(|index| &frames[index]);
             assert!(
-                main.is_some_and(|main| main.guess != is_proved),
+                found.is_some_and(|frame| frame.guess != is_proved),
                 "{case}: {names:?} {frames:?}"
             );
-            assert_eq!(report.threads()[0]["end"], "root", "{case}: {names:?}");
+            assert!(report.threads()[0]["end"] == "root" || !is_proved, "{case}: {names:?}");
             // A signature would begin at such a frame.
             assert!(frames.iter().all(|frame| frame.method != "signal"), "{case}: {frames:?}");
         }

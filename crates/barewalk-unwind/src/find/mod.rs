@@ -78,18 +78,10 @@ impl<'a> Inquiry<'a> {
         if let Some(&rule) = known {
             self.propose(Candidate::new(Finder::Known, rule, Assumptions::empty()));
         }
-        // The kernel has kept the caller's registers to itself, and has pushed no return address.
         if !program.convention.has_exact_tables
             && windows::dispatcher(program, self.position) == Some(windows::Dispatcher::Callback)
         {
-            self.by_calls_on_stack();
-            self.by_scan();
-            return match self.record.choose() {
-                Choice::Proved(index) | Choice::Guess(index) => {
-                    self.carry_out(Choice::Guess(index))
-                }
-                _ => Err(End::NoCaller.into()),
-            };
+            return self.guess_beyond_callback();
         }
         let turns = [
             Self::by_wild_call,
@@ -120,6 +112,22 @@ impl<'a> Inquiry<'a> {
             explain(self.record, program, self.machine.trails(), self.position.pc, choice);
         }
         self.carry_out(choice)
+    }
+
+    /// The kernel has kept the caller's registers to itself, and has pushed no return address.
+    fn guess_beyond_callback(&mut self) -> Result<Step, NoCaller> {
+        const MAX_FRAME_BYTES: u64 = 64 << 10;
+        self.by_calls_on_stack();
+        self.by_scan();
+        let (Choice::Proved(index) | Choice::Guess(index)) = self.record.choose() else {
+            return Err(End::NoCaller.into());
+        };
+        let mut step = self.carry_out(Choice::Guess(index))?;
+        // Wine enters the dispatcher with a frame pointer of its own.
+        if step.caller.fp().is_some_and(|fp| fp.wrapping_sub(step.caller.sp()) > MAX_FRAME_BYTES) {
+            step.caller.registers.forget(self.machine.program.cpu.fp);
+        }
+        Ok(step)
     }
 
     fn is_settled(&self) -> bool {

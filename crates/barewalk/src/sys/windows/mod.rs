@@ -64,6 +64,7 @@ pub(crate) fn trusts_environment() -> bool {
 
 /// Runs at install.
 pub(crate) fn folder_for_lack_of_stderr() -> Option<PathBuf> {
+    stderr_handle::remember();
     folder_for_loss_of_stderr().filter(|_| lacks_stderr())
 }
 
