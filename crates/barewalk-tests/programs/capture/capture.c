@@ -96,7 +96,7 @@ static void unload_for_ever(char *path) {
 // The return address is a stale word, into a library or generated code that comes and goes.
 static void unloading(char *path) {
   start_thread(unload_for_ever, path);
-  for (int round = 0; round < 1000 || unloads < UNLOADS; round++)
+  for (int round = 0; round < ROUNDS || unloads < UNLOADS; round++)
     REQUIRE(returning_to(in_library) >= 2 && returning_to((char *)in_library + 1) >= 2 && returning_to(in_generated_code) >= 2);
   is_done = 1;
   join_thread();

@@ -17,9 +17,9 @@ static pthread_t thread;
 #define join_thread() pthread_join(thread, 0)
 #if defined __arm__ || defined __aarch64__
 // An emulator translates the library anew each time.
-enum { UNLOADS = 200 };
+enum { UNLOADS = 200, ROUNDS = 100 };
 #else
-enum { UNLOADS = 2000 };
+enum { UNLOADS = 2000, ROUNDS = 1000 };
 #endif
 
 // What docs/rust.md promises that a capture needs at most.

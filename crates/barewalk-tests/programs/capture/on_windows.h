@@ -11,7 +11,7 @@ static void (*thread_body)(char *);
 static DWORD WINAPI run_body(void *argument) { return thread_body(argument), 0; }
 #define start_thread(body, argument) (thread_body = body, thread = CreateThread(0, 0, run_body, argument, 0, 0))
 #define join_thread() WaitForSingleObject(thread, INFINITE)
-enum { UNLOADS = 200 };
+enum { UNLOADS = 200, ROUNDS = 1000 };
 
 static void WINAPI fiber(void *home) {
   SetLastError(ERROR_CRC);

@@ -35,7 +35,8 @@ pub(crate) fn random_seed() -> [u64; 2] {
 
 pub(crate) fn uptime_seconds() -> Option<u64> {
     let (mut stat, mut now): (_, Timespec) = ([0; 512], [0; 2]);
-    let length = File::to_read(c"/proc/self/stat").ok()?.read(&mut stat);
+    // The dot avoids QEMU 7's own version of the file, which crashes once the main thread has ended.
+    let length = File::to_read(c"/proc/self/./stat").ok()?.read(&mut stat);
     // SAFETY: the kernel writes one time.
     unsafe { syscall!(SYS_clock_gettime, libc::CLOCK_BOOTTIME, &raw mut now) }.ok()?;
     let since_boot = Duration::from_millis(now[0] as u64 * 1000 + now[1] as u64 / 1_000_000);
