@@ -38,6 +38,7 @@ third_party_notices() {
 copy_runtime_notices() {
   local -A notices=([RUST-STANDARD-LIBRARY.html]=$(rustc --print sysroot)/share/doc/rust/COPYRIGHT-library.html)
   [[ $1 != *-windows-* ]] || notices[MINGW-W64-RUNTIME]=/usr/share/doc/mingw-w64-common/copyright
+  [[ $1 != *-musl ]] || notices[MUSL]=/usr/share/doc/musl/copyright
   local name
   for name in "${!notices[@]}"; do
     if [[ -f ${notices[$name]} ]]; then

@@ -14,7 +14,9 @@ const TARGETS: [Target; 3] = [Target::LINUX_64, Target::WINDOWS_64, Target::WIND
 static UNPACKED: LazyLock<PathBuf> = LazyLock::new(|| {
     let folder = empty_folder("archives");
     let line = pages::command_line("docs/install.md", "scripts/release");
-    let mut release = shell(&format!("{line} --command-profile dev --output \"$0\""), workspace());
+    let targets = TARGETS.map(|target| target.triple).join(" ");
+    let mut release =
+        shell(&format!("{line} --command-profile dev --output \"$0\" {targets}"), workspace());
     // Less compression, for speed.
     let archives = output_of(release.arg(&folder).env("ZIPOPT", "-0").env("GZIP", "-1"));
     assert_eq!(files_in(&folder).len(), TARGETS.len());
