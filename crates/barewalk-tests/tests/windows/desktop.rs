@@ -4,7 +4,7 @@ use std::{fs, path::Path, process::Command, sync::LazyLock};
 
 use barewalk_tests::{Launch, Program, Report, Value, product, product::output_of, scratch};
 
-use crate::support::{Mode, finish_with_reports, is_64_bit, source, target};
+use crate::support::{Mode, finish_with_reports, source, target};
 
 const VERSION: &str = "1 VERSIONINFO FILEVERSION 1,2,300,65535 BEGIN END\n";
 const DELAYED: &str = "LIBRARY spellcheck.dll\nEXPORTS\nlate\n";
@@ -122,9 +122,8 @@ fn a_library_that_was_unloaded_is_named() {
 #[test]
 fn the_walk_goes_on_beyond_the_kernels_calls() {
     for mode in [Mode::Linked, Mode::Run] {
-        // On x86 the kernel keeps a callback's caller to itself.
-        for (case, caller, is_proved) in
-            [("apc", "main", true), ("window", "opens_window", is_64_bit())]
+        // Wine 8 keeps a callback's caller to itself.
+        for (case, caller, is_proved) in [("apc", "main", true), ("window", "opens_window", false)]
         {
             let report = report(mode, &[case]);
             let (names, frames) = (report.stack(0, &[program(mode)]), report.frames(0));

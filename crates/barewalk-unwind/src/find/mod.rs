@@ -78,11 +78,6 @@ impl<'a> Inquiry<'a> {
         if let Some(&rule) = known {
             self.propose(Candidate::new(Finder::Known, rule, Assumptions::empty()));
         }
-        if !program.convention.has_exact_tables
-            && windows::dispatcher(program, self.position) == Some(windows::Dispatcher::Callback)
-        {
-            return self.guess_beyond_callback();
-        }
         let turns = [
             Self::by_wild_call,
             Self::by_exact_table,
@@ -111,12 +106,18 @@ impl<'a> Inquiry<'a> {
         if let Some((_, explain)) = program.witness {
             explain(self.record, program, self.machine.trails(), self.position.pc, choice);
         }
+        if matches!(choice, Choice::Damaged(_))
+            && windows::dispatcher(program, self.position) == Some(windows::Dispatcher::Callback)
+        {
+            return self.guess_beyond_callback();
+        }
         self.carry_out(choice)
     }
 
     /// The kernel has kept the caller's registers to itself, and has pushed no return address.
     fn guess_beyond_callback(&mut self) -> Result<Step, NoCaller> {
         const MAX_FRAME_BYTES: u64 = 64 << 10;
+        self.record.clear();
         self.by_calls_on_stack();
         self.by_scan();
         let (Choice::Proved(index) | Choice::Guess(index)) = self.record.choose() else {

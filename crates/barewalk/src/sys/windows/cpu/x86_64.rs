@@ -131,16 +131,24 @@ pub(crate) fn dispatch_finds_a_handler(
                 frame.Rsp = sp + 8;
                 continue;
             };
-            let [version, prologue_bytes, _, frame_register] =
-                *((base + u64::from(entry.Anonymous.UnwindData)) as *const [u8; 4]);
+            let header = (base + u64::from(entry.Anonymous.UnwindData)) as *const [u8; 4];
+            let [version, prologue_bytes, count, frame_register] = *header;
             if !matches!(version & 7, 1 | 2) {
                 return true;
+            }
+            // A dead frame may be larger than what is left of the stack, and unwinding it would fault.
+            let codes = std::slice::from_raw_parts(header.add(1).cast(), count.into());
+            if !on_stack(sp + frame_bytes(codes)) {
+                return false;
             }
             let number = barewalk_unwind::Register(frame_register & 0xf);
             let frame_pointer = nt::registers(frame).and_then(|registers| registers.get(number));
             let in_prologue =
                 frame.Rip - base - u64::from(entry.BeginAddress) < prologue_bytes.into();
-            if number.0 != 0 && !in_prologue && !frame_pointer.is_some_and(on_stack) {
+            if number.0 != 0
+                && !in_prologue
+                && !frame_pointer.is_some_and(|fp| on_stack(fp) && fp >= sp)
+            {
                 return false;
             }
             let (mut data, mut establisher) = (ptr::null_mut(), 0);
@@ -162,6 +170,25 @@ pub(crate) fn dispatch_finds_a_handler(
         }
     }
     false
+}
+
+/// What a prologue with these unwind codes pushes and allocates.
+fn frame_bytes(codes: &[[u8; 2]]) -> u64 {
+    let (mut slots, mut bytes) = (codes.iter().map(|&slot| u64::from(u16::from_le_bytes(slot))), 0);
+    while let Some(code) = slots.next() {
+        let mut operand = || slots.next().unwrap_or(0);
+        bytes += match (code >> 8 & 15, code >> 12) {
+            (0, _) => 8,
+            (1, 0) => 8 * operand(),
+            (1, _) => operand() | operand() << 16,
+            (2, info) => 8 * info + 8,
+            // Saves, with an offset of one slot or two.
+            (4 | 8, _) => slots.next().map_or(0, |_| 0),
+            (5 | 9, _) => slots.nth(1).map_or(0, |_| 0),
+            _ => 0,
+        };
+    }
+    bytes
 }
 
 /// Rust's handler catches only panics. A search that has gone astray often meets it, in the dead
