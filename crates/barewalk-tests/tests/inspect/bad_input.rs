@@ -40,7 +40,7 @@ fn each_bad_file_gets_its_cause() {
         (patched(&core, 18, &[243, 0]), "unsupported CPU: RISC-V"),
         (minidump[..20].to_vec(), "truncated"),
         (patched(&minidump, 12, &[0xff; 4]), "truncated or damaged"),
-        (patched(&minidump, system, &[1, 0]), "unsupported CPU"),
+        (patched(&minidump, system, &[3, 0]), "unsupported CPU: PowerPC"),
         (patched(&minidump, system + 20, &[0x01, 0x81]), "unsupported system: macOS"),
     ];
     let file = folder.path().join("input");
