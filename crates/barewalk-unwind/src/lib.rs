@@ -30,11 +30,11 @@ mod walk;
 
 pub use cpu::{Arch, Os, Register, Registers};
 pub use frame::{End, Frame, Method};
+pub use image::FileVersion;
 pub use target::{Memory, Target};
 pub use walk::{Scratch, Walk};
 
 // For barewalk's other crates. What is hidden may change in any release.
-pub use image::FileVersion;
 #[doc(hidden)]
 pub use {
     cpu::{Context, Decoder, WindowsContext, decoder},
