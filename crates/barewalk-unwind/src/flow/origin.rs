@@ -271,6 +271,9 @@ impl Code<'_> {
     }
 
     fn value_before(&self, pc: u64, frame: Frame, value: Expression) -> Option<Before> {
+        // Where the arguments' address is taken, as by `va_start`, any load may fetch one of them.
+        let loaded =
+            (self.graph.escapes[1] == i32::MAX).then_some(Before::From(Source::Loaded(pc)));
         let from = match value {
             Expression::Word(Operand::Memory(from)) => {
                 return match frame.locate(&self.program, from) {
@@ -278,14 +281,14 @@ impl Code<'_> {
                         Some(Before::In(Location::Slot(slot)))
                     }
                     Pointer::Unknown if from.index.is_none() => None,
-                    _ => Some(Before::From(Source::Loaded(pc))),
+                    _ => loaded,
                 };
             }
             Expression::Entry(from, entries)
                 if i64::from(entries.bytes) == self.program.word_bytes()
                     && frame.locate(&self.program, from) == Pointer::Elsewhere =>
             {
-                return Some(Before::From(Source::Loaded(pc)));
+                return loaded;
             }
             Expression::And(Operand::Register(from), Operand::Constant(..0)) => {
                 Address::at(from, 0)
