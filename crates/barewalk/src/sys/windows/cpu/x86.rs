@@ -2,6 +2,7 @@
 
 use std::arch::asm;
 use std::ops::Range;
+use std::ptr;
 
 use windows_sys::Win32::System::Diagnostics::Debug::{CONTEXT_CONTROL_X86, CONTEXT_INTEGER_X86};
 use windows_sys::Win32::System::Kernel::NT_TIB;
@@ -59,13 +60,27 @@ pub(crate) fn resume_at(context: &mut CONTEXT, [pc, sp]: [usize; 2]) {
 /// Whether the system's search will come upon any exception handler. Its chain of records lies on
 /// the stack, and if an overrun has hit the first, the process ends with no filter called.
 pub(crate) fn dispatch_finds_a_handler(
-    _context: &CONTEXT,
+    context: &CONTEXT,
     stack: Range<usize>,
     _is_wine: bool,
 ) -> bool {
-    // SAFETY: the block is this thread's, and the record is read only where it is on its stack.
+    /// More than our frames ever have.
+    const MAX_OWN_RECORDS: usize = 8;
+    // With MSVC, our own frames have put records in front. They lie below the context, or on the report stack.
+    let (current, dispatch) = (super::stack::bounds(), ptr::from_ref(context).addr());
+    let here = ptr::from_ref(&current).addr();
+    let own = match current.end == stack.end {
+        true => [here..dispatch, 0..0],
+        false => [here..current.end, stack.start..dispatch.min(stack.end)],
+    };
+    // SAFETY: the block is this thread's, and a record is read only where it is on a stack in use.
     unsafe {
-        let first = (*thread_block()).ExceptionList;
+        let mut first = (*thread_block()).ExceptionList;
+        for _ in 0..MAX_OWN_RECORDS {
+            if first.is_aligned() && own.iter().any(|frames| frames.contains(&first.addr())) {
+                first = (*first).Next;
+            }
+        }
         stack.contains(&first.addr())
             && first.is_aligned()
             && (*first).Handler.is_some_and(|handler| memory::is_executable(handler as usize))
