@@ -11,11 +11,12 @@
 //! | any other | the host |
 //!
 //! A module named `native_only` is left out for an emulated target, and one named `not_musl` for
-//! musl, which lacks C++, `makecontext`, unloading and glibc's checks. A test never returns early to pass
-//! where it cannot run.
+//! musl, which lacks C++, `makecontext`, unloading and glibc's checks. One named `mingw_only` or
+//! `msvc_only` is left out for the other Windows targets. A test never returns early to pass where it cannot run.
 //!
 //! `tests/all_kit.rs` shows the kit in use. Every function panics where it fails.
 
+mod msvc;
 mod process;
 pub mod product;
 mod program;
@@ -23,6 +24,7 @@ mod report;
 pub mod servers;
 mod symbols;
 mod target;
+mod windows;
 
 pub use process::{Launch, Outcome, Running, wait_until};
 pub use program::{Build, Link, Program};

@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{Report, TempDir, TextReport, scratch};
+use crate::{Report, TempDir, TextReport, scratch, windows};
 
 /// Generous, because the machine may be busy.
 const TIMEOUT: Duration = Duration::from_secs(120);
@@ -55,6 +55,7 @@ impl Launch for Command {
         let output = scratch();
         let file = |name| fs::File::create(output.path().join(name)).unwrap();
         self.stdin(Stdio::piped()).stdout(file("stdout")).stderr(file("stderr")).process_group(0);
+        windows::pass_environment(self);
         let description = format!("{self:?}");
         let child = adjust(self).spawn().unwrap_or_else(|error| {
             panic!("cannot start {description}: {error}; scripts/setup installs every tool")

@@ -3,12 +3,13 @@
 use std::{
     collections::BTreeMap,
     env,
+    fs::File,
     path::{Path, PathBuf},
     process::Command,
     sync::{Mutex, PoisonError},
 };
 
-use crate::{Target, Value, workspace};
+use crate::{Target, Value, msvc, workspace};
 
 /// Cargo's output folder.
 pub fn target_dir() -> PathBuf {
@@ -42,16 +43,25 @@ pub fn shared_library(target: Target) -> PathBuf {
 }
 
 fn c_library(target: Target, name: &str) -> PathBuf {
-    artifact(target, "barewalk-capi", if target.is_windows() { "whole" } else { "small" }, name)
+    let profile = match target {
+        _ if target.is_msvc() => "release",
+        _ if target.is_windows() => "whole",
+        _ => "small",
+    };
+    artifact(target, "barewalk-capi", profile, name)
 }
 
-/// `libbarewalk.a`, as `scripts/install` makes it.
+/// `libbarewalk.a`, as `scripts/install` makes it, or Cargo's `barewalk.lib`.
 pub fn static_library(target: Target) -> PathBuf {
-    static SLIMMING: Mutex<()> = Mutex::new(());
+    if target.is_msvc() {
+        return c_library(target, "barewalk.lib");
+    }
     let archive = c_library(target, "libbarewalk.a");
     let script = workspace().join("scripts/lib/slim-archive");
     let slim = archive.with_file_name("slim/libbarewalk.a");
-    let _turn = SLIMMING.lock().unwrap_or_else(PoisonError::into_inner);
+    // Other targets' tests may run meanwhile.
+    let turn = File::create(archive.with_file_name("slim.lock")).unwrap();
+    turn.lock().unwrap();
     let time = |file: &Path| file.metadata().and_then(|facts| facts.modified()).ok();
     if time(&slim) < time(&archive).max(time(&script)) {
         output_of(Command::new(script).arg(target.triple).args([&archive, &slim]));
@@ -107,6 +117,12 @@ fn build(target: Target, package: &str, profile: &str) -> Vec<PathBuf> {
     }
     if target.is_musl() && ["capi", "preload"].iter().any(|it| package.ends_with(it)) {
         cargo.args(["--config", ".cargo/dynamic-musl.toml"]);
+    }
+    if profile == "whole" {
+        cargo.args(["--config", ".cargo/bitcode.toml"]);
+    }
+    if target.is_msvc() {
+        cargo.args(["--config", ".cargo/stand-in-sdk.toml"]).env("LIB", msvc::libraries(target));
     }
     // Cargo sets these for the test. Build scripts that watch them would run again.
     for (name, _) in env::vars_os() {

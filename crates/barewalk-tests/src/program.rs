@@ -9,7 +9,7 @@ use std::{
 };
 
 use crate::{
-    Symbols, Target,
+    Symbols, Target, msvc,
     product::{self, output_of},
     workspace,
 };
@@ -37,6 +37,7 @@ pub struct Build {
     library: bool,
     compiler: Option<String>,
     flags: Vec<String>,
+    linker_flags: Vec<String>,
 }
 
 impl Build {
@@ -53,6 +54,7 @@ impl Build {
             library: false,
             compiler: None,
             flags: Vec::new(),
+            linker_flags: Vec::new(),
         }
     }
 
@@ -98,16 +100,27 @@ impl Build {
         self
     }
 
+    /// With an option for a Windows target's linker, as MinGW's and as Microsoft's spell it.
+    pub fn linker_flag(mut self, mingw: &str, msvc: &str) -> Self {
+        match self.target {
+            target if target.is_msvc() => self.linker_flags.extend(msvc.split(' ').map(Into::into)),
+            target if target.is_windows() => self.linker_flags.push(format!("-Wl,{mingw}")),
+            _ => {}
+        }
+        self
+    }
+
     /// Builds the program, unless an earlier run has.
     pub fn build(&self) -> Program {
         let folder = product::target_dir().join(format!("programs/{:016x}", hash(self)));
         let (path, twin) = (folder.join(self.name()), folder.join("twin").join(self.name()));
         let barewalk = self.barewalk();
         let mut compile = match self.is("rs") {
-            true => self.rustc(barewalk.as_deref()),
-            false => self.cc(barewalk.as_deref()),
+            true => self.rustc(barewalk.as_deref(), &twin),
+            false if self.target.is_msvc() => self.cl(barewalk.as_deref(), &twin),
+            false => self.cc(barewalk.as_deref(), &twin),
         };
-        compile.args(&self.flags).arg("-o").arg(&twin);
+        compile.args(&self.linker_flags);
 
         fs::create_dir_all(twin.parent().unwrap()).unwrap();
         let lock = fs::File::create(folder.join("lock")).unwrap();
@@ -159,19 +172,41 @@ impl Build {
         hash(&(contents, barewalk.map(|file| file.metadata().unwrap().modified().unwrap())))
     }
 
-    fn cc(&self, barewalk: Option<&Path>) -> Command {
-        let default = self.target.tool(if self.is("cpp") { "g++" } else { "gcc" });
-        let mut cc = Command::new(self.compiler.as_ref().unwrap_or(&default));
-        cc.arg(&self.source).args(["-O2", "-Wall", "-Wextra", "-fno-optimize-sibling-calls"]);
-        cc.args(match self.tables {
+    fn code_options(&self) -> Vec<&str> {
+        let mut options = vec!["-fno-optimize-sibling-calls"];
+        options.extend(match self.tables {
             true => ["-g", "-fasynchronous-unwind-tables"],
             false => ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"],
         });
-        cc.arg(if self.frame_pointers {
+        options.push(if self.frame_pointers {
             "-fno-omit-frame-pointer"
         } else {
             "-fomit-frame-pointer"
         });
+        options
+    }
+
+    fn cl(&self, barewalk: Option<&Path>, output: &Path) -> Command {
+        let mut cl = msvc::compiler(self.target, &self.code_options());
+        // It would take a path by itself for an option, so the other files go straight to the linker.
+        cl.arg(if self.is("cpp") { "/Tp" } else { "/Tc" }).arg(&self.source);
+        let (files, options): (Vec<_>, Vec<_>) =
+            self.flags.iter().partition(|it| it.starts_with('/'));
+        cl.args(self.library.then_some("/LD")).args(options).arg("-o").arg(output);
+        if barewalk.is_some() {
+            cl.arg("-DWITH_BAREWALK").arg("-I").arg(workspace().join("include"));
+        }
+        let extension = if self.link == Link::Shared { "dll.lib" } else { "lib" };
+        cl.args(msvc::linker_arguments())
+            .args(files)
+            .args(barewalk.map(|it| it.with_extension(extension)));
+        cl
+    }
+
+    fn cc(&self, barewalk: Option<&Path>, output: &Path) -> Command {
+        let default = self.target.tool(if self.is("cpp") { "g++" } else { "gcc" });
+        let mut cc = Command::new(self.compiler.as_ref().unwrap_or(&default));
+        cc.arg(&self.source).args(["-O2", "-Wall", "-Wextra"]).args(self.code_options());
         if self.library {
             cc.args(["-shared", "-fPIC"]);
         }
@@ -198,15 +233,21 @@ impl Build {
                 cc.arg(format!("-Wl,-rpath,{}", folder.display()));
             }
         }
+        cc.args(&self.flags).arg("-o").arg(output);
         cc
     }
 
-    fn rustc(&self, barewalk: Option<&Path>) -> Command {
+    fn rustc(&self, barewalk: Option<&Path>, output: &Path) -> Command {
         let mut rustc = Command::new("rustc");
         rustc.arg(&self.source).args(["--edition=2024", "-Copt-level=2"]);
         rustc.args(["--target", self.target.triple]);
-        // A static program for musl gets its C library from Rust.
-        rustc.arg(format!("-Clinker={}", self.target.tool("gcc").replace("musl", "gnu")));
+        if self.target.is_msvc() {
+            rustc.arg("-Clinker=lld-link-19").env("LIB", msvc::libraries(self.target));
+            rustc.args(msvc::LINKER_OPTIONS.map(|option| format!("-Clink-arg={option}")));
+        } else {
+            // A static program for musl gets its C library from Rust.
+            rustc.arg(format!("-Clinker={}", self.target.tool("gcc").replace("musl", "gnu")));
+        }
         rustc.arg(format!("-Cforce-frame-pointers={}", self.frame_pointers));
         if self.tables {
             rustc.arg("-Cdebuginfo=line-tables-only");
@@ -226,13 +267,16 @@ impl Build {
             // Procedural macros are built for the host.
             rustc.arg(format!("-Ldependency={}/release/deps", product::target_dir().display()));
         }
+        rustc.args(&self.flags).arg("-o").arg(output);
         rustc
     }
 
     fn strip(&self, twin: &Path, stripped: &Path) {
-        let mut strip = Command::new(self.target.tool("strip"));
+        let tool =
+            if self.target.is_msvc() { "llvm-strip-19".into() } else { self.target.tool("strip") };
+        let mut strip = Command::new(tool);
         // Keeps a PE file's timestamp, which is half of its identity.
-        strip.arg("--preserve-dates");
+        strip.args((!self.target.is_msvc()).then_some("--preserve-dates"));
         output_of(strip.arg(twin).arg("-o").arg(stripped));
     }
 }

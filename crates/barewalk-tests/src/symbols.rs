@@ -51,5 +51,5 @@ impl Symbols {
 }
 
 fn plain(name: &str) -> &str {
-    name.split(['(', '.', '@']).find(|part| !part.is_empty()).unwrap_or(name)
+    name.split(['(', '.', '@', '?']).find(|part| !part.is_empty()).unwrap_or(name)
 }

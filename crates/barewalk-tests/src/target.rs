@@ -3,11 +3,11 @@
 use std::{
     env,
     ffi::OsStr,
-    os::unix::process::CommandExt,
     path::{Path, PathBuf},
-    process::{Command, Stdio},
-    sync::Once,
+    process::Command,
 };
+
+use crate::windows;
 
 /// A CPU and an operating system that programs are built for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,8 +39,12 @@ impl Target {
     pub const WINDOWS_64: Self = Self::new("x86_64-pc-windows-gnu", "x86_64", "x86_64-w64-mingw32");
     /// 32-bit Windows.
     pub const WINDOWS_32: Self = Self::new("i686-pc-windows-gnu", "x86", "i686-w64-mingw32");
+    /// x64 Windows, with Microsoft's ABI.
+    pub const MSVC_64: Self = Self::new("x86_64-pc-windows-msvc", "x86_64", "x86_64-w64-mingw32");
+    /// 32-bit Windows, with Microsoft's ABI.
+    pub const MSVC_32: Self = Self::new("i686-pc-windows-msvc", "x86", "i686-w64-mingw32");
     /// Every target.
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 10] = [
         Self::LINUX_64,
         Self::LINUX_32,
         Self::LINUX_ARM_64,
@@ -49,6 +53,8 @@ impl Target {
         Self::MUSL_ARM_64,
         Self::WINDOWS_64,
         Self::WINDOWS_32,
+        Self::MSVC_64,
+        Self::MSVC_32,
     ];
     /// The target that the tests themselves run on.
     pub const HOST: Self =
@@ -67,9 +73,20 @@ impl Target {
         })
     }
 
-    /// Whether programs run under Wine.
+    /// Whether the system is Windows.
     pub fn is_windows(self) -> bool {
         self.triple.contains("windows")
+    }
+
+    /// Whether programs are built by `clang-cl`.
+    pub fn is_msvc(self) -> bool {
+        self.triple.ends_with("msvc")
+    }
+
+    /// The target of the same system and C library for another CPU.
+    pub fn with_arch(self, arch: &str) -> Self {
+        let system = |target: Self| target.triple.split_once('-').unwrap().1;
+        Self::ALL.into_iter().find(|&it| it.arch == arch && system(it) == system(self)).unwrap()
     }
 
     /// Whether programs run under qemu-user, which has no ptrace.
@@ -108,16 +125,7 @@ impl Target {
     pub fn command(self, executable: impl AsRef<OsStr>) -> Command {
         let mut command;
         if self.is_windows() {
-            keep_wine_running();
-            // Debian's `wine` is 32-bit, and needs a second process to start a 64-bit program.
-            let direct = Path::new("/usr/lib/wine/wine64");
-            let is_direct = self == Self::WINDOWS_64 && direct.exists();
-            command = Command::new(if is_direct { direct } else { Path::new("wine") });
-            keep_heap_in_place(&mut command);
-            // Wine's own crash dialog would start for every crash, and print a second backtrace.
-            command.env("WINEDLLOVERRIDES", "winedbg.exe=d").env("WINEDEBUG", "-all");
-            // Wine decodes file names by the locale.
-            command.env("LC_ALL", "C.UTF-8").arg(executable);
+            command = windows::command(self, executable.as_ref());
         } else if self.is_emulated() {
             command = Command::new(format!("qemu-{}", self.arch));
             command.args(["-L", &format!("/usr/{}", self.tool_prefix)]).arg(executable);
@@ -141,34 +149,6 @@ impl Target {
 
     /// An absolute path of the host, as this target's programs spell it.
     pub fn path(self, path: &Path) -> String {
-        let path = path.to_str().unwrap();
-        if self.is_windows() { format!("Z:{}", path.replace('/', "\\")) } else { path.to_owned() }
+        if self.is_windows() { windows::path(path) } else { path.to_str().unwrap().to_owned() }
     }
-}
-
-/// Debian's Wine has no preloader. Now and then Linux puts its heap at random on `0x7ffe0000`, where
-/// Windows' shared data belongs, and it exits with 1 before the program starts.
-fn keep_heap_in_place(command: &mut Command) {
-    let stop_randomising = || {
-        // SAFETY: it takes no pointer. A container may refuse it, which leaves the small risk.
-        unsafe { libc::personality(libc::ADDR_NO_RANDOMIZE as _) };
-        Ok(())
-    };
-    // SAFETY: one system call is safe between `fork` and `exec`.
-    unsafe { command.pre_exec(stop_randomising) };
-}
-
-/// Debian's Wine shuts down after each program, and takes seconds to start again.
-fn keep_wine_running() {
-    static STARTED: Once = Once::new();
-    STARTED.call_once(|| {
-        // It fails, harmlessly, where a server is running already.
-        let mut server = Command::new("wineserver");
-        _ = server
-            .arg("--persistent=30")
-            .stdin(Stdio::null())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .status();
-    });
 }

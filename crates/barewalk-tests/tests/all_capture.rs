@@ -81,11 +81,10 @@ mod not_musl {
         let target = Target::chosen();
         passes("reloaded", |tables| {
             let library = |bytes: u32| {
-                let fixed_base = target
-                    .is_windows()
-                    .then_some("-Wl,--image-base,0x20000000,--disable-dynamicbase");
-                let build =
-                    Build::new("capture/relay.c").library().tables(tables).flags(fixed_base);
+                let build = Build::new("capture/relay.c").library().tables(tables).linker_flag(
+                    "--image-base,0x20000000,--disable-dynamicbase",
+                    "/base:0x20000000 /dynamicbase:no",
+                );
                 // QEMU hands out a freed address again only when asked for it.
                 let build =
                     build.flags(target.is_emulated().then_some("-Wl,-Ttext-segment=0x20000000"));

@@ -3,6 +3,9 @@
 
 struct truth { void *pc; const struct truth *caller; };
 
+#ifdef _WIN32
+__declspec(dllexport)
+#endif
 size_t through(size_t (*callback)(const struct truth *), const struct truth *caller) {
   volatile char bytes[FRAME_BYTES];
   // Stale return addresses, so that a stale rule would find a plausible caller.

@@ -41,8 +41,8 @@ FRAME void thread_overflow(void) { WaitForSingleObject(start_thread(overflowing_
 
 FRAME int recurse_widely(int depth) {
     volatile char local[100000];
-    local[0] = (char)depth;
-    return (zero ? 0 : recurse_widely(depth + 1)) + local[0];
+    local[zero] = (char)depth;
+    return (zero ? 0 : recurse_widely(depth + 1)) + local[zero];
 }
 FRAME void probe_overflow(void) { sink = recurse_widely(0); }
 

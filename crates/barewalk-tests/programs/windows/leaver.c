@@ -2,6 +2,7 @@
 #include "common.h"
 
 __declspec(dllexport) int leave(HMODULE self) {
+    volatile int frame[4] = {0};
     FreeLibrary(self);
-    return sink;
+    return frame[zero];
 }

@@ -1,28 +1,9 @@
-// msvc CASE: a program for clang-cl. Microsoft's headers are not free to install, so it has none.
-#include "barewalk.h"
+// msvc CASE: fails in ways that only Microsoft's ABI and runtime have.
+#include "common.h"
 
-#define FRAME __declspec(noinline) static
+#include <stdexcept>
 
-extern "C" {
-[[noreturn]] void abort();
-int strcmp(const char *, const char *);
-int strcpy_s(char *, size_t, const char *);
-void _wassert(const wchar_t *, const wchar_t *, unsigned);
-}
-
-static volatile int zero, sink;
-
-// As Microsoft's library lays it out.
-namespace std {
-class exception {
-    const char *text;
-
-public:
-    exception(const char *text) : text(text) {}
-    virtual void destroy() {}
-    virtual const char *what() const { return text ? text : "Unknown exception"; }
-};
-}
+extern "C" void _wassert(const wchar_t *, const wchar_t *, unsigned);
 
 namespace app {
 struct Counted {
@@ -55,6 +36,6 @@ FRAME void fails(const char *how) {
 }
 
 int main(int, char **argv) {
-    if (barewalk_install(nullptr) == 0) fails(argv[1]);
+    install(), fails(argv[1]);
     return sink;
 }

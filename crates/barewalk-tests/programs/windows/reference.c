@@ -2,7 +2,14 @@
    With an argument, a filter that was there before barewalk's has the last word. */
 #include "common.h"
 
-#define SHOW_FRAME() (printf("%s %p\n", __func__, __builtin_frame_address(0)), fflush(stdout))
+/* In Microsoft's x64 code, the frame pointer may point anywhere in the frame. */
+#ifdef _MSC_VER
+void *_AddressOfReturnAddress(void);
+#define OWN_FRAME ((void **)_AddressOfReturnAddress() - 1)
+#else
+#define OWN_FRAME __builtin_frame_address(0)
+#endif
+#define SHOW_FRAME() (printf("%s %p\n", __func__, OWN_FRAME), fflush(stdout))
 
 FRAME int divide(int by) { return SHOW_FRAME(), sink / by; }
 FRAME int middle(void) { return SHOW_FRAME(), divide(zero) + 1; }

@@ -5,6 +5,7 @@
 
 use std::{
     collections::BTreeMap,
+    fs,
     process::Command,
     sync::{Arc, LazyLock, Mutex, OnceLock},
     thread,
@@ -13,7 +14,7 @@ use std::{
 use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report, TextReport, hex};
 
 use crate::support::{
-    FROM_MAIN, Mode, exit_code, finish_with_reports, is_64_bit, source, stack_error, target,
+    FROM_MAIN, Mode, exit_code, finish_with_reports, is_64_bit, source, stack_error,
 };
 
 const ACCESS_VIOLATION: u64 = 0xc000_0005;
@@ -26,13 +27,21 @@ static RUNTIME: LazyLock<Program> = LazyLock::new(|| source("ucrtbased.c").libra
 
 pub(crate) fn recipe(mode: Mode, tables: bool) -> Build {
     // Room for well over 100,000 frames.
-    source("crashes.c").link(mode.link()).tables(tables).flags(["-Wl,--stack,8388608"])
+    source("crashes.c")
+        .link(mode.link())
+        .tables(tables)
+        .linker_flag("--stack,8388608", "/stack:8388608")
 }
 
 pub(crate) fn crashes(mode: Mode, tables: bool) -> &'static Program {
     static BUILT: [[OnceLock<Program>; 2]; 2] = [const { [const { OnceLock::new() }; 2] }; 2];
-    BUILT[usize::from(mode.link() == Link::None)][usize::from(tables)]
-        .get_or_init(|| recipe(mode, tables).build())
+    BUILT[usize::from(mode.link() == Link::None)][usize::from(tables)].get_or_init(|| {
+        let program = recipe(mode, tables).build();
+        for library in [&PLUGIN, &RUNTIME] {
+            fs::copy(&library.path, program.path.with_file_name(library.name())).unwrap();
+        }
+        program
+    })
 }
 
 /// `arguments` are those of `crashes.c`.
@@ -43,8 +52,7 @@ pub(crate) fn command(mode: Mode, program: &Program, arguments: &str) -> Command
         arguments.contains("overflow") || matches!(arguments, "garbage_sp" | "smash");
     let mut command =
         if needs_launcher { mode.command(program) } else { mode.direct_command(program) };
-    let folders = [&PLUGIN, &RUNTIME].map(|dll| target().path(dll.path.parent().unwrap()));
-    command.args(arguments.split(' ')).env("WINEPATH", folders.join(";"));
+    command.args(arguments.split(' '));
     command
 }
 
@@ -163,13 +171,13 @@ fn faults() {
 #[test]
 fn aborts_in_each_c_runtime() {
     check(&[
-        case("aborts", ABORT, "msvcrt.dll+ aborts MAIN"),
-        case("asserts", ABORT, "msvcrt.dll+ asserts MAIN"),
-        case("raises", ABORT, "msvcrt.dll+ raises MAIN"),
+        case("aborts", ABORT, "CRT+ aborts MAIN"),
+        case("asserts", ABORT, "CRT+ asserts MAIN"),
+        case("raises", ABORT, "CRT+ raises MAIN"),
         case("aborts_in_ucrt", ABORT, "ucrtbase.dll+ aborts_in_ucrt MAIN"),
         case("asserts_in_ucrt", ABORT, "ucrtbase.dll+ asserts_in_ucrt MAIN"),
         case("aborts_in_msvcr120 load_msvcr120", ABORT, "msvcr120.dll+ aborts_in_msvcr120 MAIN"),
-        case("aborts handle_abort", ABORT, "msvcrt.dll+ aborts MAIN")
+        case("aborts handle_abort", ABORT, "CRT+ aborts MAIN")
             .also(|_, outcome| outcome.stdout.contains("earlier SIGABRT handler")),
     ]);
 }
@@ -185,13 +193,6 @@ fn an_abort_that_ends_in_a_fail_fast_still_does() {
 }
 
 #[test]
-fn a_linked_program_gets_only_part_of_rusts_library() {
-    let bytes = |link| source("crashes.c").link(link).build().path.metadata().unwrap().len();
-    let added = bytes(Link::Static) - bytes(Link::None);
-    assert!((100_000..if is_64_bit() { 720_000 } else { 870_000 }).contains(&added), "{added}");
-}
-
-#[test]
 fn stack_overflows() {
     fn is_deep(report: &Report, outcome: &Outcome) -> bool {
         let omitted: u64 = report.frames(0).iter().map(|frame| frame.omitted).sum();
@@ -204,14 +205,7 @@ fn stack_overflows() {
     check(&[
         overflow("overflow", "recurse+ overflow MAIN").also(is_deep),
         overflow("thread_overflow", "recurse+ overflow overflowing_thread THREAD").also(is_deep),
-        overflow(
-            "probe_overflow",
-            if is_64_bit() {
-                "___chkstk_ms recurse_widely+ probe_overflow MAIN"
-            } else {
-                "__chkstk_ms recurse_widely+ probe_overflow MAIN"
-            },
-        ),
+        overflow("probe_overflow", "PROBE recurse_widely+ probe_overflow MAIN"),
         overflow("overflow set_passing", "recurse+ overflow MAIN")
             .only(&[Mode::Linked])
             .also(|_, outcome| outcome.stdout.contains("passing_filter")),
@@ -245,7 +239,7 @@ fn a_ruined_stack_gives_a_short_honest_report() {
 #[test]
 fn foreign_code() {
     check(&[
-        case("callback", ACCESS_VIOLATION, "fault compare msvcrt.dll+ callback MAIN"),
+        case("callback", ACCESS_VIOLATION, "fault compare CRT+ callback MAIN"),
         case("jit", ACCESS_VIOLATION, "fault ? jit MAIN"),
         case("late_library", ACCESS_VIOLATION, "fault plugin_crash late_library MAIN"),
         case(
@@ -262,7 +256,7 @@ fn foreign_code() {
         case(
             "inside_signal_handler",
             ACCESS_VIOLATION,
-            "fault faulting_signal_handler msvcrt.dll+ inside_signal_handler MAIN",
+            "fault faulting_signal_handler CRT+ inside_signal_handler MAIN",
         ),
     ]);
 }
@@ -270,7 +264,7 @@ fn foreign_code() {
 /// A report that allocated, or called the loader, would hang in the cases of another thread's lock.
 #[test]
 fn locks_and_heaps() {
-    let in_dll_main = "msvcrt.dll+ DllMain __DllMainCRTStartup DllMainCRTStartup ntdll.dll+ kernelbase.dll+ own_loader_lock MAIN";
+    let in_dll_main = "CRT+ DllMain DLL_START ntdll.dll+ kernelbase.dll+ own_loader_lock MAIN";
     check(&[
         case("own_heap_lock", ACCESS_VIOLATION, "fault own_heap_lock MAIN"),
         // Wine's own last words need the heap and the loader, so a filter ends these.
@@ -289,11 +283,7 @@ fn bad_moments() {
             .also(|report, _| report.threads().len() >= 9),
         case("closed_stderr", ACCESS_VIOLATION, "fault closed_stderr MAIN"),
         case("unread_stderr set_ending", ACCESS_VIOLATION, "fault unread_stderr MAIN"),
-        case(
-            "during_exit",
-            ABORT,
-            "msvcrt.dll+ DllMain __DllMainCRTStartup DllMainCRTStartup ntdll.dll+ kernel32.dll msvcrt.dll+ START",
-        ),
+        case("during_exit", ABORT, "CRT+ DllMain DLL_START ntdll.dll+ kernel32.dll CRT+ START"),
     ]);
 }
 
@@ -310,7 +300,7 @@ fn earlier_filters() {
         ran("bad_write set_aborting"),
         case("touch_locked_page set_mending", ACCESS_VIOLATION, "touch_locked_page MAIN")
             .also(|_, outcome| outcome.stdout.contains("went on")),
-        case("aborts", ABORT, "msvcrt.dll+ aborts MAIN").only(&[Mode::LinkedAndRun]),
+        case("aborts", ABORT, "CRT+ aborts MAIN").only(&[Mode::LinkedAndRun]),
     ]);
 }
 
@@ -351,5 +341,17 @@ fn what_a_program_survives_is_no_crash() {
             assert!(reports.is_empty() && outcome.stderr.is_empty(), "{outcome:?}");
             assert!(ends_alike(&outcome, &plain), "{outcome:?}\n{plain:?}");
         }
+    }
+}
+
+mod mingw_only {
+    use super::*;
+
+    #[test]
+    fn the_static_library_keeps_to_its_budget() {
+        let bytes = |link| source("crashes.c").link(link).build().path.metadata().unwrap().len();
+        let added = bytes(Link::Static) - bytes(Link::None);
+        println!("the static library adds {added} bytes");
+        assert!((100_000..=600_000).contains(&added), "{added}");
     }
 }

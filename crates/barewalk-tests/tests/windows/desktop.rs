@@ -4,24 +4,37 @@ use std::{fs, path::Path, process::Command, sync::LazyLock};
 
 use barewalk_tests::{Launch, Program, Report, Value, product, product::output_of, scratch};
 
-use crate::support::{Mode, finish_with_reports, source, target};
+use crate::support::{Mode, finish_with_reports, is_64_bit, source, target};
 
 const VERSION: &str = "1 VERSIONINFO FILEVERSION 1,2,300,65535 BEGIN END\n";
 const DELAYED: &str = "LIBRARY spellcheck.dll\nEXPORTS\nlate\n";
 
 /// Without barewalk, and with it.
 static PROGRAMS: LazyLock<[Program; 2]> = LazyLock::new(|| {
-    let folder = product::target_dir().join(format!("programs/desktop-{}", target().arch));
+    let folder = product::target_dir().join(format!("programs/desktop-{}", target().triple));
     fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join("version.rc"), VERSION).unwrap();
     fs::write(folder.join("late.def"), DELAYED).unwrap();
-    for (tool, words) in [("windres", "version.rc version.o"), ("dlltool", "-d late.def -y late.a")]
-    {
-        output_of(Command::new(target().tool(tool)).current_dir(&folder).args(words.split(' ')));
+    // Microsoft's linker delays an ordinary import library. MinGW's helper then stands in for its own.
+    let imports = if target().is_msvc() { "-l" } else { "-y" };
+    let dlltool =
+        if target().is_msvc() { "llvm-dlltool-19".into() } else { target().tool("dlltool") };
+    let machine = if is_64_bit() { "i386:x86-64" } else { "i386" };
+    for (tool, words) in [
+        (target().tool("windres"), "version.rc version.obj".to_owned()),
+        (dlltool, format!("-m {machine} -d late.def {imports} late.lib")),
+    ] {
+        output_of(Command::new(tool).current_dir(&folder).args(words.split(' ')));
     }
-    let parts = ["version.o", "late.a"].map(|name| folder.join(name).display().to_string());
-    [Mode::Run, Mode::Linked]
-        .map(|mode| source("desktop.cpp").link(mode.link()).flags(parts.clone()).build())
+    let c = if is_64_bit() { "" } else { "_" };
+    let delay = format!(
+        "/delayload:spellcheck.dll mingwex.lib /alternatename:__image_base__={c}__ImageBase"
+    );
+    let parts = ["version.obj", "late.lib"].map(|name| folder.join(name).display().to_string());
+    [Mode::Run, Mode::Linked].map(|mode| {
+        let build = source("desktop.cpp").link(mode.link()).flags(parts.clone());
+        build.linker_flag("-lmingwex", &delay).build()
+    })
 });
 
 fn program(mode: Mode) -> &'static Program {
@@ -111,11 +124,12 @@ fn parameters_and_file_versions_are_in_every_form_of_a_report() {
 #[test]
 fn a_library_that_was_unloaded_is_named() {
     let library = source("leaver.c").library().build();
-    let place = format!("leaver.dll+{:#x}, which", library.symbols().offset_of("leave"));
+    let place = format!("leaver.dll+{:#x}", library.symbols().offset_of("leave"));
     for mode in [Mode::Linked, Mode::Run] {
         let warnings =
             &report(mode, &["calls-unloaded", &target().path(&library.path)]).json["warnings"];
-        assert!(warnings.to_string().contains(&place), "{mode:?}: {warnings}");
+        let says = |words: &str| warnings.to_string().contains(words);
+        assert!(says(&place) && says("has been unloaded"), "{mode:?}: {warnings}");
     }
 }
 
@@ -144,7 +158,7 @@ fn cold_code_is_not_named_after_the_function_before_it() {
     let (folder, program) = (scratch(), program(Mode::Run));
     fs::write(folder.path().join("r.json"), report(Mode::Run, &["throws"]).json.to_string())
         .unwrap();
-    let symbols = target().path(&program.twin);
+    let symbols = target().path(program.twin.parent().unwrap());
     let named = json_of(folder.path(), &["symbolize", "--json", "--symbols", &symbols, "r.json"]);
     let frames = named[0].threads()[0]["frames"].as_array().unwrap();
     assert_eq!(frames.iter().filter(|frame| frame["function"] == "main").count(), 1, "{frames:?}");
@@ -162,8 +176,11 @@ fn run_starts_a_program_as_cmd_does() {
     {
         for before in ["", &run] {
             fs::write(folder.path().join("go.bat"), format!("@{before}{line}\r\n")).unwrap();
-            let outcome =
-                target().command("cmd").current_dir(folder.path()).args(["/c", "go.bat"]).finish();
+            let outcome = target()
+                .command("cmd.exe")
+                .current_dir(folder.path())
+                .args(["/c", "go.bat"])
+                .finish();
             assert!(outcome.stdout.trim_end().ends_with(ending), "{outcome:?}");
             assert_eq!(outcome.status.code(), Some(status), "{outcome:?}");
         }
@@ -172,12 +189,17 @@ fn run_starts_a_program_as_cmd_does() {
 
 #[test]
 fn an_except_block_that_asks_the_system_runs_under_run_too() {
-    // Only for x64 does clang have such blocks with MinGW.
-    let target = barewalk_tests::Target::WINDOWS_64;
-    let runtime = output_of(Command::new(target.tool("gcc")).arg("-print-libgcc-file-name"));
-    let libraries = format!("-L{}", Path::new(runtime.trim()).parent().unwrap().display());
-    let flags = ["--target=x86_64-w64-mingw32", "-fms-extensions", &libraries];
-    let program = source("saves_work.c").target(target).compiler("clang-19").flags(flags).build();
+    let (target, build) = if target().is_msvc() {
+        (target(), source("saves_work.c"))
+    } else {
+        // Only for x64 does clang have such blocks with MinGW.
+        let target = target().with_arch("x86_64");
+        let runtime = output_of(Command::new(target.tool("gcc")).arg("-print-libgcc-file-name"));
+        let libraries = format!("-L{}", Path::new(runtime.trim()).parent().unwrap().display());
+        let flags = ["--target=x86_64-w64-mingw32", "-fms-extensions", &libraries];
+        (target, source("saves_work.c").target(target).compiler("clang-19").flags(flags))
+    };
+    let program = build.build();
     for filter in [None, Some("filter")] {
         assert_eq!(program.command().args(filter).finish().status.code(), Some(42));
         let mut run = product::cli(target);

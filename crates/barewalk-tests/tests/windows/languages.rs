@@ -2,7 +2,7 @@
 
 use std::{fs, process::Command, sync::LazyLock};
 
-use barewalk_tests::{Launch, Link, Outcome, Program, Report, product, scratch, workspace};
+use barewalk_tests::{Launch, Link, Outcome, Program, Report, Target, product, scratch, workspace};
 
 use crate::support::{Mode, exit_code, finish_with_reports, is_64_bit, source, target};
 
@@ -80,8 +80,10 @@ fn panics_that_end_the_process_are_reported_with_their_message() {
         let (outcome, report) = only_report(&RUST, mode, "panic", &["give_up", "main"]);
         assert_message(&report);
         assert_eq!(exit_code(&outcome), 101);
-        let (outcome, report) =
-            only_report(&RUST, mode, "cannot-unwind", &["cannot_unwind", "main"]);
+        // In Microsoft's x86 ABI, a handler runs on top of the frames that threw.
+        let unwound = usize::from(target() != Target::MSVC_32);
+        let own = &["give_up", "cannot_unwind", "main"][unwound..];
+        let (outcome, report) = only_report(&RUST, mode, "cannot-unwind", own);
         assert_message(&report);
         assert_eq!(exit_code(&outcome), FAIL_FAST);
     }
@@ -158,7 +160,9 @@ fn std_terminate_gives_one_report() {
         ("noexcept", "promises main"),
     ] {
         let plain = Mode::Without.command(&build(Mode::Without)).arg(case).finish();
-        for mode in [Mode::Linked, Mode::Run] {
+        // These frames need rbp, which Wine loses under a debugger, as for a Rust panic.
+        let may_run = target() != Target::MSVC_64;
+        for mode in [Mode::Linked].into_iter().chain(may_run.then_some(Mode::Run)) {
             let program = build(mode);
             let (outcome, reports) = finish_with_reports(mode.command(&program).arg(case));
             assert!(reports.len() == 1 && outcome.stdout == plain.stdout, "{outcome:?}\n{plain:?}");

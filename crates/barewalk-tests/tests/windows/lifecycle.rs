@@ -3,8 +3,7 @@
 use std::{fs, process::Command};
 
 use barewalk_tests::{
-    Launch, Link, Outcome, Program, Report, Symbols, Target, TextReport, product, scratch,
-    workspace,
+    Launch, Link, Outcome, Program, Report, Symbols, TextReport, product, scratch, workspace,
 };
 
 use crate::support::{
@@ -60,8 +59,9 @@ fn under_run_a_program_without_hooks_gets_one_report_of_each_crash() {
 
 #[test]
 fn the_system_can_unwind_out_of_an_x64_report() {
-    // Only x64 has unwind data, so both Windows targets run the same program.
-    let program = source("lifecycle.c").target(Target::WINDOWS_64).link(Link::Shared).build();
+    // Only x64 has unwind data, so the 32-bit targets run the same program.
+    let program =
+        source("lifecycle.c").target(target().with_arch("x86_64")).link(Link::Shared).build();
     let outcome = program.command().arg("unwound_reporter").finish();
     assert_eq!((&*outcome.stdout, outcome.status.code()), ("unwound\n", Some(3)), "{outcome:?}");
 }
@@ -140,7 +140,7 @@ fn a_main_that_returns_meanwhile_waits() {
 #[test]
 fn modules_are_found_without_the_loaders_list() {
     let (program, outcome, _) = run("broken_module_list");
-    assert_text(&outcome, &[&program], &format!("msvcrt.dll+ broken_module_list {FROM_MAIN}"));
+    assert_text(&outcome, &[&program], &format!("CRT+ broken_module_list {FROM_MAIN}"));
 }
 
 #[test]

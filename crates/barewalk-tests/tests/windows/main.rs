@@ -1,4 +1,4 @@
-//! Windows programs under Wine. `scripts/test` runs this for both targets; to run it by hand:
+//! Windows programs under Wine. `scripts/test` runs this for each Windows target; to run it by hand:
 //!
 //! ```sh
 //! BAREWALK_TEST_TARGET=i686-pc-windows-gnu cargo test --package barewalk-tests --test windows
@@ -9,7 +9,7 @@ mod desktop;
 mod files;
 mod languages;
 mod lifecycle;
-mod msvc;
+mod msvc_only;
 mod pdata;
 mod pid;
 mod reference;

@@ -1,6 +1,6 @@
 //! `barewalk pid`
 
-use barewalk_tests::{Launch, Program, Report, Running, Target, product};
+use barewalk_tests::{Launch, Program, Report, Running, product};
 
 use crate::support::{Mode, assert_stack, is_64_bit, source, spell_out, target};
 
@@ -89,7 +89,7 @@ fn a_process_that_has_a_debugger_is_walked_too() {
 
 #[test]
 fn only_the_64_bit_command_takes_both_kinds_of_process() {
-    let other = if is_64_bit() { Target::WINDOWS_32 } else { Target::WINDOWS_64 };
+    let other = target().with_arch(if is_64_bit() { "x86" } else { "x86_64" });
     let program = source("threads.c").target(other).build();
     let (running, pid) = start(&program, &[]);
     if is_64_bit() {

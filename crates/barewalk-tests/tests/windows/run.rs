@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use barewalk_tests::{Launch, Target, product, scratch};
+use barewalk_tests::{Launch, product, scratch};
 
 use crate::crashes::crashes;
 use crate::support::{
@@ -72,20 +72,20 @@ fn ctrl_c_is_the_programs_to_handle() {
 
 #[test]
 fn the_64_bit_command_takes_32_bit_programs() {
-    let program = source("crashes.c").target(Target::WINDOWS_32).tables(false).build();
+    let program = source("crashes.c").target(target().with_arch("x86")).tables(false).build();
     let cases = [
         ("divide set_exiting", "divide main", 42),
-        ("aborts", "msvcrt.dll aborts main", 3),
+        ("aborts", "CRT aborts main", 3),
         ("breakpoint", "breakpoint main", 3),
     ];
     for (arguments, frames, status) in cases {
-        let mut command = product::cli(Target::WINDOWS_64);
+        let mut command = product::cli(target().with_arch("x86_64"));
         let outcome = command
             .args(["run", "--json", "--", &target().path(&program.path)])
             .args(arguments.split(' '))
             .finish();
         let report = outcome.json_report();
-        let wanted = spell_out(Target::WINDOWS_32, &format!("{frames} START"));
+        let wanted = spell_out(target().with_arch("x86"), &format!("{frames} START"));
         assert_eq!(report.stack(0, &[&program]).join(" "), wanted);
         assert!(
             report.json["arch"] == "x86" && outcome.status.code() == Some(status),

@@ -4,8 +4,10 @@ use std::{process::Command, sync::LazyLock};
 
 use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report, Target, hex, product};
 
-/// The frames from `main` down in a MinGW program's first thread.
+/// The frames from `main` down in a program's first thread.
 pub(crate) const FROM_MAIN: &str = "main START";
+
+const RUN: [&str; 3] = ["run", "--raw", "--"];
 
 pub(crate) fn target() -> Target {
     let target = Target::chosen();
@@ -14,7 +16,7 @@ pub(crate) fn target() -> Target {
 }
 
 pub(crate) fn is_64_bit() -> bool {
-    target() == Target::WINDOWS_64
+    target().arch == "x86_64"
 }
 
 pub(crate) fn source(name: &str) -> Build {
@@ -41,15 +43,17 @@ impl Mode {
             return program.command();
         }
         let mut command = product::cli(target());
-        command.args(["run", "--raw", "--", &target().path(&program.path)]);
+        command.args(RUN).arg(target().path(&program.path));
         command
     }
 
     /// Runs `program` under [`launcher`].
     pub(crate) fn command(self, program: &Program) -> Command {
-        let (mut command, direct) = (launcher(), self.direct_command(program));
-        let mut arguments = direct.get_args();
-        command.arg(target().path(arguments.next().unwrap().as_ref())).args(arguments);
+        let mut command = launcher();
+        if matches!(self, Self::Run | Self::LinkedAndRun) {
+            command.arg(target().path(&product::cli_path(target()))).args(RUN);
+        }
+        command.arg(target().path(&program.path));
         command
     }
 }
@@ -73,20 +77,38 @@ pub(crate) fn finish_with_reports(command: &mut Command) -> (Outcome, Vec<Report
     (outcome, Report::all_in_folder(folder.path()))
 }
 
-/// Replaces `START`, the frames below MinGW's `main`, and `THREAD`, with which Wine starts a thread.
+/// Replaces `START` and `DLL_START`, the frames below `main` and `DllMain`, `THREAD`, with which Wine
+/// starts a thread, `CRT`, the C runtime, and `PROBE`, the function that touches a large frame.
 pub(crate) fn spell_out(target: Target, pattern: &str) -> String {
-    // The 32-bit `mainCRTStartup` ends in a jump.
-    let (start, thread) = match target {
-        Target::WINDOWS_64 => ("__tmainCRTStartup mainCRTStartup THREAD", "kernel32.dll ntdll.dll"),
-        _ => ("__tmainCRTStartup THREAD", "kernel32.dll ntdll.dll ntdll.dll"),
+    let is_64_bit = target.arch == "x86_64";
+    let [start, dll_start, runtime, probe] = match (target.is_msvc(), is_64_bit) {
+        (true, true) => ["mainCRTStartup", "_DllMainCRTStartup", "ucrtbase.dll", "__chkstk"],
+        (true, false) => ["mainCRTStartup", "_DllMainCRTStartup", "ucrtbase.dll", "_chkstk"],
+        // One or the other of MinGW's two entry points ends in a jump.
+        (false, true) => [
+            "__tmainCRTStartup mainCRTStartup",
+            "__DllMainCRTStartup",
+            "msvcrt.dll",
+            "___chkstk_ms",
+        ],
+        (false, false) => [
+            "__tmainCRTStartup",
+            "__DllMainCRTStartup DllMainCRTStartup",
+            "msvcrt.dll",
+            "__chkstk_ms",
+        ],
     };
-    // The 64-bit `DllMainCRTStartup` does too.
-    let pattern = if target == Target::WINDOWS_64 {
-        &pattern.replace(" DllMainCRTStartup", "")
-    } else {
-        pattern
-    };
-    pattern.replace("START", start).replace("THREAD", thread)
+    let thread =
+        if is_64_bit { "kernel32.dll ntdll.dll" } else { "kernel32.dll ntdll.dll ntdll.dll" };
+    let words = pattern.split(' ').map(|word| match word {
+        "START" => format!("{start} {thread}"),
+        "DLL_START" => dll_start.into(),
+        "THREAD" => thread.into(),
+        "CRT" | "CRT+" => word.replace("CRT", runtime),
+        "PROBE" => probe.into(),
+        _ => word.into(),
+    });
+    Vec::from_iter(words).join(" ")
 }
 
 /// Whether `names` are the words of `pattern`.

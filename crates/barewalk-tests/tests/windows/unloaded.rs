@@ -1,6 +1,8 @@
 //! A crash in a library that is no longer there.
 
-use crate::support::{FROM_MAIN, Mode, finish_with_reports, matches, source, target};
+use barewalk_tests::Target;
+
+use crate::support::{Mode, finish_with_reports, matches, source, spell_out, target};
 
 #[test]
 fn the_callers_of_a_library_that_unloads_itself_do_not_vanish_unmarked() {
@@ -14,7 +16,10 @@ fn the_callers_of_a_library_that_unloads_itself_do_not_vanish_unmarked() {
     assert_eq!(frames[0].module, None, "{report:?}");
     // With its code gone, nothing shows how large the library's frame was.
     assert!(frames[1..].iter().all(|frame| frame.guess), "{names:?} in {report:?}");
-    // The scan may meet stale words in that frame first.
-    let callers = Vec::from_iter(names.iter().skip_while(|name| *name != "close_library").cloned());
-    assert!(matches(&callers, &format!("close_library {FROM_MAIN}")), "{names:?} in {report:?}");
+    // The scan may meet stale words in that frame first. In Microsoft's x86 programs the guess is the
+    // start-up code's frame record, which passes over the program's own frames.
+    let known = if target() == Target::MSVC_32 { "THREAD" } else { "close_library main START" };
+    let first = spell_out(target(), known).split(' ').next().unwrap().to_owned();
+    let callers = Vec::from_iter(names.iter().skip_while(|name| **name != first).cloned());
+    assert!(matches(&callers, known), "{names:?} in {report:?}");
 }

@@ -1,77 +1,24 @@
-//! barewalk built for the MSVC target of the chosen CPU, in programs from `clang-cl` with PDBs.
+//! Microsoft's C++ exceptions and C runtime, in programs from `clang-cl` that their PDBs name.
 
-use std::{
-    fs,
-    path::{Path, PathBuf},
-    process::Command,
-    sync::LazyLock,
-};
+use std::{fs, path::Path};
 
-use barewalk_tests::{
-    Launch, Report, Target, installed_tool, product, product::output_of, scratch, workspace,
-};
+use barewalk_tests::{Launch, Link, Program, Report, Target, installed_tool, product, scratch};
 
-use crate::support::{exit_code, finish_with_reports, is_64_bit, launcher, target};
+use crate::support::{exit_code, finish_with_reports, is_64_bit, launcher, source, target};
 
-const SYSTEM_LIBRARIES: [&str; 6] = ["kernel32", "ntdll", "userenv", "ws2_32", "dbghelp", "msvcrt"];
-
-fn triple() -> String {
-    target().triple.replace("-gnu", "-msvc")
+fn program(link: Link) -> Program {
+    source("msvc.cpp").link(link).build()
 }
-
-/// It holds `shared.exe` and `static.exe`, their PDBs, and `barewalk.dll`.
-static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-    let folder = product::target_dir().join(format!("programs/{}", triple()));
-    output_of(
-        Command::new(workspace().join("scripts/lib/msvc-libraries")).arg(triple()).arg(&folder),
-    );
-    let variable =
-        |name: &str| format!("CARGO_TARGET_{}_{name}", triple().replace('-', "_").to_uppercase());
-    let mut cargo = Command::new(env!("CARGO"));
-    cargo.current_dir(workspace()).args([
-        "build",
-        "--release",
-        "--package=barewalk-capi",
-        "--target",
-        &triple(),
-    ]);
-    // The stand-in for Microsoft's libraries is not marked as safe.
-    let flags = format!("-Lnative={} -Clink-arg=/safeseh:no", folder.display());
-    output_of(cargo.env(variable("LINKER"), "lld-link-19").env(variable("RUSTFLAGS"), flags));
-    let built = product::target_dir().join(triple()).join("release");
-    fs::copy(built.join("barewalk.dll"), folder.join("barewalk.dll")).unwrap();
-
-    let mut compile = Command::new("clang-cl-19");
-    compile.current_dir(&folder).arg(format!("--target={}", triple()));
-    compile.args(["/c", "/O2", "/Z7", "/EHs", "/GS-", "/GR-", "/Zl", "/W4", "/WX", "/I"]);
-    let source = workspace().join("crates/barewalk-tests/programs/windows/msvc.cpp");
-    output_of(compile.arg(workspace().join("include")).arg("--").arg(source));
-    for (name, library) in [("shared", "barewalk.dll.lib"), ("static", "barewalk.lib")] {
-        let mut link = Command::new("lld-link-19");
-        link.current_dir(&folder).args([
-            "msvc.obj",
-            "program.obj",
-            "/debug",
-            "/opt:ref",
-            "/safeseh:no",
-            &format!("/out:{name}.exe"),
-        ]);
-        output_of(
-            link.arg(built.join(library)).args(SYSTEM_LIBRARIES.map(|it| format!("{it}.lib"))),
-        );
-    }
-    folder
-});
 
 /// Asserts that the PDB names the program's frames, which are proved.
 #[track_caller]
-fn assert_named(report: &Report) {
+fn assert_named(report: &Report, program: &Program) {
     let folder = scratch();
     fs::write(folder.path().join("r.json"), report.json.to_string()).unwrap();
     let mut symbolize = product::cli(Target::HOST);
     symbolize
         .args(["symbolize", "--json", "--symbols"])
-        .args([&*FOLDER, &folder.path().join("r.json")]);
+        .args([&program.twin.with_extension("pdb"), &folder.path().join("r.json")]);
     let named = symbolize.finish().json_report();
     let frames = named.threads()[0]["frames"].as_array().unwrap().iter();
     let own = frames.filter(|it| {
@@ -96,9 +43,8 @@ fn both_libraries_report_with_the_reason() {
         ("throw-fickle", "0xe06d7363", Some("uncaught app::Fickle")),
         ("throw-int", "0xe06d7363", Some("uncaught int")),
     ] {
-        for name in ["shared.exe", "static.exe"] {
-            let (outcome, reports) =
-                finish_with_reports(target().command(FOLDER.join(name)).arg(case));
+        for program in [Link::Shared, Link::Static].map(program) {
+            let (outcome, reports) = finish_with_reports(program.command().arg(case));
             let [report] = &reports[..] else { panic!("{outcome:?}") };
             let crash = &report.json["crash"];
             assert_eq!(
@@ -106,7 +52,7 @@ fn both_libraries_report_with_the_reason() {
                 (Some(code), message),
                 "{outcome:?}"
             );
-            assert_named(report);
+            assert_named(report, &program);
         }
     }
 }
@@ -115,9 +61,9 @@ fn both_libraries_report_with_the_reason() {
 #[test]
 fn an_abort_and_an_invalid_parameter_end_as_the_runtime_wants() {
     const FAIL_FAST: u64 = 0xc000_0409;
-    let folder = scratch();
+    let (folder, program) = (scratch(), program(Link::Static));
     let real = is_64_bit().then(|| installed_tool("ucrtbase.dll"));
-    for file in [FOLDER.join("static.exe")].iter().chain(&real) {
+    for file in [&program.path].into_iter().chain(&real) {
         fs::copy(file, folder.path().join(file.file_name().unwrap())).unwrap();
     }
     let path = |file: &Path| target().path(file);
@@ -131,13 +77,13 @@ fn an_abort_and_an_invalid_parameter_end_as_the_runtime_wants() {
         let mut command = launcher();
         command.env("WINEDLLOVERRIDES", "winedbg.exe=d;ucrtbase=n,b").args(before);
         let (outcome, reports) =
-            finish_with_reports(command.args([&path(&folder.path().join("static.exe")), case]));
+            finish_with_reports(command.args([&path(&folder.path().join(program.name())), case]));
         let [report] = &reports[..] else { panic!("{outcome:?}") };
         assert_eq!(report.json["crash"]["code"], format!("{code:#x}"), "{outcome:?}");
         assert_eq!(exit_code(&outcome), status, "{outcome:?}");
         let beside = format!("{}\\ucrtbase.dll", path(folder.path()));
         let modules = report.json["modules"].as_array().unwrap();
         assert_eq!(modules.iter().any(|it| it["path"] == *beside), real.is_some(), "{outcome:?}");
-        assert_named(report);
+        assert_named(report, &program);
     }
 }
