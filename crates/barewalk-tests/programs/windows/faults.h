@@ -52,8 +52,9 @@ FRAME void overrun(void) {
     void *volatile *volatile start = &local, *volatile *word = start;
     while (*word != __builtin_return_address(0) || word == start) word++;
     NT_TIB *block = (NT_TIB *)NtCurrentTeb();
-    /* 64-bit Wine, unlike Windows, has a handler record there, and would call it for ever. */
-    void *end = sizeof(void *) == 8 ? (void *)block->ExceptionList : block->StackBase;
+    /* 64-bit Wine 8, unlike Windows, has a handler record there, and would call it for ever. */
+    void *record = block->ExceptionList, *end = block->StackBase;
+    if (sizeof(void *) == 8 && record > (void *)word && record < end) end = record;
     while ((void *)word < end) *word++ = (void *)(size_t)0x41414141;
     fault();
 }

@@ -136,14 +136,14 @@ fn a_library_that_was_unloaded_is_named() {
 #[test]
 fn the_walk_goes_on_beyond_the_kernels_calls() {
     for mode in [Mode::Linked, Mode::Run] {
-        // Wine 8 keeps a callback's caller to itself.
+        // The kernel may keep a callback's caller to itself, which then is a guess.
         for (case, caller, is_proved) in [("apc", "main", true), ("window", "opens_window", false)]
         {
             let report = report(mode, &[case]);
             let (names, frames) = (report.stack(0, &[program(mode)]), report.frames(0));
             let found = names.iter().position(|name| name == caller).map(|index| &frames[index]);
             assert!(
-                found.is_some_and(|frame| frame.guess != is_proved),
+                found.is_some_and(|frame| !frame.guess || !is_proved),
                 "{case}: {names:?} {frames:?}"
             );
             assert!(report.threads()[0]["end"] == "root" || !is_proved, "{case}: {names:?}");

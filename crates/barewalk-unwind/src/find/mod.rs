@@ -106,15 +106,18 @@ impl<'a> Inquiry<'a> {
         if let Some((_, explain)) = program.witness {
             explain(self.record, program, self.machine.trails(), self.position.pc, choice);
         }
+        // Some kernels push the pc of the system call, though not just below that call's frame.
+        let mut near = [self.position.pc].into_iter().chain(self.position.callee.map(|it| it.0));
         if matches!(choice, Choice::Damaged(_))
-            && windows::dispatcher(program, self.position) == Some(windows::Dispatcher::Callback)
+            && near
+                .any(|pc| windows::dispatcher(program, pc) == Some(windows::Dispatcher::Callback))
         {
             return self.guess_beyond_callback();
         }
         self.carry_out(choice)
     }
 
-    /// The kernel has kept the caller's registers to itself, and has pushed no return address.
+    /// The kernel has kept the caller's registers to itself.
     fn guess_beyond_callback(&mut self) -> Result<Step, NoCaller> {
         const MAX_FRAME_BYTES: u64 = 64 << 10;
         self.record.clear();

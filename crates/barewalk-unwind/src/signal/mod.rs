@@ -34,7 +34,7 @@ pub(crate) fn reported_method(program: &Program, position: &Position, step: &Ste
     if (program.os, step.method) != (Os::Windows, Method::Signal) {
         return step.method;
     }
-    match windows::dispatcher(program, position) {
+    match windows::dispatcher(program, position.pc) {
         Some(windows::Dispatcher::Exception) => Method::Signal,
         _ if step.rule.is_none() => Method::Code,
         _ => Method::Table,

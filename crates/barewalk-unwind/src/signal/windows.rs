@@ -1,7 +1,11 @@
 //! The frames in which Windows' kernel enters `ntdll.dll`. For an exception or an asynchronous
 //! procedure call (APC), it leaves a `CONTEXT` on the stack.
 
-use crate::{Image, Memory, WindowsContext, position::Position, program::Program};
+use crate::{
+    Image, Memory, WindowsContext,
+    position::{Pc, Position},
+    program::Program,
+};
 
 /// A dispatcher has made its call within so many bytes of its start.
 const DISPATCHER_BYTES: u64 = 0x80;
@@ -40,11 +44,11 @@ impl Dispatchers {
     }
 }
 
-/// The one that `position` stands in. They are short, and follow one another.
+/// The one that `pc` is in. They are short, and follow one another.
 #[inline(never)]
-pub(crate) fn dispatcher(program: &Program, position: &Position) -> Option<Dispatcher> {
-    let module = program.module(position.pc.inside())?;
-    let offset = position.pc.inside().wrapping_sub(module.base);
+pub(crate) fn dispatcher(program: &Program, pc: Pc) -> Option<Dispatcher> {
+    let module = program.module(pc.inside())?;
+    let offset = pc.inside().wrapping_sub(module.base);
     let all = module.dispatchers?.0.into_iter();
     let (start, dispatcher) = all
         .zip([Dispatcher::Exception, Dispatcher::Apc, Dispatcher::Callback])
@@ -59,7 +63,7 @@ pub(crate) fn dispatcher(program: &Program, position: &Position) -> Option<Dispa
 
 /// The address of the `CONTEXT`, if `position` stands in a dispatcher that has one.
 pub(super) fn saved_context(program: &Program, position: &Position) -> Option<u64> {
-    let (words, is_by_pointer) = match dispatcher(program, position)? {
+    let (words, is_by_pointer) = match dispatcher(program, position.pc)? {
         Dispatcher::Exception => (MAX_PUSHED_WORDS, program.cpu.contexts.is_dispatched_by_pointer),
         Dispatcher::Apc => (MAX_APC_WORDS, false),
         Dispatcher::Callback => return None,
