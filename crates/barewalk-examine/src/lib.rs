@@ -23,3 +23,12 @@ pub fn lossy(bytes: &[u8]) -> impl core::fmt::Display {
         })
     })
 }
+
+/// Displays UTF-16 with U+FFFD for a lone surrogate.
+pub fn lossy_wide(units: impl Iterator<Item = u16> + Clone) -> impl core::fmt::Display {
+    core::fmt::from_fn(move |out| {
+        char::decode_utf16(units.clone()).try_for_each(|letter| {
+            core::fmt::Write::write_char(out, letter.unwrap_or(char::REPLACEMENT_CHARACTER))
+        })
+    })
+}

@@ -69,10 +69,6 @@ pub(super) fn assertion(
 }
 
 fn wide_string(memory: &dyn Memory, address: u64) -> impl Display {
-    fmt::from_fn(move |out| {
-        let units = (0..MAX_MESSAGE_BYTES as u64)
-            .map_while(|at| memory.u16(address.wrapping_add(2 * at)).filter(|&unit| unit != 0));
-        char::decode_utf16(units)
-            .try_for_each(|letter| out.write_char(letter.unwrap_or(char::REPLACEMENT_CHARACTER)))
-    })
+    let unit = move |at: u64| memory.u16(address.wrapping_add(2 * at)).filter(|&unit| unit != 0);
+    crate::lossy_wide((0..MAX_MESSAGE_BYTES as u64).map_while(unit))
 }

@@ -43,6 +43,9 @@ int main(int, char **argv) {
     if (is("borrows-console")) FreeConsole(), AllocConsole();
     if (is("frees-console") || is("borrows-console")) FreeConsole(), opens_documents();
     if (is("closes-stderr")) CloseHandle(GetStdHandle(STD_ERROR_HANDLE)), opens_documents();
+#ifdef WITH_BAREWALK
+    if (is("asks-without-stderr")) CloseHandle(GetStdHandle(STD_ERROR_HANDLE)), sink = barewalk_report_now(NULL);
+#endif
     if (is("reopens-stderr")) freopen("log", "w", stderr), install(), opens_documents();
     if (is("sets-stderr"))
         SetStdHandle(STD_ERROR_HANDLE, CreateFileA("log", GENERIC_WRITE, 0, NULL, CREATE_ALWAYS, 0, NULL)), opens_documents();

@@ -345,7 +345,10 @@ fn what_a_program_survives_is_no_crash() {
 }
 
 mod mingw_only {
+    use barewalk_tests::product;
+
     use super::*;
+    use crate::support::target;
 
     #[test]
     fn the_static_library_keeps_to_its_budget() {
@@ -353,5 +356,14 @@ mod mingw_only {
         let added = bytes(Link::Static) - bytes(Link::None);
         println!("the static library adds {added} bytes");
         assert!((100_000..=600_000).contains(&added), "{added}");
+    }
+
+    #[test]
+    fn the_static_library_has_stubs_only_for_what_it_calls() {
+        let mut nm = Command::new(target().tool("nm"));
+        let archive = product::static_library(target());
+        let names = product::output_of(nm.args(["--defined-only", "--extern-only"]).arg(archive));
+        assert!(names.contains("VirtualAlloc") && !names.contains("CommitTransaction"));
+        assert!(names.lines().filter(|line| line.contains(" T ")).count() < 300, "{names}");
     }
 }

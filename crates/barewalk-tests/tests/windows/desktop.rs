@@ -82,6 +82,18 @@ fn a_report_never_lands_in_a_file_that_got_the_number_of_standard_error() {
 }
 
 #[test]
+fn a_report_that_is_asked_for_is_saved_when_standard_error_has_gone() {
+    let (folder, mut command) = (scratch(), program(Mode::Linked).command());
+    command
+        .env("SPARE", target().path(folder.path()))
+        .arg("asks-without-stderr")
+        .finish()
+        .succeeded();
+    let report = Report::only_in_folder(&folder.path().join("barewalk/desktop"));
+    assert_eq!(report.json["cause"]["kind"], "requested");
+}
+
+#[test]
 fn the_reason_is_the_message() {
     for mode in [Mode::Linked, Mode::Run] {
         for (case, ending) in [

@@ -20,7 +20,8 @@ pub(crate) struct Postponed {
 /// Other threads are left alone, since the panic may yet be caught.
 #[inline(never)]
 pub(crate) fn postpone(message: &str) -> Option<Postponed> {
-    let settings = with_state(|state| Some(state.reporter.get()?.settings.clone()))??;
+    let settings =
+        with_state(|state| Some(state.reporter.get()?.settings_now(unguarded).clone()))??;
     let arena = Arena::reserve(snapshot::ARENA_BYTES).ok()?;
     let process = sys::Process::open(&arena);
     let mut snapshot = settings.snapshot(&arena, &process, unguarded)?;

@@ -51,13 +51,23 @@ impl Reporter {
         Self { spare_store: self.settings.store.is_none().then(make).flatten(), ..self }
     }
 
+    /// Takes up the spare folder, if standard error has gone.
+    #[cfg_attr(not(windows), expect(unused_variables))]
+    pub(super) fn settings_now(&mut self, guard: snapshot::Guard) -> &Settings {
+        #[cfg(windows)]
+        if self.spare_store.is_some() {
+            // With strict handle checks, asking about a closed handle raises an exception.
+            let mut is_gone = true;
+            guard(&mut || is_gone = sys::platform::lacks_stderr());
+            self.settings.store = self.spare_store.take_if(|_| is_gone);
+        }
+        &self.settings
+    }
+
     pub(super) fn report(&mut self, fault: &Fault<'_>) {
         breadcrumbs::freeze(true);
         self.reserve.clear();
-        #[cfg(windows)]
-        if let Some(store) = self.spare_store.take_if(|_| sys::platform::lacks_stderr()) {
-            self.settings.store = Some(store);
-        }
+        self.settings_now(sys::guarded);
         let Self { reserve, settings, .. } = &*self;
         let crashed = fault.crash.thread;
         let given = fault.crash.message.as_deref();

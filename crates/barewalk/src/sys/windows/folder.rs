@@ -297,7 +297,7 @@ fn visit_entries(mut entries: &[u8], visit: &mut dyn FnMut(&str)) -> Option<()> 
         let name = entries.get(offset_of!(FILE_NAMES_INFORMATION, FileName)..)?;
         let name = name.get(..field(offset_of!(FILE_NAMES_INFORMATION, FileNameLength))?)?;
         let units = name.as_chunks().0.iter().map(|&unit| u16::from_le_bytes(unit));
-        visit(&Fixed::<{ 3 * MAX_NAME_UNITS }>::of(&nt::lossy(units)));
+        visit(&Fixed::<{ 3 * MAX_NAME_UNITS }>::of(&barewalk_examine::lossy_wide(units)));
         match field(offset_of!(FILE_NAMES_INFORMATION, NextEntryOffset))? {
             0 => return Some(()),
             next => entries = entries.get(next..)?,
@@ -307,6 +307,6 @@ fn visit_entries(mut entries: &[u8], visit: &mut dyn FnMut(&str)) -> Option<()> 
 
 impl fmt::Display for Folder {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        nt::lossy(self.shown.units().iter().copied()).fmt(out)
+        barewalk_examine::lossy_wide(self.shown.units().iter().copied()).fmt(out)
     }
 }

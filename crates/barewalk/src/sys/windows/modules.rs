@@ -70,7 +70,7 @@ fn each_listed(pages: &Pages, visit: &mut dyn FnMut(usize, &dyn Display)) -> Opt
         let text = field(name, offset_of!(UNICODE_STRING, Buffer))?;
         let unit = |at: u16| bytes(pages, text.wrapping_add(at.into())).map(u16::from_le_bytes);
         unit(length.checked_sub(2)?)?;
-        visit(base, &nt::lossy((0..length).step_by(2).map_while(unit)));
+        visit(base, &barewalk_examine::lossy_wide((0..length).step_by(2).map_while(unit)));
     }
     None
 }
@@ -87,7 +87,7 @@ fn each_mapped(pages: &Pages, visit: &mut dyn FnMut(usize, &dyn Display)) {
                 let (process, class) = (GetCurrentProcess(), MEMORY_MAPPED_FILENAME_INFORMATION);
                 NtQueryVirtualMemory(process, base, class, buffer, bytes, ptr::null_mut())
             });
-            visit(base.addr(), &nt::lossy(name.units().iter().copied()));
+            visit(base.addr(), &barewalk_examine::lossy_wide(name.units().iter().copied()));
         }
         address = base.addr().checked_add(region.RegionSize);
     }

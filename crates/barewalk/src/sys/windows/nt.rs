@@ -1,7 +1,6 @@
 //! Small wrappers over the system's conventions.
 
 use std::ffi::{CStr, c_void};
-use std::fmt::{self, Display, Write};
 use std::{io, ptr, slice};
 
 use barewalk_unwind::{Context, Registers};
@@ -126,12 +125,4 @@ impl<const UNITS: usize> Name<UNITS> {
     pub(crate) fn units(&self) -> &[u16] {
         self.1.get(..usize::from(self.0.Length / 2)).unwrap_or_default()
     }
-}
-
-/// UTF-16 as text, in which U+FFFD stands for a lone surrogate.
-pub(crate) fn lossy(units: impl Iterator<Item = u16> + Clone) -> impl Display {
-    fmt::from_fn(move |out| {
-        char::decode_utf16(units.clone())
-            .try_for_each(|letter| out.write_char(letter.unwrap_or(char::REPLACEMENT_CHARACTER)))
-    })
 }

@@ -6,7 +6,7 @@ use std::io;
 use barewalk_unwind::{Memory, Registers};
 
 use super::threads::{self, Suspended};
-use super::{helper, memory, modules, nt, pause, thread_id};
+use super::{helper, memory, modules, pause, thread_id};
 use crate::sys::MAX_THREADS;
 use crate::sys::MAX_WAIT;
 use crate::sys::pages::Pages;
@@ -75,7 +75,9 @@ impl<'a> Process<'a> {
     }
 
     pub(crate) fn thread_name(&self, id: u64) -> Option<&'a str> {
-        threads::with_name(id as u32, |name| self.arena.text(&nt::lossy(name.iter().copied())))
+        threads::with_name(id as u32, |name| {
+            self.arena.text(&barewalk_examine::lossy_wide(name.iter().copied()))
+        })
     }
 
     /// Here no thread can be asked to stop without waiting for it.

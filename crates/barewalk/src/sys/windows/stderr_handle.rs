@@ -55,7 +55,10 @@ fn identity(handle: HANDLE) -> u64 {
         unsafe { GetFileInformationByHandle(handle, &mut file) };
     }
     let index = u64::from(file.nFileIndexHigh ^ file.dwVolumeSerialNumber) << 32;
-    (index | u64::from(file.nFileIndexLow)) << 3 | 4 | u64::from(kind & 3)
+    (index | u64::from(file.nFileIndexLow)) << 4
+        | 8
+        | u64::from(is_console(handle)) << 2
+        | u64::from(kind & 3)
 }
 
 fn standard(which: STD_HANDLE) -> HANDLE {

@@ -40,7 +40,12 @@ pub(super) fn each_at(
         if address.wrapping_sub(base) < memory.word(WORD, record.wrapping_add(WORD))? {
             // A sequence number, a timestamp and a checksum come first.
             let unit = |at: u64| memory.u16(record.wrapping_add(2 * WORD + 12 + 2 * at));
-            visit(&nt::lossy((0..NAME_UNITS).map_while(unit).take_while(|&it| it != 0)), base);
+            visit(
+                &barewalk_examine::lossy_wide(
+                    (0..NAME_UNITS).map_while(unit).take_while(|&it| it != 0),
+                ),
+                base,
+            );
         }
     }
     Some(())

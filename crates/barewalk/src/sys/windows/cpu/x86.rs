@@ -59,6 +59,8 @@ pub(crate) fn resume_at(context: &mut CONTEXT, [pc, sp]: [usize; 2]) {
 
 /// Whether the system's search will come upon any exception handler. Its chain of records lies on
 /// the stack, and if an overrun has hit the first, the process ends with no filter called.
+// Out of line, so that no record of ours lies below `here`.
+#[inline(never)]
 pub(crate) fn dispatch_finds_a_handler(
     context: &CONTEXT,
     stack: Range<usize>,

@@ -136,15 +136,20 @@ pub(crate) fn dispatch_finds_a_handler(
             if !matches!(version & 7, 1 | 2) {
                 return true;
             }
+            // A tail call through a bad pointer faults once its frame is gone. Wine takes it for the body.
+            if sp == context.Rsp && !is_wine && is_tail_call(frame.Rip) {
+                (frame.Rip, frame.Rsp) = (*(sp as *const u64), sp + 8);
+                continue;
+            }
+            let executed_bytes = frame.Rip - base - u64::from(entry.BeginAddress);
             // A dead frame may be larger than what is left of the stack, and unwinding it would fault.
             let codes = std::slice::from_raw_parts(header.add(1).cast(), count.into());
-            if !on_stack(sp + frame_bytes(codes)) {
+            if !on_stack(sp + frame_bytes(codes, executed_bytes)) {
                 return false;
             }
             let number = barewalk_unwind::Register(frame_register & 0xf);
             let frame_pointer = nt::registers(frame).and_then(|registers| registers.get(number));
-            let in_prologue =
-                frame.Rip - base - u64::from(entry.BeginAddress) < prologue_bytes.into();
+            let in_prologue = executed_bytes < prologue_bytes.into();
             if number.0 != 0
                 && !in_prologue
                 && !frame_pointer.is_some_and(|fp| on_stack(fp) && fp >= sp)
@@ -172,12 +177,20 @@ pub(crate) fn dispatch_finds_a_handler(
     false
 }
 
-/// What a prologue with these unwind codes pushes and allocates.
-fn frame_bytes(codes: &[[u8; 2]]) -> u64 {
+/// Whether an indirect `jmp` is at `pc`, with the prefix that marks the end of an epilogue.
+fn is_tail_call(pc: u64) -> bool {
+    // SAFETY: the bytes are first found to be executable, and so readable.
+    let byte = |index| unsafe { *((pc + index) as *const u8) };
+    [pc, pc + 2].iter().all(|&at| super::memory::is_executable(at as usize))
+        && (byte(0) & 0xf8, byte(1), byte(2) & 0x38) == (0x48, 0xff, 0x20)
+}
+
+/// What a prologue with these unwind codes has pushed and allocated within its first `executed_bytes`.
+fn frame_bytes(codes: &[[u8; 2]], executed_bytes: u64) -> u64 {
     let (mut slots, mut bytes) = (codes.iter().map(|&slot| u64::from(u16::from_le_bytes(slot))), 0);
     while let Some(code) = slots.next() {
         let mut operand = || slots.next().unwrap_or(0);
-        bytes += match (code >> 8 & 15, code >> 12) {
+        let own = match (code >> 8 & 15, code >> 12) {
             (0, _) => 8,
             (1, 0) => 8 * operand(),
             (1, _) => operand() | operand() << 16,
@@ -187,6 +200,7 @@ fn frame_bytes(codes: &[[u8; 2]]) -> u64 {
             (5 | 9, _) => slots.nth(1).map_or(0, |_| 0),
             _ => 0,
         };
+        bytes += if code & 0xff <= executed_bytes { own } else { 0 };
     }
     bytes
 }
@@ -211,14 +225,19 @@ mod tests {
     use windows_sys::Win32::System::Diagnostics::Debug::{
         IMAGE_RUNTIME_FUNCTION_ENTRY, RtlAddFunctionTable,
     };
+    use windows_sys::Win32::System::Memory::{MEM_COMMIT, PAGE_EXECUTE_READWRITE, VirtualAlloc};
 
     use super::*;
 
-    /// An address in a made-up function with this unwind information.
-    fn function(unwind_info: [u8; 4]) -> u64 {
-        let image = Box::leak(Box::new([0_u32; 64]));
+    /// An address 32 bytes into a made-up function with this unwind information.
+    fn function(unwind_info: &[u8]) -> u64 {
+        // SAFETY: it takes no pointer, and the page is never freed.
+        let image = unsafe {
+            let page = VirtualAlloc(ptr::null(), 256, MEM_COMMIT, PAGE_EXECUTE_READWRITE);
+            &mut *page.cast::<[u8; 256]>()
+        };
         // The handler's offset follows, and any will do.
-        (image[4], image[5]) = (u32::from_le_bytes(unwind_info), 32);
+        image[16..][..unwind_info.len() + 1].copy_from_slice(&[unwind_info, &[32]].concat());
         let mut entry = IMAGE_RUNTIME_FUNCTION_ENTRY {
             BeginAddress: 64,
             EndAddress: 128,
@@ -242,15 +261,33 @@ mod tests {
     #[test]
     fn the_search_ends_at_a_leaf_that_would_return_to_itself() {
         const OVERRUN: u64 = 0x4141_4141_4141_4141;
-        let with_handler = function([1 | (UNW_FLAG_EHANDLER as u8) << 3, 0, 0, 0]);
+        let with_handler = function(&[1 | (UNW_FLAG_EHANDLER as u8) << 3, 0, 0, 0]);
         assert!(finds_a_handler(OVERRUN, &[OVERRUN + 1, with_handler]));
         assert!(!finds_a_handler(OVERRUN, &[OVERRUN, with_handler]));
     }
 
     #[test]
+    fn a_frame_that_the_prologue_has_yet_to_make_hides_no_handler() {
+        let with_handler = function(&[1 | (UNW_FLAG_EHANDLER as u8) << 3, 0, 0, 0]);
+        let allocating_at = |offset| function(&[1, offset, 2, 0, offset, 1, 0xff, 0xff]);
+        assert!(finds_a_handler(allocating_at(33), &[with_handler]));
+        assert!(!finds_a_handler(allocating_at(32), &[with_handler]));
+    }
+
+    #[test]
+    fn nor_does_the_frame_that_a_tail_call_has_left() {
+        let with_handler = function(&[1 | (UNW_FLAG_EHANDLER as u8) << 3, 0, 0, 0]);
+        let with_frame_register = function(&[1, 0, 0, 5]);
+        assert!(!finds_a_handler(with_frame_register, &[with_handler]));
+        // SAFETY: the page is writable. This is `rex.W jmp [rax+8]`.
+        unsafe { *(with_frame_register as *mut [u8; 4]) = [0x48, 0xff, 0x60, 8] };
+        assert!(finds_a_handler(with_frame_register, &[with_handler]));
+    }
+
+    #[test]
     fn unwind_information_of_a_later_version_makes_no_report() {
         // In version 1, the last byte names a frame register, which is 0 here.
-        assert!(!finds_a_handler(function([1, 0, 0, 5]), &[]));
-        assert!(finds_a_handler(function([3, 0, 0, 5]), &[]));
+        assert!(!finds_a_handler(function(&[1, 0, 0, 5]), &[]));
+        assert!(finds_a_handler(function(&[3, 0, 0, 5]), &[]));
     }
 }
