@@ -11,9 +11,10 @@ static double nanoseconds(void) {
   return now.tv_sec * 1e9 + now.tv_nsec;
 }
 
+// It takes about a second, so that a sampler's rate counts for more than its start.
 __attribute__((noipa)) static unsigned work(int depth) {
   volatile unsigned value = depth ? work(depth - 1) : 0;
-  for (long turn = 0; !depth && turn < 300000000; turn++) value = value * 3 + 1;
+  for (long turn = 0; !depth && turn < 1500000000; turn++) value = value * 3 + 1;
   return value;
 }
 

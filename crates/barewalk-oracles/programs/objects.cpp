@@ -1,4 +1,5 @@
 // Virtual calls, containers, and exceptions that are cleaned up after, caught and thrown again.
+#include <cstdarg>
 #include <functional>
 #include <map>
 #include <memory>
@@ -40,7 +41,18 @@ NOINLINE int measure(const Shape &shape, int scale) {
   }
 }
 
+// `va_arg` fetches each pointer through memory, though it is an argument.
+NOINLINE int sum(int count, ...) {
+  va_list pointers;
+  va_start(pointers, count);
+  int total = 0;
+  while (count--) total += *va_arg(pointers, volatile int *);
+  va_end(pointers);
+  return total;
+}
+
 NOINLINE int everything() {
+  for (int round = 0; round < 4; round++) sink = sum(4 + sink % 1, &sink, &sink, &sink, &sink);
   std::map<int, std::unique_ptr<Shape>> shapes;
   shapes[2] = std::make_unique<Square>();
   shapes[-1] = std::make_unique<Square>();

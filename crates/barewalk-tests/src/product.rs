@@ -43,11 +43,7 @@ pub fn shared_library(target: Target) -> PathBuf {
 }
 
 fn c_library(target: Target, name: &str) -> PathBuf {
-    let profile = match target {
-        _ if target.is_msvc() => "release",
-        _ if target.is_windows() => "whole",
-        _ => "small",
-    };
+    let profile = if target.is_windows() && !target.is_msvc() { "whole" } else { "small" };
     artifact(target, "barewalk-capi", profile, name)
 }
 

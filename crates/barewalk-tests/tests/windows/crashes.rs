@@ -11,10 +11,10 @@ use std::{
     thread,
 };
 
-use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report, TextReport, hex};
+use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report, Target, TextReport, hex};
 
 use crate::support::{
-    FROM_MAIN, Mode, exit_code, finish_with_reports, is_64_bit, source, stack_error,
+    FROM_MAIN, Mode, exit_code, finish_with_reports, is_64_bit, source, stack_error, target,
 };
 
 const ACCESS_VIOLATION: u64 = 0xc000_0005;
@@ -141,8 +141,9 @@ fn check(cases: &[Case]) {
         errors
     };
     let errors = thread::scope(|scope| {
-        let without_tables = scope.spawn(|| errors_with(false));
-        errors_with(true) + &without_tables.join().unwrap()
+        // Microsoft's x86 code never has any.
+        let with_tables = (target() != Target::MSVC_32).then(|| scope.spawn(|| errors_with(true)));
+        errors_with(false) + &with_tables.map(|it| it.join().unwrap()).unwrap_or_default()
     });
     assert!(errors.is_empty(), "{errors}");
 }
@@ -344,19 +345,18 @@ fn what_a_program_survives_is_no_crash() {
     }
 }
 
+#[test]
+fn the_static_library_keeps_to_its_budget() {
+    let bytes = |link| source("crashes.c").link(link).build().path.metadata().unwrap().len();
+    let added = bytes(Link::Static) - bytes(Link::None);
+    println!("the static library adds {added} bytes");
+    assert!((100_000..=600_000).contains(&added), "{added}");
+}
+
 mod mingw_only {
     use barewalk_tests::product;
 
     use super::*;
-    use crate::support::target;
-
-    #[test]
-    fn the_static_library_keeps_to_its_budget() {
-        let bytes = |link| source("crashes.c").link(link).build().path.metadata().unwrap().len();
-        let added = bytes(Link::Static) - bytes(Link::None);
-        println!("the static library adds {added} bytes");
-        assert!((100_000..=600_000).contains(&added), "{added}");
-    }
 
     #[test]
     fn the_static_library_has_stubs_only_for_what_it_calls() {
