@@ -43,8 +43,21 @@ pub fn shared_library(target: Target) -> PathBuf {
 }
 
 fn c_library(target: Target, name: &str) -> PathBuf {
-    let profile = if target.is_windows() && !target.is_msvc() { "whole" } else { "small" };
-    artifact(target, "barewalk-capi", profile, name)
+    artifact(target, "barewalk-capi", library_profile(target), name)
+}
+
+fn library_profile(target: Target) -> &'static str {
+    match target {
+        _ if target.is_msvc() => "msvc",
+        _ if target.is_windows() => "whole",
+        _ => "small",
+    }
+}
+
+/// The `barewalk` crate as the C libraries have it. For MinGW, it needs `-Clto`.
+pub fn small_rust_library(target: Target) -> PathBuf {
+    let is_wanted = |file: &str| file.starts_with("libbarewalk-") && file.ends_with(".rlib");
+    find(target, "barewalk-capi", library_profile(target), is_wanted).unwrap()
 }
 
 /// `libbarewalk.a`, as `scripts/install` makes it, or Cargo's `barewalk.lib`.

@@ -11,7 +11,9 @@ use std::{
     thread,
 };
 
-use barewalk_tests::{Build, Launch, Link, Outcome, Program, Report, Target, TextReport, hex};
+use barewalk_tests::{
+    Build, Launch, Link, Outcome, Program, Report, Target, TextReport, hex, product,
+};
 
 use crate::support::{
     FROM_MAIN, Mode, exit_code, finish_with_reports, is_64_bit, source, stack_error, target,
@@ -346,16 +348,19 @@ fn what_a_program_survives_is_no_crash() {
 }
 
 #[test]
-fn the_static_library_keeps_to_its_budget() {
-    let bytes = |link| source("crashes.c").link(link).build().path.metadata().unwrap().len();
-    let added = bytes(Link::Static) - bytes(Link::None);
-    println!("the static library adds {added} bytes");
-    assert!((100_000..=600_000).contains(&added), "{added}");
+fn the_size_keeps_to_its_budget() {
+    let bytes = |build: Build| build.build().path.metadata().unwrap().len();
+    let in_c = bytes(source("crashes.c").link(Link::Static)) - bytes(source("crashes.c"));
+    let library = product::small_rust_library(target());
+    let dependencies = format!("-Ldependency={}", library.parent().unwrap().display());
+    let rust = Build::new("linux/tiny.rs").flags((!target().is_msvc()).then_some("-Clto"));
+    let linked = rust.clone().library_file(library).flags([&dependencies, "--cfg=with_barewalk"]);
+    let in_rust = bytes(linked) - bytes(rust);
+    println!("bytes added to a stripped program: {in_c} in C, {in_rust} in Rust");
+    assert!([in_c, in_rust].iter().all(|it| (100_000..600_000).contains(it)), "{in_c} {in_rust}");
 }
 
 mod mingw_only {
-    use barewalk_tests::product;
-
     use super::*;
 
     #[test]
