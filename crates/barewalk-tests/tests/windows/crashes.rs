@@ -350,7 +350,9 @@ fn what_a_program_survives_is_no_crash() {
 #[test]
 fn the_size_keeps_to_its_budget() {
     let bytes = |build: Build| build.build().path.metadata().unwrap().len();
-    let in_c = bytes(source("crashes.c").link(Link::Static)) - bytes(source("crashes.c"));
+    // Microsoft's linkers fold equal functions by default, which the other tests turn off.
+    let c = source("crashes.c").linker_flag("--no-gc-sections", "/opt:icf");
+    let in_c = bytes(c.clone().link(Link::Static)) - bytes(c);
     let library = product::small_rust_library(target());
     let dependencies = format!("-Ldependency={}", library.parent().unwrap().display());
     let rust = Build::new("linux/tiny.rs").flags((!target().is_msvc()).then_some("-Clto"));
