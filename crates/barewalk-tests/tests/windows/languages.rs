@@ -90,6 +90,13 @@ fn panics_that_end_the_process_are_reported_with_their_message() {
 }
 
 #[test]
+fn a_panic_is_saved_if_unwinding_closes_standard_error() {
+    let folder = scratch();
+    RUST.command().env("SPARE", target().path(folder.path())).arg("panic-and-close").finish();
+    assert_message(&Report::only_in_folder(&folder.path().join("barewalk/rust_program")));
+}
+
+#[test]
 fn a_panic_is_reported_where_panics_abort() {
     // The crate itself must be compiled with the strategy, as Cargo would.
     let library =

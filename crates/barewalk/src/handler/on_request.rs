@@ -64,8 +64,10 @@ fn in_turn(kind: CauseKind, message: Option<&str>, subject: Subject) -> io::Resu
 
 #[inline(never)]
 fn write(kind: CauseKind, message: Option<&str>, subject: Subject) -> io::Result<()> {
+    let lacks_stderr = reporter::lacks_stderr(unguarded);
     let settings =
-        with_state(|state| Some(state.reporter.get()?.settings_now(unguarded).clone())).flatten();
+        with_state(|state| Some(state.reporter.get()?.settings_for(lacks_stderr).clone()))
+            .flatten();
     let settings = settings.unwrap_or_else(|| reporter::Settings::new(None, false, ""));
     let arena = Arena::reserve(snapshot::ARENA_BYTES)?;
     let process = sys::Process::open(&arena);

@@ -20,8 +20,7 @@ pub(crate) struct Postponed {
 /// Other threads are left alone, since the panic may yet be caught.
 #[inline(never)]
 pub(crate) fn postpone(message: &str) -> Option<Postponed> {
-    let settings =
-        with_state(|state| Some(state.reporter.get()?.settings_now(unguarded).clone()))??;
+    let settings = with_state(|state| Some(state.reporter.get()?.settings.clone()))??;
     let arena = Arena::reserve(snapshot::ARENA_BYTES).ok()?;
     let process = sys::Process::open(&arena);
     let mut snapshot = settings.snapshot(&arena, &process, unguarded)?;
@@ -45,9 +44,15 @@ pub(crate) fn postpone(message: &str) -> Option<Postponed> {
 
 impl Postponed {
     pub(crate) fn deliver(mut self) {
-        with_state(|_| {
+        // Unwinding may have closed it.
+        let lacks_stderr = reporter::lacks_stderr(unguarded);
+        with_state(|state| {
             reporter::print(unguarded, |out| write!(out, "\n{}", Text::new(&self.report)));
-            let (store, arena) = (self.store.as_ref()?, Arena::reserve(sys::PAGE_BYTES).ok()?);
+            let store = match &self.store {
+                None => state.reporter.get()?.settings_for(lacks_stderr).store.as_ref(),
+                own => own.as_ref(),
+            };
+            let (store, arena) = (store?, Arena::reserve(sys::PAGE_BYTES).ok()?);
             self.report.installation = store.installation();
             let attached = attachments::present(&arena);
             let write = &mut |kind, stem: &str, out: &mut Buffered<'_>| {

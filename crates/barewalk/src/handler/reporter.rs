@@ -52,14 +52,12 @@ impl Reporter {
     }
 
     /// Takes up the spare folder, if standard error has gone.
+    #[cfg_attr(windows, inline(never))]
     #[cfg_attr(not(windows), expect(unused_variables))]
-    pub(super) fn settings_now(&mut self, guard: snapshot::Guard) -> &Settings {
+    pub(super) fn settings_for(&mut self, lacks_stderr: bool) -> &Settings {
         #[cfg(windows)]
-        if self.spare_store.is_some() {
-            // With strict handle checks, asking about a closed handle raises an exception.
-            let mut is_gone = true;
-            guard(&mut || is_gone = sys::platform::lacks_stderr());
-            self.settings.store = self.spare_store.take_if(|_| is_gone);
+        if let Some(store) = self.spare_store.take_if(|_| lacks_stderr) {
+            self.settings.store = Some(store);
         }
         &self.settings
     }
@@ -67,7 +65,7 @@ impl Reporter {
     pub(super) fn report(&mut self, fault: &Fault<'_>) {
         breadcrumbs::freeze(true);
         self.reserve.clear();
-        self.settings_now(sys::guarded);
+        self.settings_for(lacks_stderr(sys::guarded));
         let Self { reserve, settings, .. } = &*self;
         let crashed = fault.crash.thread;
         let given = fault.crash.message.as_deref();
@@ -111,6 +109,20 @@ impl Reporter {
             process.resume_others();
         }
     }
+}
+
+/// With strict handle checks, asking about a closed handle raises an exception.
+#[cfg(windows)]
+pub(super) fn lacks_stderr(guard: snapshot::Guard) -> bool {
+    let mut is_gone = true;
+    guard(&mut || is_gone = sys::platform::lacks_stderr());
+    is_gone
+}
+
+/// Only Windows has a spare folder.
+#[cfg(not(windows))]
+pub(super) fn lacks_stderr(_: snapshot::Guard) -> bool {
+    false
 }
 
 impl Settings {

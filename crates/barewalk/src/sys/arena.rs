@@ -84,12 +84,15 @@ impl Arena {
 
     /// The walker's working memory, made without passing through the stack.
     pub(crate) fn scratch(&self) -> Option<&mut Scratch> {
-        // Mutable only so that its zeros take no room in the file. The optimiser must not learn that.
+        // Mutable only so that its zeros take no room in the file.
         static mut BLANK: Scratch = Scratch::new();
+        // The optimiser may find that out. On Linux it then drops it, and on Windows stores it in full.
+        let blank =
+            if cfg!(windows) { std::hint::black_box(&raw mut BLANK) } else { &raw mut BLANK };
         let room = self.take::<Scratch>(1)?.first_mut()?;
         // SAFETY: `BLANK` is never written, and a `Scratch` owns nothing, so a copy is valid.
         unsafe {
-            room.as_mut_ptr().copy_from_nonoverlapping(std::hint::black_box(&raw mut BLANK), 1);
+            room.as_mut_ptr().copy_from_nonoverlapping(blank, 1);
             Some(room.assume_init_mut())
         }
     }

@@ -2,9 +2,10 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::hint::black_box;
+use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
-use std::{env, panic, process, thread};
+use std::{env, io, panic, process, thread};
 
 #[link(name = "kernel32")]
 unsafe extern "system" {
@@ -93,6 +94,10 @@ fn watch() {
 
 fn main() {
     let case = env::args().nth(1).unwrap();
+    // Wine makes this variable itself.
+    if let Some(folder) = env::var_os("SPARE") {
+        unsafe { env::set_var("LOCALAPPDATA", folder) };
+    }
     if case != "watch" {
         barewalk::Builder::new().version("1.2").minidump(true).install().unwrap();
         barewalk::set_note("document", "draft");
@@ -104,6 +109,11 @@ fn main() {
         }
         "overflow" => _ = recurse(0),
         "panic" => give_up(),
+        "panic-and-close" => {
+            let _closed_by_unwinding =
+                unsafe { OwnedHandle::from_raw_handle(io::stderr().as_raw_handle()) };
+            give_up();
+        }
         "cannot-unwind" => cannot_unwind(),
         "caught" => _ = panic::catch_unwind(give_up),
         "worker" => _ = thread::spawn(give_up).join(),
