@@ -167,6 +167,7 @@ impl Build {
         let mut sources: Vec<_> = siblings.map(|entry| entry.unwrap().path()).collect();
         sources.sort();
         sources.extend(barewalk.map(|_| workspace().join("include/barewalk.h")));
+        sources.extend(self.target.is_msvc().then(|| msvc::libraries(self.target).join("sources")));
         // Contents, not times, so that a fresh checkout of the same files builds nothing.
         let contents: Vec<_> = sources.iter().map(|file| fs::read(file).ok()).collect();
         hash(&(contents, barewalk.map(|file| file.metadata().unwrap().modified().unwrap())))

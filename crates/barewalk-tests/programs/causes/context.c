@@ -30,7 +30,7 @@ static void *scribble(void *unused) {
 }
 
 KEPT void *idle(void *unused) {
-  for (;;) nap(1000);
+  for (;;) nap(1000000);
   return unused;
 }
 
@@ -122,7 +122,7 @@ int main(int unused, char **words) {
     barewalk_attach_file("pipe"), barewalk_report_now(0), nap(100);
     _exit(0);
   }
-  if (is("busy")) start(idle, 0), nap(100), puts("ready"), fflush(stdout), spin();
+  if (is("busy")) start(idle, 0), puts("ready"), fflush(stdout), spin();
 #endif
   return unused;
 }

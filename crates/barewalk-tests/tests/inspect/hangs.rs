@@ -74,6 +74,11 @@ fn an_attached_pipe_is_not_opened() {
 fn samples_count_only_the_running_thread() {
     let program = context(Target::HOST);
     let running = started(program.target.command(&program.twin).arg("busy"));
+    wait_until("the idle thread to sleep", || {
+        let pid = running.child.id().to_string();
+        let report = barewalk("pid").args(["--raw", "--json", &pid]).finish().json_report();
+        report.threads().iter().any(|thread| thread["state"] == "sleeping").then_some(())
+    });
     let sample = |options: &[&str]| {
         let pid = running.child.id().to_string();
         barewalk("pid").args(["--sample", "0.5"]).args(options).arg(pid).finish().succeeded().stdout
