@@ -24,5 +24,6 @@ mod value;
 mod workspace;
 
 pub(crate) use forward::Forward;
+pub(crate) use prologue::discards_link;
 pub(crate) use trail::{Trail, Trails};
 pub(crate) use workspace::{Machine, Workspace};

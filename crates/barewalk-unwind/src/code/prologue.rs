@@ -1,7 +1,12 @@
-//! A cheap test of whether a function may begin at an address, which most blocks inside one fail.
+//! Cheap tests of whether a function may begin at an address, which most blocks inside one fail.
 
 use super::{Machine, state::State};
-use crate::{Register, instruction::Transfer, program::Program, term::Term};
+use crate::{
+    Register,
+    instruction::{Operand, Transfer},
+    program::Program,
+    term::Term,
+};
 
 const MAX_INSTRUCTIONS: usize = 48;
 
@@ -84,6 +89,24 @@ pub(super) fn at(machine: &mut Machine, start: u64) -> Prologue {
         address = address.wrapping_add(instruction.length.into());
     }
     if is_full(program, &state) { Prologue::Full } else { Prologue::Possible }
+}
+
+/// Whether the code at `address` soon makes a call without having kept the link register, which
+/// then holds no return address.
+pub(crate) fn discards_link(machine: &mut Machine, mut address: u64, link: Register) -> bool {
+    let mut state = State::initial();
+    for _ in 0..MAX_INSTRUCTIONS {
+        let Some(instruction) = machine.decode(address) else { break };
+        address = address.wrapping_add(instruction.length.into());
+        match instruction.transfer {
+            Transfer::Next | Transfer::Nop => state.apply(machine.program, machine.effects()),
+            _ if instruction.condition.is_some() => {}
+            Transfer::Call(_) => return !is_kept(&state, link),
+            Transfer::Jump(Operand::Constant(target)) => address = target as u64,
+            _ => break,
+        }
+    }
+    false
 }
 
 fn is_full(program: &Program, state: &State) -> bool {

@@ -289,7 +289,10 @@ impl<'a> Inquiry<'a> {
             return;
         }
         self.record.note_asked(Finder::Start);
-        if self.record.any(|it| it.is_credible() && !it.is_contradicted()) {
+        // A large function's start takes long to find. Without it, a proof needs the caller's frame whole.
+        if self.machine.program.is_running
+            && self.record.any(|it| it.is_credible() && !it.is_contradicted())
+        {
             self.machine.economize();
         }
         let is_alone = !self.record.any(|it| it.finder != Finder::Chain && !it.is_contradicted());

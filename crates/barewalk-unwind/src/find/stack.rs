@@ -6,7 +6,7 @@ use crate::{
     Method, Rule,
     call_site::Site,
     code::{
-        Machine,
+        Machine, discards_link,
         entry::{self, Arrival, MAX_ESTIMATE_ERROR_BYTES, MAX_FUNCTION_BYTES},
         start,
     },
@@ -197,6 +197,10 @@ impl Inquiry<'_> {
                 fitted += 1;
                 self.propose(candidate);
             }
+            let is_possible = is_possible
+                && !program.cpu.link.is_some_and(|link| {
+                    word.slot == 0 && discards_link(&mut self.machine, position.pc.address(), link)
+                });
             if let Some(free) = rivals.iter_mut().find(|rival| is_possible && rival.is_none()) {
                 *free = Some(word);
             }

@@ -116,6 +116,24 @@ fn each_place_in_a_prologue_and_an_epilogue_has_its_rule_with_or_without_a_signa
     }
 }
 
+/// Nothing is known of the frame of `CALLER`, as if it were damaged.
+#[test]
+fn a_link_register_that_the_next_call_overwrites_is_no_rival() {
+    let code = Listing::new(
+        Arch::Aarch64,
+        "
+        000 <serving>:
+            fe 0f 1f f8  str x30, [sp, -16]!
+            20 00 3f d6  blr x1
+        008 <round>:
+            00 00 80 d2  mov x0, 0
+            20 00 3f d6  blr x1
+            fe ff ff 17  b round
+        ",
+    );
+    assert_proved_callers(&stopped(&code, "round", STALE, &[]), &[CALLER]);
+}
+
 /// As glibc's `_dl_runtime_resolve`, whose table leaves out the 16 bytes that the PLT pushed.
 fn resolver() -> Listing {
     Listing::new(

@@ -106,3 +106,16 @@ fn the_entry_is_found_beyond_hundreds_of_blocks_that_could_pass_for_one() {
     body.extend(b"\x0f\x0b"); // ud2
     assert_steps(&program, &[Proved(7)]);
 }
+
+/// A stale word is a rival, and nothing is known of the frame of `CALLER`, as if it were damaged.
+#[test]
+fn a_distant_entry_proves_a_frame_without_the_callers_help() {
+    let mut program = outline().stopped("body", &[STALE, 0, 0, CALLER]);
+    let body = &mut program.module;
+    body.extend([0xcc; 16]);
+    body.extend(b"\x53\x55\x50"); // push rbx; push rbp; push rax
+    body.extend(b"\xff\xc3".repeat(30_000)); // inc ebx
+    program.registers.set_pc(MODULE + body.len() as u64);
+    body.extend(b"\xff\xd0\x58\x5d\x5b\xc3"); // call rax; pop rax; pop rbp; pop rbx; ret
+    assert_steps(&program, &[Proved(3)]);
+}
