@@ -32,6 +32,22 @@ xz_of() {
   record_debian -- usr/bin/xz -0 --stdout --verbose job.lua
 }
 
+ripgrep_of() {
+  debian "$1" ripgrep libpcre2-8-0
+  record_debian -- usr/bin/rg --threads 1 --no-config --json 'f\w+n?\b' job.lua
+}
+
+astyle_of() {
+  debian "$1" astyle libastyle3 libstdc++6
+  record_debian -- usr/bin/astyle --style=allman --pad-oper --stdin=sample.cpp
+}
+
+make_of() {
+  debian "$1" make
+  # shellcheck disable=SC2016 # make expands it.
+  record_debian -- usr/bin/make --dry-run --no-builtin-rules --eval 'all: $(patsubst %,%.o,$(sort $(wildcard job.*)))' --eval '%.o: %; cc $(join $<,.c) $@'
+}
+
 arm32-gcc-lua() { lua_by arm-linux-gnueabihf-gcc -O2 -marm -funwind-tables; }
 arm32-gcc-lua-o0() { lua_by arm-linux-gnueabihf-gcc -O0; }
 arm32-gcc-throw() { throw_by arm-linux-gnueabihf-g++ -O3; }
@@ -49,6 +65,12 @@ arm32-debian-perl() { perl_of armhf; }
 arm32-debian-gmp() { gmp_of armhf; }
 arm32-debian-jq() { jq_of armhf; }
 arm32-debian-xz() { xz_of armhf; }
+arm32-debian-git() { git_of armhf; }
+arm32-debian-openssl() { openssl_of armhf; }
+arm32-debian-jpeg() { jpeg_of armhf; }
+arm32-debian-ripgrep() { ripgrep_of armhf; }
+arm32-debian-astyle() { astyle_of armhf; }
+arm32-debian-make() { make_of armhf; }
 
 arm64-gcc-lua() { lua_by aarch64-linux-gnu-gcc -O2 -mbranch-protection=standard; }
 arm64-gcc-lua-o0() { lua_by aarch64-linux-gnu-gcc -O0; }
@@ -68,3 +90,9 @@ arm64-debian-perl() { perl_of arm64; }
 arm64-debian-gmp() { gmp_of arm64; }
 arm64-debian-jq() { jq_of arm64; }
 arm64-debian-xz() { xz_of arm64; }
+arm64-debian-git() { git_of arm64; }
+arm64-debian-openssl() { openssl_of arm64; }
+arm64-debian-jpeg() { jpeg_of arm64; }
+arm64-debian-ripgrep() { ripgrep_of arm64; }
+arm64-debian-astyle() { astyle_of arm64; }
+arm64-debian-make() { make_of arm64; }
