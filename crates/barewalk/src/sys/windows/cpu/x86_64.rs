@@ -136,25 +136,21 @@ pub(crate) fn dispatch_finds_a_handler(
             if !matches!(version & 7, 1 | 2) {
                 return true;
             }
-            // A tail call through a bad pointer faults once its frame is gone. Wine takes it for the body.
-            if sp == context.Rsp && !is_wine && is_tail_call(frame.Rip) {
-                (frame.Rip, frame.Rsp) = (*(sp as *const u64), sp + 8);
-                continue;
-            }
             let executed_bytes = frame.Rip - base - u64::from(entry.BeginAddress);
-            // A dead frame may be larger than what is left of the stack, and unwinding it would fault.
             let codes = std::slice::from_raw_parts(header.add(1).cast(), count.into());
-            if !on_stack(sp + frame_bytes(codes, executed_bytes)) {
-                return false;
-            }
             let number = barewalk_unwind::Register(frame_register & 0xf);
             let frame_pointer = nt::registers(frame).and_then(|registers| registers.get(number));
-            let in_prologue = executed_bytes < prologue_bytes.into();
-            if number.0 != 0
-                && !in_prologue
-                && !frame_pointer.is_some_and(|fp| on_stack(fp) && fp >= sp)
+            let uses_frame_pointer = number.0 != 0 && executed_bytes >= prologue_bytes.into();
+            // A dead frame may be larger than what is left of the stack, and unwinding it would fault.
+            if !on_stack(sp + frame_bytes(codes, executed_bytes))
+                || (uses_frame_pointer && !frame_pointer.is_some_and(|fp| on_stack(fp) && fp >= sp))
             {
-                return false;
+                // A tail call through a bad pointer faults once its frame is gone. Wine takes it for the body.
+                if sp != context.Rsp || is_wine || !is_tail_call(frame.Rip) {
+                    return false;
+                }
+                (frame.Rip, frame.Rsp) = (*(sp as *const u64), sp + 8);
+                continue;
             }
             let (mut data, mut establisher) = (ptr::null_mut(), 0);
             let handler = RtlVirtualUnwind(
