@@ -11,8 +11,9 @@
 //! | any other | the host |
 //!
 //! A module named `native_only` is left out for an emulated target, and one named `not_musl` for
-//! musl, which lacks C++, `makecontext`, unloading and glibc's checks. One named `mingw_only` or
-//! `msvc_only` is left out for the other Windows targets. A test never returns early to pass where it cannot run.
+//! musl, which lacks C++, `makecontext`, unloading and glibc's checks. One named `mingw_only`,
+//! `msvc_only` or `x64_only` is left out for the other Windows targets. A test never returns early
+//! to pass where it cannot run.
 //!
 //! `tests/all_kit.rs` shows the kit in use. Every function panics where it fails.
 
@@ -33,6 +34,7 @@ pub use serde_json::Value;
 pub use symbols::Symbols;
 pub use target::Target;
 pub use tempfile::TempDir;
+pub use windows::is_wine_8;
 
 use std::{
     env, fs,

@@ -18,6 +18,8 @@ pub fn target_dir() -> PathBuf {
 
 /// The `barewalk` command. It is a dev build, since its dependencies are slow to optimise.
 pub fn cli_path(target: Target) -> PathBuf {
+    // Users of Visual Studio get MinGW's in the archives. The x64 tests cover one built for MSVC.
+    let target = if target == Target::MSVC_32 { Target::WINDOWS_32 } else { target };
     let name = if target.is_windows() { "barewalk.exe" } else { "barewalk" };
     artifact(target, "barewalk-cli", "dev", name)
 }

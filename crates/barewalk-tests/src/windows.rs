@@ -16,6 +16,11 @@ fn is_native() -> bool {
     env::var_os("BAREWALK_TEST_WSL").is_some()
 }
 
+/// Whether Windows programs run under Debian 12's Wine, as they do unless `scripts/test` has an option.
+pub fn is_wine_8() -> bool {
+    !is_native() && env::var_os("WINELOADER").is_none()
+}
+
 pub(crate) fn command(target: Target, executable: &OsStr) -> Command {
     if is_native() {
         return Command::new(executable);

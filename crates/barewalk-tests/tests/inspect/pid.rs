@@ -135,14 +135,15 @@ fn text_shows_the_sleeping_threads_of_a_traced_process() {
 #[test]
 fn a_stopped_process_stays_stopped_and_keeps_its_pending_signal() {
     let program = program("parked");
-    let running = started(&mut program.command());
+    let mut running = started(&mut program.command());
     send(&running, libc::SIGSTOP);
     await_state(running.child.id(), 'T');
     send(&running, libc::SIGUSR2);
     assert_parked(&sample(&running), &program);
     await_state(running.child.id(), 'T');
     send(&running, libc::SIGCONT);
-    let ending = running.finish().status;
+    // With its input closed, the main thread could exit while another is still taking the signal.
+    let ending = wait_until("the signal to end it", || running.child.try_wait().unwrap());
     assert_eq!(ending.signal(), Some(libc::SIGUSR2));
 }
 

@@ -6,7 +6,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use barewalk_tests::{Launch, Report, Running, Target, hex, installed_tool, product};
+use barewalk_tests::{Launch, Report, Running, Target, product};
 
 use crate::api::API;
 use crate::matrix::PROGRAMS;
@@ -202,25 +202,39 @@ fn a_minidump_gives_the_same_stacks_with_no_binaries() {
 }
 
 #[test]
-fn minidump_stackwalk_opens_a_minidump() {
-    let (_scene, report, dump) = minidump("loader_held_by_other", 0);
-    let theirs = Command::new(installed_tool("minidump-stackwalk"))
-        .arg("--json")
-        .arg(dump)
-        .finish()
-        .succeeded();
-    let theirs = Report::parse(&theirs.stdout).json;
-    assert_eq!(theirs["crash_info"]["type"], "SIGSEGV / SEGV_MAPERR");
-    assert_eq!(theirs["pid"], report.json["pid"]);
-    for thread in [0, other_thread(&report)] {
-        let first = &theirs["threads"][thread]["frames"][0];
-        assert_eq!(hex(first["offset"].as_str().unwrap()), report.frames(thread)[0].pc);
-        assert_eq!(theirs["threads"][thread]["thread_name"], report.threads()[thread]["name"]);
+fn rust_minidump_opens_a_minidump() {
+    use ::minidump::*;
+
+    let (_scene, report, path) = minidump("loader_held_by_other", 0);
+    let dump = Minidump::read_path(path).unwrap();
+    let system: MinidumpSystemInfo = dump.get_stream().unwrap();
+    let exception: MinidumpException = dump.get_stream().unwrap();
+    let reason = exception.get_crash_reason(system.os, system.cpu);
+    assert_eq!(reason.to_string(), "SIGSEGV / SEGV_MAPERR");
+    let status: MinidumpLinuxProcStatus = dump.get_stream().unwrap();
+    let pid = status.iter().find(|(key, _)| key.as_bytes() == b"Pid").unwrap().1;
+    assert_eq!(pid.to_string_lossy(), report.json["pid"].to_string());
+
+    let threads: MinidumpThreadList = dump.get_stream().unwrap();
+    let (names, memory) =
+        (dump.get_stream::<MinidumpThreadNames>().unwrap(), dump.get_memory().unwrap());
+    for index in [0, other_thread(&report)] {
+        let (thread, ours) = (&threads.threads[index], &report.threads()[index]);
+        let context = thread.context(&system, None).unwrap();
+        assert_eq!(
+            context.get_instruction_pointer() & !u64::from(system.cpu == system_info::Cpu::Arm),
+            report.frames(index)[0].pc
+        );
+        let stack = thread.stack_memory(&memory).unwrap();
+        assert!(stack.get_memory_at_address::<u32>(context.get_stack_pointer()).is_some());
+        assert_eq!(ours["name"], *names.get_name(thread.raw.thread_id).unwrap());
     }
-    let program = &theirs["modules"][theirs["main_module"].as_u64().unwrap() as usize];
+    let listed: MinidumpModuleList = dump.get_stream().unwrap();
+    let program = listed.main_module().unwrap();
     let modules = report.json["modules"].as_array().unwrap();
     let ours = modules.iter().find(|module| module["name"] == "crash").unwrap();
-    assert_eq!((&program["code_id"], &program["debug_id"]), (&ours["code_id"], &ours["debug_id"]));
+    assert_eq!(ours["code_id"], program.code_identifier().unwrap().as_str());
+    assert_eq!(ours["debug_id"], program.debug_identifier().unwrap().breakpad().to_string());
 }
 
 #[test]

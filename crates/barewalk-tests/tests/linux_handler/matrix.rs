@@ -62,9 +62,9 @@ pub(crate) fn each_way(arguments: &str, check: impl Fn(&Watched<'_>)) {
                 fs::hard_link(&program.path, &path).unwrap();
             }
             let mut command = scene.command(mode, &path);
-            if mode == Mode::Run {
-                // The command is a dev build, which takes seconds to walk half a million frames.
-                command.env("STACK_KB", "2048");
+            if mode == Mode::Run || Target::chosen().is_emulated() {
+                // A dev build or an emulator takes seconds to walk half a million frames.
+                command.env("STACK_KB", "2048").env("QEMU_STACK_SIZE", "2048k");
             }
             let outcome =
                 command.args(arguments.split(' ')).env("PLUGIN", &programs[1].path).finish();

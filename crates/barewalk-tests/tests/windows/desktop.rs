@@ -2,7 +2,9 @@
 
 use std::{fs, path::Path, process::Command, sync::LazyLock};
 
-use barewalk_tests::{Launch, Program, Report, Value, product, product::output_of, scratch};
+use barewalk_tests::{
+    Launch, Program, Report, Target, Value, is_wine_8, product, product::output_of, scratch,
+};
 
 use crate::support::{Mode, finish_with_reports, is_64_bit, source, target};
 
@@ -142,20 +144,22 @@ fn a_library_that_was_unloaded_is_named() {
             &report(mode, &["calls-unloaded", &target().path(&library.path)]).json["warnings"];
         let says = |words: &str| warnings.to_string().contains(words);
         assert!(says(&place) && says("has been unloaded"), "{mode:?}: {warnings}");
+        // There the runtime's DLL is unloaded from the same addresses, and so is named too.
+        assert!(says(&format!("{place}, which")) || target() == Target::MSVC_32, "{warnings}");
     }
 }
 
 #[test]
 fn the_walk_goes_on_beyond_the_kernels_calls() {
     for mode in [Mode::Linked, Mode::Run] {
-        // The kernel may keep a callback's caller to itself, which then is a guess.
+        // Wine 8 keeps a callback's caller to itself, which then is a guess. Other systems may not.
         for (case, caller, is_proved) in [("apc", "main", true), ("window", "opens_window", false)]
         {
             let report = report(mode, &[case]);
             let (names, frames) = (report.stack(0, &[program(mode)]), report.frames(0));
             let found = names.iter().position(|name| name == caller).map(|index| &frames[index]);
             assert!(
-                found.is_some_and(|frame| !frame.guess || !is_proved),
+                found.is_some_and(|frame| frame.guess != is_proved || !(is_proved || is_wine_8())),
                 "{case}: {names:?} {frames:?}"
             );
             assert!(report.threads()[0]["end"] == "root" || !is_proved, "{case}: {names:?}");

@@ -1,15 +1,13 @@
 //! The walker's reading of x64 unwind tables, against the system's own.
 
-use barewalk_tests::{Launch, Link, product};
+use barewalk_tests::{Launch, Link, Target, product};
 
-use crate::support::{source, target};
+use crate::support::source;
 
 #[test]
 fn every_instruction_unwinds_as_by_rtl_virtual_unwind() {
-    // Only x64 has such tables, so the 32-bit targets run the same program.
-    let target = target().with_arch("x86_64");
+    let target = Target::chosen();
     let program = source("unwind_oracle/unwind_oracle.rs")
-        .target(target)
         .link(Link::Static)
         .flags([product::extern_flag(target, "barewalk_unwind")])
         .flags(target.is_msvc().then_some("-Clink-arg=/stack:8388608"))
