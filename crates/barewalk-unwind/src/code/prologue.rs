@@ -91,8 +91,7 @@ pub(super) fn at(machine: &mut Machine, start: u64) -> Prologue {
     if is_full(program, &state) { Prologue::Full } else { Prologue::Possible }
 }
 
-/// Whether the code at `address` soon makes a call without having kept the link register, which
-/// then holds no return address.
+/// Whether the code at `address` soon makes a call without having kept the link register.
 pub(crate) fn discards_link(machine: &mut Machine, mut address: u64, link: Register) -> bool {
     let mut state = State::initial();
     for _ in 0..MAX_INSTRUCTIONS {
@@ -100,7 +99,8 @@ pub(crate) fn discards_link(machine: &mut Machine, mut address: u64, link: Regis
         address = address.wrapping_add(instruction.length.into());
         match instruction.transfer {
             Transfer::Next | Transfer::Nop => state.apply(machine.program, machine.effects()),
-            _ if instruction.condition.is_some() => {}
+            Transfer::Jump(_) if instruction.condition.is_some() => {}
+            _ if instruction.condition.is_some() => break,
             Transfer::Call(_) => return !is_kept(&state, link),
             Transfer::Jump(Operand::Constant(target)) => address = target as u64,
             _ => break,

@@ -23,6 +23,7 @@ const MAX_VISITS_PER_BLOCK: usize = 3;
 const WINDOW_BYTES: usize = 128;
 const INSTRUCTIONS_PER_FINDER: u32 = 400_000;
 const INSTRUCTIONS_PER_SECOND_OPINION: u32 = 25_000;
+const INSTRUCTIONS_PER_SECOND_OPINION_ON_START: u32 = 100_000;
 const INSTRUCTIONS_PER_FINDER_IN_CAPTURE: u32 = 60_000;
 const INSTRUCTIONS_PER_WALK: u32 = 8_000_000;
 
@@ -166,6 +167,16 @@ impl<'a> Machine<'a> {
     pub(crate) fn economize(&mut self) {
         self.allowance = self.allowance.min(INSTRUCTIONS_PER_SECOND_OPINION);
         self.renew_budget();
+    }
+
+    /// A large function's start takes longer to find, and without it a proof needs the caller's frame
+    /// to be whole. So that search gets more, while the walk can spare it.
+    pub(crate) fn economize_on_start(&mut self) {
+        self.allowance = self.allowance.min(INSTRUCTIONS_PER_SECOND_OPINION_ON_START);
+        self.renew_budget();
+        if self.program.is_running || self.work.walk_budget < INSTRUCTIONS_PER_WALK / 4 * 3 {
+            self.economize();
+        }
     }
 
     /// Keeps `forward`'s search alive while others run, or lets it go on with `None`.

@@ -10,6 +10,7 @@ named_set! {
         LACKS_REGISTER = 1, "it needs a register that is unknown";
         OTHER_FRAME = 2, "that call's callee has another frame at the pc";
         DISPUTED = 3, "another credible rule points at another slot";
+        MAY_HAVE_STRAYED = 19, "the path may have run on into a callee, against a firmer rule";
         // Against what the stack holds where the rule points.
         LACKS_MEMORY = 4, "it needs memory that cannot be read";
         NO_RETURN_ADDRESS = 5, "that is no return address of a frame further up the stack";

@@ -65,6 +65,18 @@ impl Evidence {
             && (self.finder != Finder::Start || self.facts.is_sound())
     }
 
+    /// Whether the rule is a table's, or that of a path through known code.
+    fn is_firm(self) -> bool {
+        self.has_sure_rule()
+            || self.can_dispute() && Assumptions::RETURNS_HERE.contains(self.assumptions)
+    }
+
+    /// Such a path may have run on from a caller into its callee, and then fits the two frames as one.
+    fn may_have_strayed(self) -> bool {
+        self.finder == Finder::Entry
+            && self.assumptions.intersects(Assumptions::UNLIKELY | Assumptions::IN_HANDLER)
+    }
+
     /// Whether the rule comes from the code alone, and was not made to fit a word on the stack.
     fn is_independent(self) -> bool {
         let fitted = Assumptions::FRAME_SIZE | Assumptions::SAME_FRAME | Assumptions::IS_LIVE;
@@ -178,6 +190,9 @@ impl Record {
                 let is_missed = new.evidence.finder == Finder::Start
                     && old.evidence.facts.contains(Facts::LACKS_REGISTER)
                     && saved_fp(old).is_none_or(|bytes| saved_fp(&new) != Some(bytes));
+                if old.evidence.is_firm() && new.evidence.may_have_strayed() {
+                    new.evidence.facts |= Facts::MAY_HAVE_STRAYED;
+                }
                 if old.evidence.can_dispute() || is_missed {
                     new.evidence.facts |= Facts::DISPUTED;
                 }

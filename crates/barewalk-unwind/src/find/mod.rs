@@ -289,11 +289,8 @@ impl<'a> Inquiry<'a> {
             return;
         }
         self.record.note_asked(Finder::Start);
-        // A large function's start takes long to find. Without it, a proof needs the caller's frame whole.
-        if self.machine.program.is_running
-            && self.record.any(|it| it.is_credible() && !it.is_contradicted())
-        {
-            self.machine.economize();
+        if self.record.any(|it| it.is_credible() && !it.is_contradicted()) {
+            self.machine.economize_on_start();
         }
         let is_alone = !self.record.any(|it| it.finder != Finder::Chain && !it.is_contradicted());
         // No direct call on the stack has fitted. If the first start relies on one, try without.

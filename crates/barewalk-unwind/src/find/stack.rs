@@ -88,6 +88,8 @@ pub(super) struct Rivals {
     leading: Option<Word>,
     /// The slot of the return address that the frame pointer leads to, and what it holds.
     in_record: Option<(u64, u64)>,
+    /// Whether the next call is about to overwrite the link register.
+    is_link_discarded: bool,
 }
 
 impl Rivals {
@@ -98,7 +100,14 @@ impl Rivals {
             candidate.rule.cfa.is_loaded()
                 && self.in_record == Some((slot, candidate.place.return_address))
         };
-        let is_rival = |word: &Word| word.slot != own && word.slot < reach && !is_copy(word.slot);
+        // A function that never returns may discard its return address. A frame record, or a block
+        // that was taken for a handler, would then pass over its caller.
+        let is_plain_path =
+            (Assumptions::LIKELY | Assumptions::IS_ENTRY).contains(candidate.evidence.assumptions);
+        let is_stale = |slot| slot == 0 && self.is_link_discarded && is_plain_path;
+        let is_rival = |word: &Word| {
+            word.slot != own && word.slot < reach && !is_copy(word.slot) && !is_stale(word.slot)
+        };
         let is_alone =
             self.end != 0 && reach <= self.end && !self.lowest.iter().flatten().any(is_rival);
         if is_alone && candidate.evidence.facts.is_sound() {
@@ -197,10 +206,6 @@ impl Inquiry<'_> {
                 fitted += 1;
                 self.propose(candidate);
             }
-            let is_possible = is_possible
-                && !program.cpu.link.is_some_and(|link| {
-                    word.slot == 0 && discards_link(&mut self.machine, position.pc.address(), link)
-                });
             if let Some(free) = rivals.iter_mut().find(|rival| is_possible && rival.is_none()) {
                 *free = Some(word);
             }
@@ -209,7 +214,11 @@ impl Inquiry<'_> {
         if program.is_readable(position.sp()) {
             let slot = position.fp().map(|fp| program.words_from(fp, 1));
             let in_record = slot.and_then(|slot| Some((slot, program.word(slot)?)));
-            self.rivals = Rivals { lowest: rivals, end, leading, in_record };
+            let is_link_discarded = program.cpu.link.is_some_and(|link| {
+                matches!(rivals[0], Some(Word { slot: 0, .. }))
+                    && discards_link(&mut self.machine, position.pc.address(), link)
+            });
+            self.rivals = Rivals { lowest: rivals, end, leading, in_record, is_link_discarded };
             for candidate in self.record.candidates_mut() {
                 candidate.evidence.facts |= self.rivals.facts(candidate);
             }

@@ -134,6 +134,27 @@ fn a_link_register_that_the_next_call_overwrites_is_no_rival() {
     assert_proved_callers(&stopped(&code, "round", STALE, &[]), &[CALLER]);
 }
 
+#[test]
+fn a_function_that_discards_its_return_address_does_not_lose_its_caller_unmarked() {
+    let code = Listing::new(
+        Arch::Aarch64,
+        "
+        000 <recorded>:
+            fd 7b bf a9  stp x29, x30, [sp, -16]!
+            fd 03 00 91  mov x29, sp
+            00 00 3f d6  blr x0
+        00c <in_recorded>:
+            fd 7b c1 a8  ldp x29, x30, [sp], 16
+            c0 03 5f d6  ret
+        040 <dying>:
+            00 00 40 f9  ldr x0, [x0]
+            20 00 3f d6  blr x1
+        ",
+    );
+    let program = stopped(&code, "dying", code.at("in_recorded"), &[0]).with_fp(code.slot(0));
+    assert_proved_callers(&program, &[]);
+}
+
 /// As glibc's `_dl_runtime_resolve`, whose table leaves out the 16 bytes that the PLT pushed.
 fn resolver() -> Listing {
     Listing::new(

@@ -4,7 +4,10 @@ use barewalk_unwind::Arch;
 
 use crate::{
     listing::{CALLER, Listing, STALE},
-    verdict::{Verdict::Proved, assert_steps},
+    verdict::{
+        Verdict::{Guess, Proved},
+        assert_steps,
+    },
 };
 
 #[test]
@@ -196,4 +199,33 @@ fn nor_is_one_that_follows_without_padding_and_saves_nothing() {
     );
     let earlier = code.at("returned_earlier");
     assert_steps(&code.stopped("pc", &[0, CALLER, earlier]), &[Proved(1)]);
+}
+
+#[test]
+fn a_landing_pad_that_runs_on_into_its_callee_does_not_pass_over_a_damaged_frame() {
+    let code = Listing::new(
+        Arch::X86_64,
+        "
+        000 <function>:
+            53              push rbx
+            ff d0           call rax
+            e8 04 00 00 00  call callee
+            5b              pop rbx
+            c3              ret
+        00a <landing_pad>:
+            89 c3           mov ebx, eax
+        00c <callee>:
+            48 83 ec 10     sub rsp, 16
+        010 <in_callee>:
+            48 83 c4 10     add rsp, 16
+            c3              ret
+        080 <caller>:
+            50              push rax
+            e8 7a ff ff ff  call function
+        086 <returned>:
+            59              pop rcx
+            c3              ret
+        ",
+    );
+    assert_steps(&code.stopped("in_callee", &[0, 0, 0x4141, code.at("returned")]), &[Guess(3)]);
 }

@@ -114,7 +114,7 @@ fn a_distant_entry_proves_a_frame_without_the_callers_help() {
     let body = &mut program.module;
     body.extend([0xcc; 16]);
     body.extend(b"\x53\x55\x50"); // push rbx; push rbp; push rax
-    body.extend(b"\xff\xc3".repeat(30_000)); // inc ebx
+    body.extend(b"\xff\xc3".repeat(13_000)); // inc ebx
     program.registers.set_pc(MODULE + body.len() as u64);
     body.extend(b"\xff\xd0\x58\x5d\x5b\xc3"); // call rax; pop rax; pop rbp; pop rbx; ret
     assert_steps(&program, &[Proved(3)]);

@@ -71,9 +71,13 @@ enum Standing {
 }
 
 impl Evidence {
-    /// The assumptions that no fact discharges. Only an exact fit outweighs a dispute.
+    /// The assumptions that no fact discharges. Only an exact fit can outweigh a dispute.
     pub(crate) fn open_assumptions(self) -> A {
-        self.left_open_by(if self.facts.contains(F::DISPUTED) { F::FRAME_FITS } else { F::all() })
+        self.left_open_by(match self.facts {
+            facts if facts.contains(F::MAY_HAVE_STRAYED) => F::empty(),
+            facts if facts.contains(F::DISPUTED) => F::FRAME_FITS,
+            _ => F::all(),
+        })
     }
 
     #[inline(never)]

@@ -79,8 +79,10 @@ fn two_candidates() {
 
 #[test]
 fn nothing_that_a_check_contradicts_is_proved() {
-    let (against, in_favour) =
-        (F::BAD_RULE | F::BAD_WORD, F::all() - (F::BAD_RULE | F::BAD_WORD | F::DISPUTED));
+    let (against, in_favour) = (
+        F::BAD_RULE | F::BAD_WORD,
+        F::all() - (F::BAD_RULE | F::BAD_WORD | F::DISPUTED | F::MAY_HAVE_STRAYED),
+    );
     for assumptions in A::all().members().map(|it| it.0).chain([SURE]) {
         assert_eq!(choice(&[(Forward, assumptions, in_favour)]), Proved(0));
         for (fact, _) in against.members() {
