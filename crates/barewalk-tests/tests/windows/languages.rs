@@ -93,7 +93,10 @@ fn panics_that_end_the_process_are_reported_with_their_message() {
 fn a_panic_is_saved_if_unwinding_closes_standard_error() {
     let folder = scratch();
     RUST.command().env("SPARE", target().path(folder.path())).arg("panic-and-close").finish();
-    assert_message(&Report::only_in_folder(&folder.path().join("barewalk/rust_program")));
+    let spare = folder.path().join("barewalk/rust_program");
+    assert_message(&Report::only_in_folder(&spare));
+    let mut files = spare.read_dir().unwrap().map(|entry| entry.unwrap().path());
+    assert!(files.any(|file| file.extension().is_some_and(|it| it == "dmp")));
 }
 
 #[test]

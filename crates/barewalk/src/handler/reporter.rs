@@ -131,7 +131,8 @@ impl Settings {
     }
 
     pub(super) fn wants_minidump(&self) -> bool {
-        self.minidump && self.store.is_some()
+        // A postponed report may yet go to the spare folder.
+        self.minidump && (cfg!(windows) || self.store.is_some())
     }
 
     /// Does nothing without a folder. A minidump reads the stacks again; `after_minidump` runs then.

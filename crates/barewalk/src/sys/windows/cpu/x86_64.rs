@@ -145,8 +145,8 @@ pub(crate) fn dispatch_finds_a_handler(
             if !on_stack(sp + frame_bytes(codes, executed_bytes))
                 || (uses_frame_pointer && !frame_pointer.is_some_and(|fp| on_stack(fp) && fp >= sp))
             {
-                // A tail call through a bad pointer faults once its frame is gone. Wine takes it for the body.
-                if sp != context.Rsp || is_wine || !is_tail_call(frame.Rip) {
+                // A return or a tail call to a bad address faults once its frame is gone.
+                if sp != context.Rsp || !ends_epilogue(frame.Rip, is_wine) {
                     return false;
                 }
                 (frame.Rip, frame.Rsp) = (*(sp as *const u64), sp + 8);
@@ -173,12 +173,22 @@ pub(crate) fn dispatch_finds_a_handler(
     false
 }
 
-/// Whether an indirect `jmp` is at `pc`, with the prefix that marks the end of an epilogue.
-fn is_tail_call(pc: u64) -> bool {
-    // SAFETY: the bytes are first found to be executable, and so readable.
-    let byte = |index| unsafe { *((pc + index) as *const u8) };
-    [pc, pc + 2].iter().all(|&at| super::memory::is_executable(at as usize))
-        && (byte(0) & 0xf8, byte(1), byte(2) & 0x38) == (0x48, 0xff, 0x20)
+/// Whether a `ret` is at `pc`, or an indirect `jmp` with the prefix that marks a tail call. Wine takes
+/// the latter for part of the body.
+fn ends_epilogue(pc: u64, is_wine: bool) -> bool {
+    let byte = |index| {
+        // SAFETY: the byte is first found to be executable, and so readable.
+        super::memory::is_executable((pc + index) as usize)
+            .then(|| unsafe { *((pc + index) as *const u8) })
+    };
+    match byte(0) {
+        Some(0xc3) => true,
+        Some(0xf3) => byte(1) == Some(0xc3),
+        Some(0x48..=0x4f) => {
+            !is_wine && byte(1) == Some(0xff) && byte(2).is_some_and(|it| it & 0x38 == 0x20)
+        }
+        _ => false,
+    }
 }
 
 /// What a prologue with these unwind codes has pushed and allocated within its first `executed_bytes`.
@@ -271,13 +281,16 @@ mod tests {
     }
 
     #[test]
-    fn nor_does_the_frame_that_a_tail_call_has_left() {
+    fn nor_does_the_frame_that_an_epilogue_has_left() {
         let with_handler = function(&[1 | (UNW_FLAG_EHANDLER as u8) << 3, 0, 0, 0]);
         let with_frame_register = function(&[1, 0, 0, 5]);
         assert!(!finds_a_handler(with_frame_register, &[with_handler]));
-        // SAFETY: the page is writable. This is `rex.W jmp [rax+8]`.
-        unsafe { *(with_frame_register as *mut [u8; 4]) = [0x48, 0xff, 0x60, 8] };
-        assert!(finds_a_handler(with_frame_register, &[with_handler]));
+        // rex.W jmp [rax+8]; ret; rep ret
+        for ending in [[0x48, 0xff, 0x60, 8], [0xc3, 0, 0, 0], [0xf3, 0xc3, 0, 0]] {
+            // SAFETY: the page is writable.
+            unsafe { *(with_frame_register as *mut [u8; 4]) = ending };
+            assert!(finds_a_handler(with_frame_register, &[with_handler]));
+        }
     }
 
     #[test]
