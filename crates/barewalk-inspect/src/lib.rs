@@ -11,6 +11,7 @@ mod error;
 pub mod fuzzing;
 mod give_way;
 mod inspector;
+mod instruction_set;
 mod linux;
 mod recording;
 mod rules;

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::VecDeque, fmt};
 use barewalk_report::{Frame, FrameBuffer, MAX_FRAMES, Thread};
 use barewalk_unwind::{End, Method, Registers, Scratch, Target, Walk, Witness};
 
-use crate::{snapshot::SavedThread, view::View};
+use crate::{instruction_set, snapshot::SavedThread, view::View};
 
 /// For all threads of a report together, since a dump can give each of them one endless stack.
 const MAX_WALKED_FRAMES: usize = 8_000_000;
@@ -60,8 +60,9 @@ impl Stacks {
     pub(crate) fn thread(&mut self, view: &View<'_>, saved: &SavedThread) -> Thread<'static> {
         let mut thread = Thread::new(saved.id, Vec::new(), End::NoRegisters);
         thread.name = saved.name.clone().map(Into::into);
-        thread.registers = saved.registers;
-        let Some(registers) = saved.registers else { return thread };
+        let Some(mut registers) = saved.registers else { return thread };
+        let is_code_understood = instruction_set::settle(&mut registers, view);
+        thread.registers = Some(registers);
         if self.is_spent() {
             thread.frames = vec![Frame::new(registers.pc(), Method::Context)].into();
             thread.end = End::Limit;
@@ -69,6 +70,10 @@ impl Stacks {
             WORKSPACE.with_borrow_mut(|(scratch, frames)| {
                 self.walk(view, registers, scratch, frames, &mut thread);
             });
+        }
+        if !is_code_understood && thread.frames.get(1).is_some_and(|it| it.method != Method::Table)
+        {
+            thread.frames.to_mut()[1..].iter_mut().for_each(|frame| frame.guess = true);
         }
         thread
     }

@@ -1,8 +1,15 @@
 //! What Breakpad, Crashpad and Windows put into a minidump, and barewalk does not.
 
+use std::fs;
+
 use barewalk_report::{Arch, Crash, End, Module, Os, Report, Thread};
 
-use crate::made_up::*;
+use barewalk_tests::{Launch, Target, product, scratch};
+
+use crate::{
+    made_up::*,
+    support::{assert_whole, dump, recipe},
+};
 
 fn crashed(code: u32) -> Report<'static> {
     let mut report = stopped(Arch::X86_64);
@@ -62,6 +69,48 @@ fn crashpad_s_annotations_are_notes() {
     let notes = read(&dump).report.process.notes;
     let notes = Vec::from_iter(notes.iter().map(|(key, value)| format!("{key}={value}")));
     assert_eq!(notes, ["annotation 1=loose", "gpu=none", "url=/é", "ver=1.2"]);
+}
+
+#[test]
+fn arm_dumps_of_linux_and_android_name_their_system() {
+    const ANDROID: u32 = 0x8203;
+    const BREAKPADS_AARCH64: u32 = 0x8003;
+    for (arch, cpu, platform, [major, minor], rest, wanted) in [
+        (Arch::Arm, 5, 0x8201, [6, 1], "-59-arm64 #1 SMP", "Linux 6.1.0-59-arm64 #1 SMP"),
+        (Arch::Arm, 5, ANDROID, [5, 10], "TQ3A #1 SMP", "Linux 5.10.0 TQ3A #1 SMP"),
+        (Arch::Aarch64, BREAKPADS_AARCH64, ANDROID, [0, 0], "Linux 5.10.0 #1", "Linux 5.10.0 #1"),
+    ] {
+        let mut dump = minidump(&Report { os: Os::Linux, ..stopped(arch) });
+        let rest = counted(&mut dump, &utf16(rest));
+        replace_stream(&mut dump, 7, &words(&[cpu, 0, major, minor, 0, platform, rest]));
+        let found = read(&dump).report;
+        assert_eq!((found.os, found.arch, found.threads[0].frames[0].pc), (Os::Linux, arch, PC));
+        assert_eq!(found.process.system.as_deref(), Some(wanted));
+    }
+}
+
+#[test]
+fn sleeping_arm_threads_are_proved_without_their_status_register() {
+    const STATUS_AT: usize = 68;
+    let (target, folder) = (Target::LINUX_ARM_32, scratch());
+    let program = recipe("parked", target).tables(false).build();
+    let mut command = program.command();
+    target.preload(&mut command, &product::preload_library(target));
+    command.env("BAREWALK_REPORT_DIR", folder.path()).env("BAREWALK_MINIDUMP", "1");
+    command.current_dir(&folder).arg("crash").finish();
+    let mut files = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let file = files.find(|file| file.extension().is_some_and(|it| it == "dmp")).unwrap();
+    let mut bytes = fs::read(&file).unwrap();
+    let list = stream(&bytes, THREAD_LIST);
+    // The emulator's own thread comes before them.
+    let workers = field(&bytes, list) - 3..field(&bytes, list);
+    for thread in workers.clone() {
+        let context = field(&bytes, list + 4 + 48 * thread + 44);
+        bytes[context + STATUS_AT..][..4].fill(0);
+    }
+    fs::write(&file, bytes).unwrap();
+    let report = dump(&file, &[program.path.parent().unwrap(), target.system_libraries().as_ref()]);
+    workers.for_each(|thread| assert_whole(&report, thread, &program, &["parked", "worker"]));
 }
 
 #[test]

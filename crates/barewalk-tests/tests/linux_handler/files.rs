@@ -211,9 +211,8 @@ fn rust_minidump_opens_a_minidump() {
     let exception: MinidumpException = dump.get_stream().unwrap();
     let reason = exception.get_crash_reason(system.os, system.cpu);
     assert_eq!(reason.to_string(), "SIGSEGV / SEGV_MAPERR");
-    let status: MinidumpLinuxProcStatus = dump.get_stream().unwrap();
-    let pid = status.iter().find(|(key, _)| key.as_bytes() == b"Pid").unwrap().1;
-    assert_eq!(pid.to_string_lossy(), report.json["pid"].to_string());
+    let facts: MinidumpMiscInfo = dump.get_stream().unwrap();
+    assert_eq!(report.json["pid"], *facts.raw.process_id().unwrap());
 
     let threads: MinidumpThreadList = dump.get_stream().unwrap();
     let (names, memory) =

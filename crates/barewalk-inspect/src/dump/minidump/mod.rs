@@ -108,12 +108,14 @@ fn system(streams: &Streams<'_>) -> Result<(Os, Arch), Error> {
 fn system_name(streams: &Streams<'_>, os: Os) -> Option<String> {
     let info = streams.get(Stream::System);
     let [major, minor, build] = [8, 12, 16].map(|at| info.u32_at(at).unwrap_or(0));
-    // Windows has its service pack there, and Breakpad all that `uname` says.
+    // Windows has its service pack there, Breakpad all that `uname` says, and Crashpad what follows the numbers.
     let words = streams.string(info.size_at(24)?).unwrap_or_default();
-    let name = if os == Os::Windows && major != 0 {
-        format!("Windows {major}.{minor}.{build} {words}")
-    } else {
+    let name = if major == 0 || words.starts_with("Linux") {
         words
+    } else {
+        let system = if os == Os::Windows { "Windows" } else { "Linux" };
+        let gap = if words.starts_with(['-', '+']) { "" } else { " " };
+        format!("{system} {major}.{minor}.{build}{gap}{words}")
     };
     Some(name.trim().to_owned()).filter(|name| !name.is_empty())
 }

@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use barewalk_report::Crash;
-use barewalk_unwind::{Arch, Context, Os, Registers, WindowsContext};
+use barewalk_unwind::{Arch, Context, Os, Register, Registers, WindowsContext};
 
 use super::{Stream, Streams, address};
 use crate::{
     bytes::Fields,
+    instruction_set::ARM_STATUS,
     linux::signal::Signal,
     snapshot::{MAX_THREADS, SavedThread, Snapshot},
 };
@@ -89,12 +90,16 @@ fn valid_registers(context: &[u8], arch: Arch) -> Option<Registers> {
     let all = all.filter(|all| all.pc() != 0 || all.sp() != Some(0))?;
     let &WindowsContext { flags_at, control, .. } = WindowsContext::of(arch);
     // Breakpad's first AArch64 layout has no flag for the control registers.
-    if context.u32_at(flags_at as u64)? & (CONTEXT_CONTROL | CONTEXT_INTEGER) != CONTEXT_CONTROL {
-        return Some(all);
-    }
+    let has_integers =
+        context.u32_at(flags_at as u64)? & (CONTEXT_CONTROL | CONTEXT_INTEGER) != CONTEXT_CONTROL;
     let mut valid = Registers::new(arch, all.marked_pc());
-    for &register in control {
-        valid.set(register, all.get(register)?);
+    for register in (0..arch.register_names().len() as u8).map(Register) {
+        let Some(value) = all.get(register) else { continue };
+        // No CPU has that status, which Breakpad writes for all but the crashed thread.
+        let is_missing = (arch, register, value) == (Arch::Arm, ARM_STATUS, 0);
+        if (has_integers || control.contains(&register)) && !is_missing {
+            valid.set(register, value);
+        }
     }
     Some(valid)
 }
