@@ -1,7 +1,8 @@
 //! Tells A32 from Thumb where a dump lacks Arm's status register, as Breakpad's do for all threads but
 //! the crashed one.
 
-use barewalk_unwind::{Arch, Memory, Register, Registers};
+use barewalk_report::Thread;
+use barewalk_unwind::{Arch, End, Memory, Method, Register, Registers};
 
 pub(crate) const ARM_STATUS: Register = Register(15);
 
@@ -28,6 +29,22 @@ pub(crate) fn settle(registers: &mut Registers, memory: &dyn Memory) -> bool {
     let like_a32 = near.filter(|word| matches!(word >> 24, 0xe0..=0xef | 0xf2..=0xf5));
     registers.set_pc(pc | u64::from(is_thumb || !is_a32 && like_a32.count() < MIN_A32_WORDS));
     is_thumb || is_a32
+}
+
+/// For a thread that was walked in a guessed instruction set. Only a table's rule does not depend on that.
+pub(crate) fn mark_as_guessed(thread: &mut Thread<'_>) {
+    if let Some(registers) = &mut thread.registers {
+        // As the dump had them, so that another dump does not hold the guess as a fact.
+        registers.set_pc(registers.pc());
+        registers.set(ARM_STATUS, 0);
+    }
+    match &mut thread.frames.to_mut()[..] {
+        [_] if thread.end == End::BadReturnAddress => thread.end = End::NoCaller,
+        [_, callers @ ..] if callers.first().is_some_and(|it| it.method != Method::Table) => {
+            callers.iter_mut().for_each(|frame| frame.guess = true);
+        }
+        _ => {}
+    }
 }
 
 #[cfg(test)]

@@ -71,9 +71,8 @@ impl Stacks {
                 self.walk(view, registers, scratch, frames, &mut thread);
             });
         }
-        if !is_code_understood && thread.frames.get(1).is_some_and(|it| it.method != Method::Table)
-        {
-            thread.frames.to_mut()[1..].iter_mut().for_each(|frame| frame.guess = true);
+        if !is_code_understood {
+            instruction_set::mark_as_guessed(&mut thread);
         }
         thread
     }

@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use barewalk_report::{Arch, Crash, End, Module, Os, Report, Thread};
+use barewalk_report::{Arch, Crash, End, Module, Os, Registers, Report, Thread};
+use barewalk_unwind::Register;
 
 use barewalk_tests::{Launch, Target, product, scratch};
 
@@ -111,6 +112,20 @@ fn sleeping_arm_threads_are_proved_without_their_status_register() {
     fs::write(&file, bytes).unwrap();
     let report = dump(&file, &[program.path.parent().unwrap(), target.system_libraries().as_ref()]);
     workers.for_each(|thread| assert_whole(&report, thread, &program, &["parked", "worker"]));
+}
+
+#[test]
+fn an_instruction_set_stays_known_or_unknown_in_a_minidump() {
+    const STATUS: Register = Register(15);
+    let status_read = |status: Option<u64>| {
+        let mut report = Report { os: Os::Linux, ..stopped(Arch::Arm) };
+        let registers = report.threads.to_mut()[0].registers.insert(Registers::new(Arch::Arm, PC));
+        status.inspect(|&value| registers.set(STATUS, value));
+        let again = read(&minidump(&read(&minidump(&report)).report)).report;
+        let registers = again.threads[0].registers.unwrap();
+        (registers.marked_pc(), registers.get(STATUS))
+    };
+    assert_eq!([None, Some(0)].map(status_read), [(PC, Some(0x10)), (PC, Some(0))]);
 }
 
 #[test]

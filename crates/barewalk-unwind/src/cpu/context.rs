@@ -94,7 +94,9 @@ impl Context {
         let arch = registers.arch();
         let (layout, mut registers) = (self.layout(arch), *registers);
         if let Some(Mode { status, flag }) = arch.cpu().mode {
-            let others = registers.get(status).unwrap_or(0) & !flag;
+            // Zero would say that the instruction set is unknown.
+            const USER_MODE: u64 = 0x10;
+            let others = registers.get(status).unwrap_or(USER_MODE) & !flag;
             registers.set(status, others | (flag * arch.cpu().mark_of(registers.marked_pc())));
         }
         let general = (0..).zip(layout.registers);

@@ -179,9 +179,18 @@ impl Record {
         self.candidates().iter().any(|candidate| holds(candidate.evidence))
     }
 
+    /// What the rules so far say against a path from an entry that leads to `place`.
+    #[inline(never)]
+    pub(crate) fn doubt_of(&self, path: Evidence, place: Place) -> Facts {
+        let disagrees = |it: &Candidate| it.evidence.is_firm() && !it.place.agrees_with(place);
+        let has_doubt = path.may_have_strayed() && self.candidates().iter().any(disagrees);
+        if has_doubt { Facts::MAY_HAVE_STRAYED } else { Facts::empty() }
+    }
+
     /// Adds a checked candidate, and sets it against the others.
     #[inline(never)]
     pub(crate) fn add(&mut self, mut new: Candidate) {
+        new.evidence.facts |= self.doubt_of(new.evidence, new.place);
         for old in self.candidates_mut() {
             if !old.place.agrees_with(new.place) {
                 // Where the frame is found by an unknown register, a guessed entry has missed the prologue,
@@ -190,9 +199,6 @@ impl Record {
                 let is_missed = new.evidence.finder == Finder::Start
                     && old.evidence.facts.contains(Facts::LACKS_REGISTER)
                     && saved_fp(old).is_none_or(|bytes| saved_fp(&new) != Some(bytes));
-                if old.evidence.is_firm() && new.evidence.may_have_strayed() {
-                    new.evidence.facts |= Facts::MAY_HAVE_STRAYED;
-                }
                 if old.evidence.can_dispute() || is_missed {
                     new.evidence.facts |= Facts::DISPUTED;
                 }

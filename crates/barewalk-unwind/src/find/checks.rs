@@ -75,6 +75,9 @@ impl Inquiry<'_> {
             }
             _ => {}
         }
+        if let Some(path) = &from_entry {
+            facts |= self.record.doubt_of(path.evidence, candidate.place);
+        }
         candidate.evidence.facts |= facts;
         self.record.add(candidate.with(self.rivals.facts(&candidate)));
         if let Some(from_entry) = from_entry {

@@ -155,6 +155,37 @@ fn a_function_that_discards_its_return_address_does_not_lose_its_caller_unmarked
     assert_proved_callers(&program, &[]);
 }
 
+#[test]
+fn a_landing_pad_that_runs_on_into_its_callee_does_not_prove_the_callers_record() {
+    let code = Listing::new(
+        Arch::Aarch64,
+        "
+        000 <function>:
+            fd 7b bf a9  stp x29, x30, [sp, -16]!
+            fd 03 00 91  mov x29, sp
+            00 00 3f d6  blr x0
+            04 00 00 94  bl callee
+            fd 7b c1 a8  ldp x29, x30, [sp], 16
+            c0 03 5f d6  ret
+        018 <landing_pad>:
+            e1 03 00 aa  mov x1, x0
+        01c <callee>:
+            ff 43 00 d1  sub sp, sp, 16
+        020 <in_callee>:
+            ff 43 00 91  add sp, sp, 16
+            c0 03 5f d6  ret
+        080 <caller>:
+            fe 0f 1f f8  str x30, [sp, -16]!
+            df ff ff 97  bl function
+        088 <returned>:
+            fe 07 41 f8  ldr x30, [sp], 16
+            c0 03 5f d6  ret
+        ",
+    );
+    let program = stopped(&code, "in_callee", 0x4141, &[0, 0, 0, code.at("returned")]);
+    assert_proved_callers(&program.with_fp(code.slot(2)), &[]);
+}
+
 /// As glibc's `_dl_runtime_resolve`, whose table leaves out the 16 bytes that the PLT pushed.
 fn resolver() -> Listing {
     Listing::new(

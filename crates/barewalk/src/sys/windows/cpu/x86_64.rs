@@ -145,8 +145,9 @@ pub(crate) fn dispatch_finds_a_handler(
             if !on_stack(sp + frame_bytes(codes, executed_bytes))
                 || (uses_frame_pointer && !frame_pointer.is_some_and(|fp| on_stack(fp) && fp >= sp))
             {
-                // A return or a tail call to a bad address faults once its frame is gone.
-                if sp != context.Rsp || !ends_epilogue(frame.Rip, is_wine) {
+                // A return or a tail call to a bad address faults once its frame is gone. Wine 8 still
+                // goes by the frame pointer, and gives up.
+                if sp != context.Rsp || is_wine || !ends_epilogue(frame.Rip) {
                     return false;
                 }
                 (frame.Rip, frame.Rsp) = (*(sp as *const u64), sp + 8);
@@ -173,9 +174,8 @@ pub(crate) fn dispatch_finds_a_handler(
     false
 }
 
-/// Whether a `ret` is at `pc`, or an indirect `jmp` with the prefix that marks a tail call. Wine takes
-/// the latter for part of the body.
-fn ends_epilogue(pc: u64, is_wine: bool) -> bool {
+/// Whether a `ret` is at `pc`, or an indirect `jmp` with the prefix that marks a tail call.
+fn ends_epilogue(pc: u64) -> bool {
     let byte = |index| {
         // SAFETY: the byte is first found to be executable, and so readable.
         super::memory::is_executable((pc + index) as usize)
@@ -184,9 +184,7 @@ fn ends_epilogue(pc: u64, is_wine: bool) -> bool {
     match byte(0) {
         Some(0xc3) => true,
         Some(0xf3) => byte(1) == Some(0xc3),
-        Some(0x48..=0x4f) => {
-            !is_wine && byte(1) == Some(0xff) && byte(2).is_some_and(|it| it & 0x38 == 0x20)
-        }
+        Some(0x48..=0x4f) => byte(1) == Some(0xff) && byte(2).is_some_and(|it| it & 0x38 == 0x20),
         _ => false,
     }
 }
@@ -257,11 +255,15 @@ mod tests {
     }
 
     fn finds_a_handler(pc: u64, stack: &[u64]) -> bool {
+        search(pc, stack, false)
+    }
+
+    fn search(pc: u64, stack: &[u64], is_wine: bool) -> bool {
         let stack = Vec::from_iter(stack.iter().copied().chain([0; 4]));
         let words = stack.as_ptr_range();
         let sp = words.start.expose_provenance();
         let context = CONTEXT { Rip: pc, Rsp: sp as u64, ..Default::default() };
-        dispatch_finds_a_handler(&context, sp..words.end.addr(), false)
+        dispatch_finds_a_handler(&context, sp..words.end.addr(), is_wine)
     }
 
     #[test]
@@ -290,6 +292,7 @@ mod tests {
             // SAFETY: the page is writable.
             unsafe { *(with_frame_register as *mut [u8; 4]) = ending };
             assert!(finds_a_handler(with_frame_register, &[with_handler]));
+            assert!(!search(with_frame_register, &[with_handler], true));
         }
     }
 
