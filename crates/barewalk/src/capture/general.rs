@@ -95,7 +95,7 @@ pub(super) fn finish(start: &Registers, output: &mut Output) {
                     }
                 }
                 let next = walker::advance(&start, &at, has_dropped_registers, output);
-                pace.as_ref().inspect(|pace| pace.note(output.followed_instructions));
+                pace.as_ref().inspect(|pace| pace.note(output.work));
                 let Some(next) = next else { return };
                 (at, stack) = (next, StackWindow::around(next.sp()));
             }

@@ -103,7 +103,8 @@ struct Output<'a> {
     /// The walker's work on these frames that the next capture would have to do again. `None` once
     /// a frame has been marked for that one to end at.
     repeated_instructions: Option<u32>,
-    followed_instructions: u32,
+    /// All of the walker's work, in followed instructions.
+    work: u32,
 }
 
 impl<'a> Output<'a> {
@@ -114,7 +115,7 @@ impl<'a> Output<'a> {
             skips_first,
             skips_next: skips_first,
             repeated_instructions: Some(0),
-            followed_instructions: 0,
+            work: 0,
         }
     }
 

@@ -10,7 +10,7 @@ use barewalk_unwind::Registers;
 
 use crate::sys;
 
-/// A capture that follows more is slow. A clock might take a system call that a sandbox forbids.
+/// A capture that does more work is slow. A clock might take a system call that a sandbox forbids.
 const MAX_QUICK_INSTRUCTIONS: u32 = 500;
 /// The first few may be slow because they learn.
 const MAX_SLOW_CAPTURES: u32 = 7;
@@ -41,8 +41,8 @@ impl Pace {
     }
 
     /// Notes the capture's work so far.
-    pub(super) fn note(&self, followed_instructions: u32) {
-        if followed_instructions > MAX_QUICK_INSTRUCTIONS {
+    pub(super) fn note(&self, work: u32) {
+        if work > MAX_QUICK_INSTRUCTIONS {
             self.slot.store(self.before + 1, Relaxed);
         } else if self.before & COUNT_BITS > 0 {
             self.slot.store(0, Relaxed);

@@ -10,6 +10,8 @@ use crate::sys::{self, BorrowedScratch};
 const CALLEES_POP_ARGUMENTS: bool = matches!(sys::ARCH, Arch::X86);
 /// How much analysis every capture of one stack may repeat: about a fifth of a millisecond's.
 const MAX_REPEATED_INSTRUCTIONS: u32 = 2000;
+/// What a step costs besides the instructions that it follows, above all in copying generated code.
+const STEP_INSTRUCTIONS: u32 = 100;
 
 /// Puts out the frame `at` and perhaps more, of a capture that began at `start`. Returns the next
 /// frame that the table knows, unless the capture is finished.
@@ -79,7 +81,7 @@ fn walk(
         walk.next();
         output.push(at.pc());
         let followed = walk.followed_instructions() - before;
-        output.followed_instructions = output.followed_instructions.saturating_add(followed);
+        output.work = output.work.saturating_add(followed + STEP_INSTRUCTIONS);
         let is_new =
             fits_shortcuts && !was_kept && stamp.is_some_and(|stamp| keep(own, &walk, at, stamp));
         // What is not kept now is worked out again at every capture. If that is slow, a program gets
