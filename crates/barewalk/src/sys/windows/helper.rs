@@ -2,7 +2,7 @@
 //! standard error, which may never return, and it ends a process whose report hangs.
 
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::{io, mem, ptr};
 
 use windows_sys::Win32::Foundation::{HANDLE, WAIT_OBJECT_0, WAIT_TIMEOUT};
@@ -13,15 +13,18 @@ use windows_sys::Win32::System::Threading::{
 };
 
 use super::nt::{self, Handle};
-use super::{stderr, thread_id, threads};
+use super::{milliseconds, stderr, thread_id, threads};
+use crate::sys::pause;
 
 /// Less than other threads wait for a report, so that the process ends with the crash's status.
 const REPORT_DEADLINE_MS: u32 = 25_000;
+const START_PATIENCE_MS: u64 = 200;
 /// "barewalk", and a closing zero.
 const NAME: &[u16] = &[0x62, 0x61, 0x72, 0x65, 0x77, 0x61, 0x6c, 0x6b, 0];
 const NO_REPORT: u64 = u64::MAX;
 
 static ID: AtomicU32 = AtomicU32::new(0);
+static HAS_STARTED: AtomicBool = AtomicBool::new(false);
 static WAKE: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
 /// The exception code of the report that is under way.
 static REPORTING: AtomicU64 = AtomicU64::new(NO_REPORT);
@@ -30,7 +33,7 @@ pub(crate) fn id() -> u64 {
     ID.load(SeqCst).into()
 }
 
-/// Runs at install, perhaps under the loader's lock, so it does not wait for the thread to start.
+/// Runs at install, perhaps under the loader's lock, which keeps the thread from starting.
 pub(crate) fn start() -> io::Result<()> {
     if id() != 0 {
         return Ok(());
@@ -45,6 +48,13 @@ pub(crate) fn start() -> io::Result<()> {
         if let Some(set_name) = nt::system_function(c"kernelbase.dll", c"SetThreadDescription") {
             type SetName = extern "system" fn(HANDLE, *const u16) -> i32;
             mem::transmute::<*const c_void, SetName>(set_name)(thread.0, NAME.as_ptr());
+        }
+    }
+    // 32-bit Wine 8 may die of a signal if the process exits while a thread is starting.
+    if nt::system_function(c"ntdll.dll", c"wine_get_version").is_some() {
+        let deadline = milliseconds() + START_PATIENCE_MS;
+        while !HAS_STARTED.load(SeqCst) && milliseconds() < deadline {
+            pause();
         }
     }
     Ok(())
@@ -65,6 +75,7 @@ pub(crate) fn set_deadline(code: Option<u32>) {
 /// A process lives as long as any of its threads, and this one must not keep it. So it always
 /// watches one other thread, and ends with the last.
 unsafe extern "system" fn serve(starter: *mut c_void) -> u32 {
+    HAS_STARTED.store(true, SeqCst);
     let mut watched = Handle(starter);
     loop {
         let reporting = REPORTING.load(SeqCst);
